@@ -1,0 +1,3 @@
+from frugalfed.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,171 @@
+"""Turns Hydra overrides into validated settings, and Hydra's errors into advice."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from frugalfed.core.errors import InputError, choices
+from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
+from frugalfed.core.settings import Settings, validated
+
+CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
+GROUPS = ("dataset", "engine", "experiment", "model", "partition", "query", "strategy")
+PATH_KEYS = ("run_dir", "start_from", "dataset.path")
+
+
+def configure(*overrides: str) -> Settings:
+    """The settings that these overrides give, such as `configure("strategy=fedavg rounds=5")`."""
+    return settings_for(split_overrides(overrides))
+
+
+def split_overrides(overrides: Sequence[str]) -> list[str]:
+    """Split strings as a shell would, except that a path may hold spaces to its string's end."""
+    words = []
+    for text in overrides:
+        key, _, value = text.partition("=")
+        if key in PATH_KEYS and not re.search(r"\s[\w.+~/]+=", value):
+            words.append(text)
+            continue
+        try:
+            words += shlex.split(text)
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read the overrides {text!r}: {error}. Check its quotes."
+            ) from None
+    return words
+
+
+def settings_for(overrides: Sequence[str]) -> Settings:
+    jobs = expand(overrides, sweep=False)
+    if len(jobs) > 1:
+        raise InputError(
+            "A comma makes a sweep. Add -m to the command to run one, or give one value."
+        )
+    return compose_job(jobs[0])
+
+
+def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
+    """The overrides of each job, in Hydra's grammar."""
+    values: dict[str, list[str]] = {}
+    for override in map(_parse, (quoted(text, sweep) for text in overrides)):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            values[key] = [str(override.input_line)]
+        elif override.is_discrete_sweep() and not override.is_hydra_override():
+            try:
+                values[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+            except HydraException:
+                values[key] = []
+        if not values.get(key):
+            raise InputError(
+                f"{override.input_line} cannot be swept. List values, as in {key}=1,2."
+            )
+    return [list(job) for job in itertools.product(*values.values())]
+
+
+def quoted(override: str, sweep: bool) -> str:
+    """Make a path absolute, and protect whatever it holds from Hydra's grammar."""
+    key, equals, value = override.partition("=")
+    if key.lstrip("+") not in PATH_KEYS or not equals or value == "null":
+        return override
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        paths = [value[1:-1]]
+    else:
+        several = sweep and key != "run_dir" and not Path(value).exists()
+        paths = value.split(",") if several else [value]
+    if not all(paths):
+        raise InputError(f"{override} names no path. Give one, or leave it out.")
+    texts = (str(Path(path).expanduser().absolute()).replace("${", r"\${") for path in paths)
+    return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in texts)
+
+
+def compose_job(overrides: Sequence[str]) -> Settings:
+    with own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        try:
+            return settings_from(compose(CONFIG_NAME, list(overrides)))
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            raise InputError(_advice(error, overrides)) from None
+
+
+def settings_from(config: DictConfig) -> Settings:
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    return validated(Settings, values)
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Offer the installed methods to Hydra, and set aside any Hydra app of the caller's."""
+    for registry in (DATASETS, MODELS, QUERIES, STRATEGIES):
+        for name in (*registry.plugins(), *([] if registry is STRATEGIES else [CUSTOM])):
+            if name not in _built_in(registry.kind):
+                ConfigStore.instance().store(name, {"name": name}, group=registry.kind)
+    shared = GlobalHydra.instance()
+    callers, shared.hydra = shared.hydra, None
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def _parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([text])[0]
+    except HydraException:
+        raise InputError(
+            f"Cannot read the override {text!r}. Write KEY=VALUE, as in rounds=5."
+        ) from None
+
+
+def _built_in(group: str) -> list[str]:
+    names = (entry.name for entry in (files(CONFIG_MODULE) / group).iterdir())
+    return [name.removesuffix(".yaml") for name in names if name.endswith(".yaml")]
+
+
+def _advice(error: Exception, overrides: Sequence[str]) -> str:
+    given = dict(text.partition("=")[::2] for text in overrides)
+    groups = [f"{key}={value}" for key, value in given.items() if key in GROUPS]
+    for group in sorted(given.keys() & set(GROUPS)):
+        known = set(GlobalHydra.instance().config_loader().get_group_options(group)) - {CUSTOM}
+        if given[group] not in (*known, CUSTOM):
+            return f"There is no {group}={given[group]}. {choices(given[group], known)}"
+    try:
+        tree: Any = OmegaConf.to_container(compose(CONFIG_NAME, groups))
+    except HydraException:
+        tree = {}
+    for key in given:
+        if tree and not key.startswith(("+", "~", "hydra")) and key not in GROUPS:
+            if advice := _unknown_key(key, tree):
+                return advice
+    return f"Cannot use these overrides: {str(error).strip().splitlines()[0]} See `frugalfed simulate --help`."
+
+
+def _unknown_key(key: str, tree: Mapping[str, Any]) -> str | None:
+    known = list(_keys(tree))
+    if key in known:
+        return None
+    parent, _, last = key.rpartition(".")
+    if same_end := [each for each in known if each.rpartition(".")[2] == last]:
+        return f"There is no setting {key}. Did you mean {' or '.join(same_end)}?"
+    siblings = [each for each in known if each.rpartition(".")[0] == parent]
+    return f"There is no setting {key}. {choices(key, siblings or [*tree, 'experiment'])}"
+
+
+def _keys(tree: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in tree.items():
+        yield prefix + name
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{name}.")

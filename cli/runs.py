@@ -1,0 +1,159 @@
+"""Starting and resuming one run, for the commands and for Python callers alike."""
+
+import shlex
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from frugalfed.cli.config import settings_for, split_overrides
+from frugalfed.cli.display import following
+from frugalfed.client.query.pool import Query
+from frugalfed.core.blueprint import SavedModel
+from frugalfed.core.dataset import Dataset
+from frugalfed.core.errors import InputError
+from frugalfed.core.network import ModelFactory, Network
+from frugalfed.core.registry import CUSTOM
+from frugalfed.core.run_folder import Cycle, RunFolder, check_unused
+from frugalfed.core.settings import Settings
+from frugalfed.deploy import flower_cli
+from frugalfed.deploy.submit import submit
+from frugalfed.report.page import write_report
+from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
+from frugalfed.strategies.active import rounds_per_cycle
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. The figures are those of its last model."""
+
+    run_dir: Path
+    accuracy: float | None
+    balanced_accuracy: float | None
+    auc: float | None
+    labels: int
+    seconds: float
+    model_sha256: str | None
+    classes: tuple[str, ...] = field(repr=False)
+    cycles: list[Cycle] = field(repr=False)
+    metrics: list[dict[str, Any]] = field(repr=False)
+    _model: ModelFactory | None = field(repr=False)
+
+    def load_model(self) -> nn.Module:
+        """The trained module, on the CPU and in eval mode. It takes normalised images."""
+        saved = SavedModel.read(self.run_dir)
+        network = Network(saved.blueprint, factory=self._model)
+        network.load(network.layout.join(saved.tensors))
+        return network.module.eval()
+
+
+def simulate(
+    *overrides: str,
+    model: ModelFactory | None = None,
+    dataset: Dataset | None = None,
+    query: Query | None = None,
+    progress: bool = True,
+) -> Result:
+    """Run a simulation, as `frugalfed simulate` would with the same overrides.
+
+    `model(channels, size, classes)` returns a new module that ends in a linear layer.
+    `query(pool, budget, rng)` returns `budget` distinct positions in the pool.
+    Bad input raises `InputError`, and any other explained failure `FrugalfedError`.
+    """
+    custom = _custom(model, dataset, query)
+    words = split_overrides(overrides)
+    if dataset is not None:
+        _, channels, *sides = dataset.train.images.shape
+        words = [f"dataset.size={max(sides)}", f"dataset.channels={channels}", *words]
+    words += [f"{part}={CUSTOM}" for part, given in vars(custom).items() if given is not None]
+    return _result(start(settings_for(words), custom, progress), custom)
+
+
+def resume(
+    run_dir: str | Path,
+    *,
+    model: ModelFactory | None = None,
+    dataset: Dataset | None = None,
+    query: Query | None = None,
+    progress: bool = True,
+) -> Result:
+    """Go on with a stopped run, given the same custom parts; a finished one is only read."""
+    folder, custom = RunFolder(Path(run_dir)), _custom(model, dataset, query)
+    for part, given in vars(custom).items():
+        if given is not None and getattr(folder.settings, part).name != CUSTOM:
+            raise InputError(f"{run_dir} was not started with a {part} from Python. Leave it out.")
+    go_on(folder, custom, progress)
+    return _result(folder, custom)
+
+
+def checked(settings: Settings, custom: Custom = NO_CUSTOM) -> Simulation:
+    if settings.superlink is not None:
+        if custom != NO_CUSTOM:
+            raise InputError("Parts from Python cannot be deployed. Install them at every site.")
+        flower_cli.check_connection(settings.superlink)
+    return Simulation(settings, custom)
+
+
+def start(settings: Settings, custom: Custom = NO_CUSTOM, progress: bool = True) -> RunFolder:
+    if settings.run_dir is not None:
+        check_unused(Path(settings.run_dir))
+    simulation = checked(settings, custom)
+    folder = RunFolder.create(settings)
+    _drive(folder, simulation, progress)
+    return folder
+
+
+def go_on(folder: RunFolder, custom: Custom = NO_CUSTOM, progress: bool = True) -> None:
+    if folder.summary().status != "finished":
+        _drive(folder, checked(folder.settings, custom), progress)
+    elif not folder.report_file.exists():
+        write_report(folder)
+
+
+def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
+    settings = folder.settings
+    try:
+        with following(folder, rounds_per_cycle(settings)) if progress else nullcontext():
+            if settings.superlink is None:
+                simulation.run(folder)
+            else:
+                submit(folder, settings.superlink)
+    except BaseException as error:
+        if not isinstance(error, InputError):
+            error.add_note(f"To go on: frugalfed resume {shlex.quote(str(folder.path))}")
+        raise
+    write_report(folder)
+
+
+def _custom(model: ModelFactory | None, dataset: Dataset | None, query: Query | None) -> Custom:
+    if isinstance(model, nn.Module) or not (model is None or callable(model)):
+        raise InputError(
+            "model must build a new module each time, since every cycle starts afresh. "
+            "Give a function or class that takes (channels, size, classes)."
+        )
+    if not (dataset is None or isinstance(dataset, Dataset)):
+        raise InputError("dataset must come from frugalfed.Dataset.from_arrays(images, labels).")
+    if not (query is None or callable(query)):
+        raise InputError(
+            "query must be a function of (pool, budget, rng). A name goes in overrides."
+        )
+    return Custom(model, dataset, query)
+
+
+def _result(folder: RunFolder, custom: Custom) -> Result:
+    summary = folder.summary()
+    return Result(
+        folder.path,
+        summary.accuracy,
+        summary.balanced_accuracy,
+        summary.auc,
+        summary.labels,
+        summary.seconds,
+        summary.model_sha256,
+        summary.classes,
+        summary.cycles,
+        folder.metrics(),
+        custom.model,
+    )

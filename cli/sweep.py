@@ -1,0 +1,84 @@
+"""`-m`: checks every job, then has Hydra's launcher run those that are not finished."""
+
+import hashlib
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from unittest.mock import patch
+
+import hydra
+from omegaconf import DictConfig
+
+from frugalfed.cli import config, runs
+from frugalfed.cli.display import console, show_rows
+from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.core.run_folder import RunFolder
+from frugalfed.core.settings import Settings
+from frugalfed.report.page import percent
+
+
+def job_folder(settings: Settings) -> Path:
+    """Named by what decides the result, so that a sweep started again finds its runs."""
+    deciding = settings.model_dump_json(exclude={"run_dir": True, "engine": {"workers"}})
+    digest = hashlib.sha256(deciding.encode()).hexdigest()[:10]
+    return Path(settings.run_dir or "runs", f"{settings.name}-{digest}").absolute()
+
+
+def sweep(overrides: Sequence[str]) -> int:
+    jobs = config.expand(overrides, sweep=True)
+    varying = [[word for word in job if any(word not in other for other in jobs)] for job in jobs]
+    names = [" ".join(words) or "the only job" for words in varying]
+    folders = []
+    for name, job in zip(names, jobs, strict=True):
+        try:
+            settings = config.compose_job(job)
+            folders.append(job_folder(settings))
+            if _status(folders[-1]) != "finished":
+                runs.checked(settings)
+        except InputError as error:
+            raise InputError(f"In {name}: {error}") from None
+    _launch(overrides, folders[0].parent)
+    rows = [["Job", "Status", "Labels", "Accuracy", "Run folder"]]
+    for name, path in zip(names, folders, strict=True):
+        summary = RunFolder(path).summary() if _status(path) == "finished" else None
+        figures = [str(summary.labels), percent(summary.accuracy)] if summary else ["-", "-"]
+        rows.append([name, _status(path) or "failed", *figures, str(path)])
+    show_rows(rows)
+    return 0 if all(_status(path) == "finished" for path in folders) else 1
+
+
+def _status(path: Path) -> str | None:
+    return RunFolder(path).summary().status if (path / "config.yaml").exists() else None
+
+
+def _launch(overrides: Sequence[str], parent: Path) -> None:
+    # `hydra.main` is the public way to launchers, and it reads nothing but the command line.
+    own_files = config.quoted(f"run_dir={parent / '.hydra'}", sweep=False).partition("=")[2]
+    words = [config.quoted(text, sweep=True) for text in overrides]
+    argv = ["frugalfed", "--multirun", f"hydra.sweep.dir={own_files}", *words]
+    with config.own_hydra(), patch.object(sys, "argv", argv):
+        hydra.main(f"pkg://{config.CONFIG_MODULE}", config.CONFIG_NAME, "1.3")(run_job)()
+
+
+def run_job(job: DictConfig) -> None:
+    """Start or resume one job. A failure is shown, and does not stop the others."""
+    settings = config.settings_from(job)
+    path = job_folder(settings)
+    hydra_config = hydra.core.hydra_config.HydraConfig.get()
+    alone = hydra_config.runtime.choices["hydra/launcher"] == "basic"
+    # Jobs that run side by side already fill the cores.
+    engine = settings.engine.model_copy(
+        update={"workers": settings.engine.workers or (None if alone else 1)}
+    )
+    console(stderr=True).print(f"Job {hydra_config.job.num + 1}: {path}")
+    try:
+        if _status(path) is None:
+            placed = settings.model_copy(update={"run_dir": str(path), "engine": engine})
+            runs.start(placed, progress=alone)
+        else:
+            runs.go_on(RunFolder(path), progress=alone)
+    except (FrugalfedError, OSError) as error:
+        console(stderr=True).print(f"{path}: {error}")
+    except Exception:
+        traceback.print_exc()

@@ -1,0 +1,1 @@
+"""A site's side: the thin ClientApp and the worker."""

@@ -1,0 +1,44 @@
+"""What the worker needs from a site, whether an oracle or people give its labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from frugalfed.core.arrays import Integers, Pixels
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Holding:
+    """Distinct images in the order of their ids, with the labels that may be seen."""
+
+    ids: Sequence[str]
+    pixels: Pixels  # [M, C, H, W]; often memory-mapped, and larger than this holding
+    rows: Integers  # [N] rows of `pixels`
+    labels: Integers  # [N] positions in the run's classes, or UNLABELLED
+
+
+class Site(Protocol):
+    """One site, as one run sees it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+    def candidates(self, cycle: int) -> Holding:
+        """The labelled images, and those that this cycle's request may name."""
+
+    def requested(self, cycle: int) -> Sequence[str] | None:
+        """The ids of this cycle's request, or None if it has not been made."""
+
+    def request(self, cycle: int, ids: Sequence[str], query: str) -> None:
+        """Ask for labels. The request is on disk when this returns."""
+
+    def pinned(self, cycle: int) -> Holding:
+        """What this cycle trains on: fixed by the first call, and the same ever after."""
+
+    def held_out(self, cycle: int) -> Holding:
+        """Labelled images that only evaluation may see."""

@@ -1,0 +1,1 @@
+"""The local trainer, and one objective per module."""

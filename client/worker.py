@@ -1,0 +1,198 @@
+"""Answers the server's tasks for one site. The same object serves simulation and deployment."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from frugalfed.client.holding import UNLABELLED, Site
+from frugalfed.client.query.pool import Pool, Query, choose
+from frugalfed.client.query.random import at_random
+from frugalfed.client.state import StateStore
+from frugalfed.client.training.local_round import LocalRound, Objective, SiteData
+from frugalfed.core import messages
+from frugalfed.core.blueprint import Blueprint
+from frugalfed.core.device import pick_device, seeded, using_threads
+from frugalfed.core.errors import InputError, Refusal
+from frugalfed.core.messages import Packet, Run
+from frugalfed.core.metrics import Tally
+from frugalfed.core.network import ModelFactory, Network
+from frugalfed.core.registry import OBJECTIVES, QUERIES
+from frugalfed.core.seeds import draw_seed, stream
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Workbench:
+    """What the workers of one process share: a network, and parts given from Python."""
+
+    model: ModelFactory | None = None
+    query: Query | None = None
+    _built: tuple[Run, Network] | None = None
+
+    def network(self, run: Run) -> Network:
+        if self._built is None or self._built[0] != run:
+            blueprint = Blueprint.of(run.settings, run.classes)
+            self._built = run, Network(blueprint, pick_device(run.settings.device), self.model)
+        network = self._built[1]
+        if network.digest != run.digest:
+            raise Refusal(
+                f"Its model {run.settings.model.name} has other tensors than the server's. "
+                "Install the same versions of frugalfed and of the model's package on both."
+            )
+        return network
+
+
+class Worker:
+    """`remote` says that replies leave the machine, so errors keep their details in its log."""
+
+    def __init__(
+        self,
+        open_site: Callable[[Run], Site],
+        state_folder: Callable[[Run], Path],
+        bench: Workbench,
+        *,
+        write_through: bool = True,
+        remote: bool = False,
+    ) -> None:
+        self._open_site, self._state_folder, self._bench = open_site, state_folder, bench
+        self._write_through, self._remote = write_through, remote
+        self._visit: _Visit | None = None
+
+    def __call__(self, packet: Packet) -> Packet:
+        try:
+            task = packet.parse()
+            if not isinstance(task, messages.Task):
+                raise ValueError(f"A site cannot answer a message of kind {task.kind}.")
+            if self._visit is None or self._visit.run != task.run:
+                store = StateStore(self._state_folder(task.run), self._write_through)
+                self._visit = _Visit(task.run, self._open_site(task.run), store, self._bench)
+            with using_threads(task.run.settings.threads):
+                return self._visit.answer(task, packet)
+        except Exception as error:
+            bad_input = isinstance(error, InputError)
+            return Packet.of(messages.Failure(reason=self._reason(error), bad_input=bad_input))
+
+    def _reason(self, error: Exception) -> str:
+        bad_input = isinstance(error, InputError)
+        if not self._remote:
+            return str(error) if bad_input else traceback.format_exc()
+        log.error("A task failed: %s", error, exc_info=not bad_input)
+        if isinstance(error, Refusal):
+            return str(error)
+        return f"It raised {type(error).__name__}. The details are in that site's log."
+
+
+class _Visit:
+    """One run at one site. Whatever it holds in memory can be rebuilt after a restart."""
+
+    def __init__(self, run: Run, site: Site, store: StateStore, bench: Workbench) -> None:
+        self.run, self._site, self._store, self._bench = run, site, store, bench
+        self._settings = run.settings
+        self._device = pick_device(run.settings.device)
+        self._resident: tuple[int, SiteData] | None = None
+
+    def answer(self, task: messages.Task, packet: Packet) -> Packet:
+        match task:
+            case messages.Hello():
+                return Packet.of(self._introduce())
+            case messages.Request():
+                return Packet.of(self._request(task.cycle, packet))
+            case messages.Pin():
+                return Packet.of(self._pin(task.cycle))
+            case messages.Train():
+                return self._train(task, packet)
+            case messages.Evaluate():
+                return Packet.of(self._evaluate(task.cycle, packet))
+            case messages.Save():
+                self._store.save(task.accepted, keep={task.checkpointed})
+            case messages.Finish():
+                self._store.clear()
+                self._resident = None
+        return Packet.of(messages.Done())
+
+    def _introduce(self) -> messages.Introduction:
+        return messages.Introduction(
+            site=self._site.name,
+            classes=self._site.classes,
+            version=messages.VERSION,
+            device=str(self._device),
+        )
+
+    def _request(self, cycle: int, packet: Packet) -> messages.Requested:
+        # A request that was made stands, whatever the model or the images have become since.
+        ids = self._site.requested(cycle)
+        if ids is None:
+            ids, how = self._choose(cycle, packet)
+            self._site.request(cycle, ids, how)
+        return messages.Requested(count=len(ids))
+
+    def _choose(self, cycle: int, packet: Packet) -> tuple[list[str], str]:
+        holding, wanted = self._site.candidates(cycle), self._settings.query
+        unlabelled = np.flatnonzero(holding.labels == UNLABELLED)
+        has_labels = len(unlabelled) < len(holding.ids)
+        if cycle == 1 and has_labels:
+            return [], "random"
+        network = self._bench.network(self.run)
+        query: Query = at_random
+        if has_labels:
+            query = self._bench.query or QUERIES.build(wanted.name, wanted.options)
+            network.load(packet.weights())
+        pool = Pool(SiteData.on(self._device, holding), network, self._settings)
+        rng = stream(self._settings.seed, self._site.name, cycle, "request")
+        with seeded(draw_seed(rng), self._device):
+            picks = choose(query, pool, wanted.labels_for(len(holding.ids)), rng)
+        return [
+            holding.ids[row] for row in unlabelled[picks]
+        ], wanted.name if has_labels else "random"
+
+    def _pin(self, cycle: int) -> messages.Holdings:
+        labels = self._site.pinned(cycle).labels
+        known = labels[labels != UNLABELLED]
+        return messages.Holdings(
+            label_counts=np.bincount(known, minlength=len(self.run.classes)).tolist(),
+            unlabelled=len(labels) - len(known),
+            held_out=len(self._site.held_out(cycle).ids),
+        )
+
+    def _train(self, task: messages.Train, packet: Packet) -> Packet:
+        if self._resident is None or self._resident[0] != task.cycle:
+            self._resident = task.cycle, SiteData.on(self._device, self._site.pinned(task.cycle))
+        objective: Objective = OBJECTIVES.build(task.plan.objective, task.plan.options)
+        local = LocalRound(
+            network=self._bench.network(self.run),
+            received=packet.weights(),
+            data=self._resident[1],
+            settings=self._settings,
+            epochs=task.plan.epochs,
+            lr_scale=task.plan.lr_scale,
+            rng=stream(self._settings.seed, self._site.name, task.cycle, task.round),
+            state=self._store.get(task.accepted),
+        )
+        with seeded(draw_seed(local.rng), self._device):
+            update = objective(local)
+        if not (np.isfinite(update.loss_sum) and np.isfinite(update.weights.floats).all()):
+            raise Refusal("Training diverged. Lower train.lr, or set train.clip_norm.")
+        if local.state:
+            self._store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
+        reply = messages.Trained(
+            digest=local.network.digest,
+            labelled=update.labelled,
+            pseudo_labelled=update.pseudo_labelled,
+            class_counts=update.class_counts.tolist(),
+            steps=update.steps,
+            loss_sum=update.loss_sum,
+            kept_state=bool(local.state),
+        )
+        return Packet.of(reply, messages.to_arrays(update.weights))
+
+    def _evaluate(self, cycle: int, packet: Packet) -> messages.Evaluated:
+        data = SiteData.on(self._device, self._site.held_out(cycle))
+        network = self._bench.network(self.run)
+        network.load(packet.weights())
+        probs = network.score(data.labelled).probs
+        return messages.Evaluated(tally=Tally.of(probs.cpu().numpy(), data.labels.cpu().numpy()))

@@ -1,0 +1,66 @@
+# With no overrides this is the demo: CBAFed with LoGo queries on handwritten digits.
+defaults:
+  - _self_
+  - dataset: digits
+  - partition: dirichlet
+  - model: cnn3
+  - strategy: cbafed
+  - query: logo
+  - engine: local
+  - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+name: ${strategy.name}-${query.name}
+seed: 0
+cycles: 3
+rounds: 10 # per cycle, after any warm-up
+eval_every: null # rounds; null is at each cycle's end only
+restart: true # each cycle starts from new weights; false goes on from the last model
+device: auto
+threads: 1 # per site
+run_dir: null
+start_from: null
+superlink: null
+
+query:
+  budget: 16 # labels per site and request: a count, or a share of the site's images below 1
+
+dataset:
+  path: null
+  size: 32
+  channels: 3
+  mean: [0.5]
+  std: [0.25]
+  train_images: null # a draw by the seed; null is all
+  validation_images: 0 # score on this many other training images, and leave the test set unseen
+
+augment:
+  resize: null # training images are resized to this before the crop
+  padding: 2
+  flip: false
+
+partition:
+  sites: 5
+  alpha: 0.8
+  min_images: 10 # per site, in a plain Dirichlet split
+  imbalance: 1 # the first class's size over the last's
+  labelled_sites: 0 # the first sites have all their labels
+  labelled_share: 0 # every other site has this share of its labels
+
+train:
+  epochs: 5 # per round, on true labels
+  batch_size: 64
+  equal_batches: true # false leaves a short last batch
+  lr: 0.03
+  unlabelled_lr: 0.02
+  lr_drop_after: 1 # the share of `rounds` after which rates fall to a tenth
+  momentum: 0.9
+  keep_momentum: true # from round to round, at each site
+  weight_decay: 5.0e-4
+  clip_norm: 5
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false

@@ -1,0 +1,2 @@
+name: dirichlet_equal
+alpha: 0.1

@@ -1,0 +1,4 @@
+# @package _global_
+cycles: 1
+query:
+  name: none

@@ -1,0 +1,10 @@
+defaults:
+  - fedavg
+  - _self_
+
+name: fedavg_plus
+local_residual: true
+global_residual: true
+residual_every: 5 # epochs at a site, and rounds at the server
+residual_keep: 0.8 # the anchor's share of a mix
+local_anchor: received # as in the paper; the authors' code has first_epoch

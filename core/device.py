@@ -1,0 +1,52 @@
+"""Choosing a device, and making torch's global state repeatable for the length of a task."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from frugalfed.core.errors import Refusal
+
+CPU = torch.device("cpu")
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "cpu":
+        return CPU
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if name == "auto":
+        return torch.device("cuda", 0) if gpus else CPU
+    index = torch.device(name).index or 0
+    if index >= gpus:
+        raise Refusal(
+            f"device={name}: PyTorch finds {gpus} CUDA GPUs here. Use device=auto or cpu."
+        )
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the generators that initialisers and dropout use, and put the caller's back after."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        torch.cuda.init()
+        generators.append(torch.cuda.default_generators[device.index])
+    before = [generator.get_state() for generator in generators]
+    for generator in generators:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        for generator, state in zip(generators, before, strict=True):
+            generator.set_state(state)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """The thread count changes the order of sums, so it is a setting and never the machine's."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

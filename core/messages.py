@@ -1,0 +1,182 @@
+"""Everything that crosses the network, and its one conversion to and from Flower's records.
+
+A message is a JSON header and, for some kinds, the model's weights.
+"""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import Field, NonNegativeInt, TypeAdapter
+
+from frugalfed.core.metrics import Tally
+from frugalfed.core.settings import Params, Settings
+from frugalfed.core.weights import Weights
+
+VERSION = version("frugalfed")
+
+
+class Run(Params):
+    """What a site needs to know of a run. Every task has it, so a site may restart at any time."""
+
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # sites name a folder after it
+    settings: Settings
+    classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
+    digest: str = ""  # of the tensor layout, the classes and the preprocessing
+
+
+class Plan(Params):
+    """What one site does in one round."""
+
+    objective: str
+    options: dict[str, Any]
+    epochs: int
+    lr_scale: float
+
+
+class Task(Params):
+    run: Run
+
+
+class Hello(Task):
+    kind: Literal["hello"] = "hello"
+
+
+class Request(Task):
+    """Choose images to label, given the last model if there is one."""
+
+    kind: Literal["request"] = "request"
+    cycle: int
+
+
+class Pin(Task):
+    """Fix the images and labels that this cycle trains on."""
+
+    kind: Literal["pin"] = "pin"
+    cycle: int
+
+
+class Train(Task):
+    kind: Literal["train"] = "train"
+    cycle: int
+    round: int
+    plan: Plan
+    step: int  # the version of the state that this round leaves at the site
+    accepted: int | None  # the version to start from
+    checkpointed: int | None  # the version that a resumed run would start from
+
+
+class Save(Task):
+    """Put state that is only in memory on disk, ahead of a checkpoint."""
+
+    kind: Literal["save"] = "save"
+    accepted: int
+    checkpointed: int | None
+
+
+class Evaluate(Task):
+    kind: Literal["evaluate"] = "evaluate"
+    cycle: int
+
+
+class Finish(Task):
+    """The run is over, and its state at the site is no longer needed."""
+
+    kind: Literal["finish"] = "finish"
+
+
+class Reply(Params):
+    pass
+
+
+class Introduction(Reply):
+    kind: Literal["introduction"] = "introduction"
+    site: str
+    classes: tuple[str, ...]
+    version: str
+    device: str
+
+
+class Requested(Reply):
+    kind: Literal["requested"] = "requested"
+    count: NonNegativeInt
+
+
+class Holdings(Reply):
+    kind: Literal["holdings"] = "holdings"
+    label_counts: list[NonNegativeInt]
+    unlabelled: NonNegativeInt
+    held_out: NonNegativeInt
+
+
+class Trained(Reply):
+    kind: Literal["trained"] = "trained"
+    digest: str
+    labelled: NonNegativeInt
+    pseudo_labelled: NonNegativeInt
+    class_counts: list[NonNegativeInt]  # of both kinds of label
+    steps: NonNegativeInt
+    loss_sum: float
+    kept_state: bool
+
+
+class Evaluated(Reply):
+    kind: Literal["evaluated"] = "evaluated"
+    tally: Tally
+
+
+class Done(Reply):
+    kind: Literal["done"] = "done"
+
+
+class Failure(Reply):
+    kind: Literal["failure"] = "failure"
+    reason: str
+    bad_input: bool = False
+
+
+Header = (
+    Hello | Request | Pin | Train | Save | Evaluate | Finish
+    | Introduction | Requested | Holdings | Trained | Evaluated | Done | Failure
+)  # fmt: skip
+_HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
+
+
+@dataclass(frozen=True)
+class Packet:
+    """A header as JSON, and weights still in Flower's serialised form."""
+
+    header: str
+    arrays: ArrayRecord | None = None
+
+    @classmethod
+    def of(cls, header: Task | Reply, arrays: ArrayRecord | None = None) -> "Packet":
+        return cls(header.model_dump_json(), arrays)
+
+    @classmethod
+    def from_record(cls, record: RecordDict) -> "Packet":
+        header = str(record.config_records["header"]["json"])
+        return cls(header, record.array_records.get("weights"))
+
+    def to_record(self) -> RecordDict:
+        record = RecordDict({"header": ConfigRecord({"json": self.header})})
+        if self.arrays is not None:
+            record["weights"] = self.arrays
+        return record
+
+    def parse(self) -> Header:
+        return _HEADERS.validate_json(self.header)
+
+    def weights(self) -> Weights:
+        if self.arrays is None:
+            raise ValueError("The message should carry weights, and has none.")
+        return from_arrays(self.arrays)
+
+
+def to_arrays(weights: Weights) -> ArrayRecord:
+    return ArrayRecord({name: Array(array) for name, array in weights.named().items()})
+
+
+def from_arrays(arrays: ArrayRecord) -> Weights:
+    return Weights.from_named({name: array.numpy() for name, array in arrays.items()})

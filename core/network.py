@@ -1,0 +1,122 @@
+"""A model on a device, with its preprocessing: building it, its flat weights, and inference."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+
+import torch
+from torch import Tensor, nn
+
+from frugalfed.core.blueprint import Blueprint
+from frugalfed.core.device import CPU, seeded
+from frugalfed.core.errors import Refusal
+from frugalfed.core.image_set import Images
+from frugalfed.core.registry import MODELS
+from frugalfed.core.weights import Layout, Slot, Weights
+
+ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
+
+PROTOCOL = 1  # raise it when the meaning of a message changes
+PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}  # for scoring; on a CPU it should fit the cache
+
+
+@dataclass(frozen=True)
+class Scores:
+    probs: Tensor  # [N, C]
+    features: Tensor  # [N, D]: what enters the head; D is 0 unless they were asked for
+
+
+class Network:
+    """Any module that maps images to logits through a last linear layer, its head."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        device: torch.device = CPU,
+        factory: ModelFactory | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.blueprint, self.device = blueprint, device
+        self._factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
+        inputs = blueprint.preprocessing
+        with seeded(seed):
+            self.module = self._factory(inputs.channels, inputs.size, len(blueprint.classes))
+        self.head = _head_of(self.module, len(blueprint.classes))
+        # Faster, but it breaks models that call `view`, so a model has to ask for it.
+        fast = getattr(self.module, "channels_last", False)
+        self._memory_format = torch.channels_last if fast else torch.contiguous_format
+        self.module.to(device, memory_format=self._memory_format if fast else torch.preserve_format)  # type: ignore[call-overload]
+        self._mean = torch.tensor(inputs.mean, device=device).view(1, -1, 1, 1) * 255
+        self._std = torch.tensor(inputs.std, device=device).view(1, -1, 1, 1) * 255
+        tensors = self.module.state_dict().items()
+        self.layout = Layout(
+            tuple(Slot(n, tuple(t.shape), t.is_floating_point()) for n, t in tensors)
+        )
+        contract = [PROTOCOL, astuple(self.layout), blueprint.classes, inputs.model_dump()]
+        self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
+
+    def fresh(self, seed: int) -> "Network":
+        """Another of the same kind, newly initialised."""
+        return Network(self.blueprint, self.device, self._factory, seed)
+
+    def weights(self) -> Weights:
+        return self.layout.join({n: t.cpu().numpy() for n, t in self.module.state_dict().items()})
+
+    def load(self, weights: Weights) -> None:
+        arrays = self.layout.split(weights)
+        for name, tensor in self.module.state_dict().items():
+            tensor.copy_(torch.from_numpy(arrays[name]))
+
+    def logits(self, pixels: Tensor) -> Tensor:
+        """[B, C, H, W] in 0..255 -> [B, classes]."""
+        inputs = (pixels - self._mean).div_(self._std).contiguous(memory_format=self._memory_format)
+        logits: Tensor = self.module(inputs)
+        return logits
+
+    @torch.no_grad()
+    def score(self, images: Images, features: bool = False) -> Scores:
+        """Run every image through the model in eval mode."""
+        self.module.eval()
+        width = self.head.in_features if features else 0
+        scores = Scores(
+            torch.empty(len(images), self.head.out_features, device=self.device),
+            torch.empty(len(images), width, device=self.device),
+        )
+        entering: list[Tensor] = []
+        step = max(1, PIXELS_PER_BATCH[self.device.type] // self.blueprint.preprocessing.size**2)
+        with self.head.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
+            for start in range(0, len(images), step):
+                rows = torch.arange(start, min(start + step, len(images)), device=self.device)
+                scores.probs[rows] = self.logits(images.batch(rows)).softmax(dim=1)
+                if features:
+                    scores.features[rows] = entering[-1]
+                entering.clear()
+        return scores
+
+    @torch.no_grad()
+    def check(self) -> None:
+        """Refuse a model that cannot take the run's images, before any site trains it."""
+        inputs = self.blueprint.preprocessing
+        shape = (2, inputs.channels, inputs.size, inputs.size)
+        self.module.eval()
+        try:
+            found = tuple(self.logits(torch.zeros(shape, device=self.device)).shape)
+        except (RuntimeError, AttributeError) as error:
+            raise Refusal(
+                f"The model fails on a batch of shape {shape}: {error}. "
+                "Change the model, dataset.size or dataset.channels."
+            ) from None
+        if found != (2, self.head.out_features):
+            raise Refusal(f"The model maps 2 images to shape {found}. Return one logit per class.")
+
+
+def _head_of(module: nn.Module, classes: int) -> nn.Linear:
+    head = getattr(module, "head", None)
+    if not isinstance(head, nn.Linear):
+        head = next((m for m in reversed(list(module.modules())) if isinstance(m, nn.Linear)), None)
+    if head is None or head.out_features != classes:
+        raise Refusal(
+            f"The model must end in a torch.nn.Linear with {classes} outputs, one per class."
+        )
+    return head

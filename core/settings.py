@@ -1,0 +1,198 @@
+"""A run's settings. The defaults live in `conf/`; this module says what is valid."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from frugalfed.core.errors import InputError, choices
+
+Share = Annotated[float, Field(ge=0, le=1)]
+NO_QUERY = "none"
+
+
+class Params(BaseModel):
+    """Frozen, validated values with no unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+P = TypeVar("P", bound=BaseModel)
+
+
+def validated(kind: type[P], values: Mapping[str, Any], prefix: str = "") -> P:
+    """Build `kind`, or raise one line per wrong value, named as its override is."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            place = [str(part) for part in problem["loc"]]
+            key = ".".join([prefix, *place] if prefix else place)
+            reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            if problem["type"] == "extra_forbidden":
+                known = len(place) == 1 and kind.model_fields
+                fix = choices(place[0], kind.model_fields) if known else "Remove it."
+                lines.append(f"There is no setting {key}. {fix}")
+            elif isinstance(problem["input"], Mapping):
+                lines.append(f"{key}: {reason}." if key else f"{reason}.")
+            else:
+                lines.append(f"{key}={problem['input']}: {reason}.")
+        raise InputError("\n".join(lines)) from None
+
+
+class Method(Params):
+    """A name to look up among the installed methods; that method checks the other keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class QuerySettings(Method):
+    budget: PositiveFloat
+
+    @field_validator("budget")
+    @classmethod
+    def _count_or_share(cls, budget: float) -> float:
+        if budget >= 1 and not budget.is_integer():
+            raise ValueError("give a whole number of labels, or a share below 1")
+        return budget
+
+    def labels_for(self, images: int) -> int:
+        """How many labels a site of that many images is asked for."""
+        # Rounding first keeps 0.29 * 100 from falling to 28.
+        return int(self.budget) if self.budget >= 1 else max(1, int(round(self.budget * images, 6)))
+
+
+class Preprocessing(Params):
+    """How an image becomes a model's input. Mean and std are of pixels scaled to 0..1."""
+
+    size: PositiveInt
+    channels: Literal[1, 3]
+    mean: tuple[float, ...]
+    std: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _one_value_per_channel(self) -> Self:
+        if not {len(self.mean), len(self.std)} <= {1, self.channels}:
+            raise ValueError("mean and std each need one value, or one per channel")
+        return self
+
+
+class DatasetSettings(Preprocessing):
+    name: str
+    path: str | None
+    train_images: PositiveInt | None
+    validation_images: NonNegativeInt
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(size=self.size, channels=self.channels, mean=self.mean, std=self.std)
+
+
+class AugmentSettings(Params):
+    resize: PositiveInt | None
+    padding: NonNegativeInt
+    flip: bool
+
+
+class PartitionSettings(Params):
+    name: Literal["equal", "dirichlet", "dirichlet_equal"]
+    sites: PositiveInt
+    alpha: PositiveFloat
+    min_images: PositiveInt
+    imbalance: Annotated[float, Field(ge=1)]
+    labelled_sites: NonNegativeInt
+    labelled_share: Share
+
+    @model_validator(mode="after")
+    def _labelled_sites_exist(self) -> Self:
+        if self.labelled_sites > self.sites:
+            raise ValueError(f"labelled_sites must be at most sites, which is {self.sites}")
+        return self
+
+
+class TrainSettings(Params):
+    epochs: PositiveInt
+    batch_size: Annotated[int, Field(ge=2)]
+    equal_batches: bool
+    lr: PositiveFloat
+    unlabelled_lr: PositiveFloat
+    lr_drop_after: Share
+    momentum: Annotated[float, Field(ge=0, lt=1)]
+    keep_momentum: bool
+    weight_decay: NonNegativeFloat
+    clip_norm: PositiveFloat | None
+
+
+class EngineSettings(Params):
+    name: Literal["local", "ray"]
+    workers: PositiveInt | None = None
+    gpus_per_site: NonNegativeFloat = 0
+    address: str | None = None
+
+
+class Settings(Params):
+    """Everything that decides a run."""
+
+    name: Annotated[str, Field(pattern=r"^[\w.+-]+$", coerce_numbers_to_str=True)]
+    seed: NonNegativeInt
+    cycles: PositiveInt
+    rounds: NonNegativeInt
+    eval_every: PositiveInt | None
+    restart: bool
+    device: str
+    threads: PositiveInt
+    run_dir: str | None
+    start_from: str | None
+    superlink: str | None
+    strategy: Method
+    query: QuerySettings
+    model: Method
+    dataset: DatasetSettings
+    augment: AugmentSettings
+    partition: PartitionSettings
+    train: TrainSettings
+    engine: EngineSettings
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        kind, colon, index = device.partition(":")
+        if device in ("auto", "cpu") or (kind == "cuda" and (index.isdigit() or not colon)):
+            return device
+        raise ValueError("use auto, cpu, cuda or cuda:N")
+
+    @model_validator(mode="after")
+    def _crop_fits(self) -> Self:
+        if (self.augment.resize or self.dataset.size) < self.dataset.size:
+            raise ValueError(f"augment.resize must be at least dataset.size, {self.dataset.size}")
+        return self
+
+    def for_sites(self) -> Self:
+        """A copy without the server's paths and addresses, which no site may act on."""
+        return self.model_copy(
+            update={
+                "run_dir": None,
+                "start_from": None,
+                "superlink": None,
+                "dataset": self.dataset.model_copy(update={"path": None}),
+                "engine": EngineSettings(name=self.engine.name),
+            }
+        )

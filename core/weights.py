@@ -1,0 +1,92 @@
+"""A model's tensors as flat arrays, and the arithmetic that strategies do on them."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
+
+
+@dataclass(frozen=True)
+class Weights:
+    floats: Floats  # float32: every floating-point parameter and buffer
+    integers: Integers  # int64: counters, which are copied and never averaged
+
+    def named(self, prefix: str = "") -> NamedArrays:
+        return {f"{prefix}floats": self.floats, f"{prefix}integers": self.integers}
+
+    @classmethod
+    def from_named(cls, arrays: NamedArrays, prefix: str = "") -> "Weights":
+        return cls(arrays[f"{prefix}floats"], arrays[f"{prefix}integers"])
+
+
+def mix(anchor: Weights, new: Weights, keep: float) -> Weights:
+    """`keep * anchor + (1 - keep) * new`, with the counters of `new`."""
+    return Weights(keep * anchor.floats + (1 - keep) * new.floats, new.integers)
+
+
+class RunningMean:
+    """A weighted mean that holds one sum, however many models are added."""
+
+    def __init__(self) -> None:
+        self.total = 0.0
+        self._sum: Weights | None = None
+
+    def add(self, weights: Weights, count: float) -> None:
+        if count == 0:
+            return
+        scaled = np.multiply(weights.floats, count, dtype=np.float64)
+        if self._sum is None:
+            self._sum = Weights(scaled, weights.integers)
+        else:
+            np.add(self._sum.floats, scaled, out=self._sum.floats)
+        self.total += count
+
+    def mean(self) -> Weights | None:
+        """None if nothing with a positive count was added."""
+        if self._sum is None:
+            return None
+        return Weights((self._sum.floats / self.total).astype(np.float32), self._sum.integers)
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    shape: tuple[int, ...]
+    is_float: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each named tensor lies in the flat arrays."""
+
+    slots: tuple[Slot, ...]
+
+    def split(self, weights: Weights) -> NamedArrays:
+        """Views of the flat arrays, under the model's own tensor names."""
+        tensors: NamedArrays = {}
+        used = {True: 0, False: 0}
+        for slot in self.slots:
+            flat = weights.floats if slot.is_float else weights.integers
+            start = used[slot.is_float]
+            used[slot.is_float] += math.prod(slot.shape)
+            tensors[slot.name] = flat[start : used[slot.is_float]].reshape(slot.shape)
+        return tensors
+
+    def join(self, tensors: NamedArrays) -> Weights:
+        floats = [tensors[slot.name].ravel() for slot in self.slots if slot.is_float]
+        integers = [tensors[slot.name].ravel() for slot in self.slots if not slot.is_float]
+        return Weights(
+            np.concatenate(floats, dtype=np.float32),
+            np.concatenate([*integers, np.empty(0, np.int64)], dtype=np.int64),
+        )
+
+    def sha256(self, weights: Weights) -> str:
+        """The hash of the tensors' bytes, taken in the order of their names."""
+        digest = hashlib.sha256()
+        tensors = self.split(weights)
+        for name in sorted(tensors):
+            digest.update(tensors[name].tobytes())
+        return digest.hexdigest()

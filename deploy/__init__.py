@@ -1,0 +1,1 @@
+"""Starting and following runs on a Flower SuperLink."""

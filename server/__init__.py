@@ -1,0 +1,1 @@
+"""The ServerApp and the resumable loop that drives a strategy."""

@@ -1,0 +1,122 @@
+"""Meets a run's sites, and agrees on the classes and the model."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import torch
+from flwr.serverapp import Grid
+
+from frugalfed.core import messages
+from frugalfed.core.blueprint import Blueprint, SavedModel
+from frugalfed.core.device import CPU
+from frugalfed.core.errors import InputError
+from frugalfed.core.network import ModelFactory, Network
+from frugalfed.core.settings import Settings
+from frugalfed.core.weights import Weights
+from frugalfed.strategies.federation import (
+    POLL_SECONDS,
+    Federation,
+    address,
+    exchange,
+    read_reply,
+)
+
+PATIENCE_SECONDS = 5  # before saying that the run waits for sites
+NAMES_SHOWN = 10
+
+
+def connect(
+    grid: Grid,
+    settings: Settings,
+    *,
+    run_id: str | None = None,
+    model: ModelFactory | None = None,
+    device: torch.device = CPU,
+    note: Callable[[str], None] = print,
+) -> Federation:
+    """Wait for the run's sites, and return the handle that every strategy takes."""
+    run = messages.Run(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
+    nodes, sites = _meet(grid, run, _wait_for_nodes(grid, settings.partition.sites, note))
+    devices = defaultdict(list)
+    for name, site in sites.items():
+        devices[site.device].append(name)
+    for used, names in devices.items():
+        note(f"On {used}: {_some(names)}")
+    network, start = build_network(settings, _common_classes(sites), model, device)
+    run = run.model_copy(update={"classes": network.blueprint.classes, "digest": network.digest})
+    return Federation(grid, run, nodes, network, start, note)
+
+
+def build_network(
+    settings: Settings,
+    classes: tuple[str, ...],
+    model: ModelFactory | None = None,
+    device: torch.device = CPU,
+) -> tuple[Network, Weights | None]:
+    """The run's network, checked, and the weights of `start_from` if it is set."""
+    saved = None if settings.start_from is None else SavedModel.read(Path(settings.start_from))
+    if saved is not None and set(saved.blueprint.classes) == set(classes):
+        classes = saved.blueprint.classes
+    network = Network(Blueprint.of(settings, classes), device, model)
+    network.check()
+    if saved is None:
+        return network, None
+    shapes = {name: tensor.shape for name, tensor in saved.tensors.items()}
+    expected = {slot.name: slot.shape for slot in network.layout.slots}
+    if saved.blueprint != network.blueprint or shapes != expected:
+        theirs = saved.blueprint
+        raise InputError(
+            f"start_from={settings.start_from} holds another model: {theirs.model.name}, "
+            f"{theirs.preprocessing}, for {', '.join(theirs.classes)}. "
+            "Use the same model, dataset settings and classes."
+        )
+    return network, network.layout.join(saved.tensors)
+
+
+def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> list[int]:
+    since, told = time.monotonic(), None
+    while len(nodes := sorted(grid.get_node_ids())) < expected:
+        if len(nodes) != told and time.monotonic() - since > PATIENCE_SECONDS:
+            told = len(nodes)
+            note(f"Waiting for sites: {told} of {expected} are connected (partition.sites).")
+        time.sleep(POLL_SECONDS)
+    if len(nodes) > expected:
+        raise InputError(f"{len(nodes)} sites are connected. Set partition.sites={len(nodes)}.")
+    return nodes
+
+
+def _meet(
+    grid: Grid, run: messages.Run, node_ids: Iterable[int]
+) -> tuple[dict[str, int], dict[str, messages.Introduction]]:
+    nodes, sites = {}, {}
+    for reply in exchange(grid, (address(messages.Hello(run=run), node) for node in node_ids)):
+        node = reply.metadata.src_node_id
+        site = read_reply(reply, messages.Introduction, f"Node {node}")
+        if site.site in sites:
+            raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
+        if site.version != messages.VERSION:
+            raise InputError(
+                f"{site.site} runs frugalfed {site.version}, and the server {messages.VERSION}. "
+                "Install the same version on both."
+            )
+        nodes[site.site], sites[site.site] = node, site
+    return dict(sorted(nodes.items())), dict(sorted(sites.items()))
+
+
+def _common_classes(sites: Mapping[str, messages.Introduction]) -> tuple[str, ...]:
+    first, *others = sites.values()
+    for site in others:
+        if differing := set(site.classes) ^ set(first.classes):
+            raise InputError(
+                f"{site.site} and {first.site} have different classes: only one has "
+                f"{', '.join(sorted(differing))}. Give every site the same list, in any order."
+            )
+    return first.classes
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -1,0 +1,175 @@
+"""Drives the active strategy round by round, and keeps the run folder so that it can resume."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flwr.app import ConfigRecord
+
+from frugalfed.core import messages
+from frugalfed.core.blueprint import SavedModel
+from frugalfed.core.dataset import Split
+from frugalfed.core.device import using_threads
+from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.image_set import ImageSet
+from frugalfed.core.metrics import Tally
+from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
+from frugalfed.core.weights import Weights
+from frugalfed.strategies.active import Active
+from frugalfed.strategies.federation import Federation, exchange
+
+CHECKPOINT_SECONDS = 5.0  # between checkpoints, where sites keep their state in memory
+TEST_SET = "test set"
+
+
+@contextmanager
+def recorded(folder: RunFolder) -> Iterator[None]:
+    """Be the folder's writer, and leave in its summary why the block ended early."""
+    with folder.writing():
+        folder.update_summary(status="running", error=None, exit_status=None)
+        if folder.versions != installed_versions():
+            folder.append_log(
+                "Warning: package versions have changed since this run began, "
+                "so its result may differ from an unbroken run's."
+            )
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            folder.update_summary(status="stopped")
+            raise
+        except Exception as error:
+            known = error if isinstance(error, FrugalfedError) else FrugalfedError(repr(error))
+            folder.update_summary(status="failed", error=str(known), exit_status=known.exit_status)
+            raise
+
+
+class Loop:
+    """`test` is a central test set; without one, the sites score their own hold-outs.
+
+    `state_in_memory` says that sites write their state only when asked to.
+    """
+
+    def __init__(
+        self,
+        federation: Federation,
+        folder: RunFolder,
+        test: Split | None,
+        state_in_memory: bool = False,
+    ) -> None:
+        self._federation, self._folder, self._test = federation, folder, test
+        self._state_in_memory = state_in_memory
+        self._strategy = Active(federation)
+        self._arrays = federation.initial_arrays()
+        self._done = 0
+        self._cycles: list[Cycle] = []
+        self._seconds = 0.0
+        self._checkpointed_at = time.monotonic()
+
+    def run(self) -> None:
+        if (checkpoint := self._folder.rewind()) is not None:
+            self._restore(checkpoint)
+        with using_threads(self._federation.settings.threads):
+            while self._done < self._strategy.total_rounds:
+                self._round(self._done + 1)
+        self._finish()
+
+    def _round(self, step: int) -> None:
+        started = time.monotonic()
+        strategy, grid = self._strategy, self._federation.grid
+        cycle, round_ = strategy.position(step)
+        tasks = strategy.configure_train(step, self._arrays, ConfigRecord(), grid)
+        self._arrays, metrics = strategy.aggregate_train(step, exchange(grid, tasks))
+        label_counts = {
+            site: held.label_counts for site, held in self._federation.holdings().items()
+        }
+        labels = sum(map(sum, label_counts.values()))
+        line: dict[str, Any] = {"cycle": cycle, "round": round_, "labels": labels, **metrics}
+        ends_cycle = round_ == strategy.inner.rounds
+        if strategy.inner.evaluation_due(round_):
+            scored, confusion = self._evaluate(step)
+            line |= scored
+            if ends_cycle:
+                ended = Cycle(
+                    labels=labels, label_counts=label_counts, confusion=confusion, **scored
+                )
+                self._cycles.append(ended)
+        seconds = time.monotonic() - started
+        self._folder.append_metrics(line | {"seconds": round(seconds, 4)})
+        self._done, self._seconds = step, self._seconds + seconds
+        overdue = time.monotonic() - self._checkpointed_at >= CHECKPOINT_SECONDS
+        if ends_cycle or overdue or not self._state_in_memory:
+            self._checkpoint()
+        if ends_cycle:
+            self._summarise()
+
+    def _evaluate(self, step: int) -> tuple[dict[str, Any], list[list[int]]]:
+        federation, strategy = self._federation, self._strategy
+        network, weights = federation.network, messages.from_arrays(self._arrays)
+        if self._test is None:
+            tasks = strategy.configure_evaluate(step, self._arrays, ConfigRecord(), federation.grid)
+            strategy.aggregate_evaluate(step, exchange(federation.grid, tasks))
+            tallies = strategy.inner.tallies
+        else:
+            network.load(weights)
+            probs = network.score(ImageSet.on(network.device, self._test.images)).probs
+            name = "validation set" if federation.settings.dataset.validation_images else TEST_SET
+            tallies = {name: Tally.of(probs.cpu().numpy(), self._test.labels)}
+        total = Tally.total(tallies.values(), len(federation.run.classes))
+        covers = {"evaluated_on": list(tallies), "model_sha256": network.layout.sha256(weights)}
+        return total.figures() | covers, total.confusion
+
+    def _checkpoint(self) -> None:
+        federation = self._federation
+        if self._state_in_memory:
+            federation.save_site_state()
+        state = {
+            "done": self._done,
+            "seconds": self._seconds,
+            "digest": federation.run.digest,
+            "sites": list(federation.nodes),
+            "accepted": federation.accepted,
+            "cycles": [cycle.model_dump() for cycle in self._cycles],
+        }
+        arrays = messages.from_arrays(self._arrays).named("model/")
+        arrays |= {f"strategy/{name}": array for name, array in self._strategy.state().items()}
+        self._folder.write_checkpoint(Checkpoint(state, arrays))
+        federation.checkpointed = dict(federation.accepted)
+        self._checkpointed_at = time.monotonic()
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        federation, state = self._federation, checkpoint.state
+        if state["digest"] != federation.run.digest or state["sites"] != list(federation.nodes):
+            raise FrugalfedError(
+                "The model, the classes or the sites are not those of the checkpoint, whose sites "
+                f"are {', '.join(state['sites'])}. Restore them, or start a new run."
+            )
+        self._done, self._seconds = state["done"], state["seconds"]
+        self._cycles = [Cycle.model_validate(cycle) for cycle in state["cycles"]]
+        self._arrays = messages.to_arrays(Weights.from_named(checkpoint.arrays, "model/"))
+        federation.accepted, federation.checkpointed = state["accepted"], dict(state["accepted"])
+        saved = {
+            name.removeprefix("strategy/"): array
+            for name, array in checkpoint.arrays.items()
+            if name.startswith("strategy/")
+        }
+        self._strategy.load_state(self._done, saved)
+        cycle, round_ = self._strategy.position(self._done)
+        federation.note(f"Going on after round {round_} of cycle {cycle}.")
+
+    def _summarise(self, **changes: Any) -> None:
+        headline = {"accuracy", "balanced_accuracy", "auc", "labels", "model_sha256"}
+        self._folder.update_summary(
+            **self._cycles[-1].model_dump(include=headline),
+            classes=self._federation.run.classes,
+            cycles=self._cycles,
+            seconds=round(self._seconds, 2),
+            **changes,
+        )
+
+    def _finish(self) -> None:
+        federation, network = self._federation, self._federation.network
+        tensors = network.layout.split(messages.from_arrays(self._arrays))
+        SavedModel(network.blueprint, tensors).write(self._folder.model_file)
+        federation.ask_all(messages.Finish(run=federation.run), messages.Done)
+        self._summarise(status="finished")

@@ -1,0 +1,1 @@
+"""Partitions, virtual sites with their oracle, and the engines."""

@@ -1,0 +1,100 @@
+"""Ways to deal a data set's images out to sites."""
+
+import math
+
+import numpy as np
+
+from frugalfed.core.arrays import Integers
+from frugalfed.core.errors import Refusal
+from frugalfed.core.settings import PartitionSettings
+
+MAX_DRAWS = 1000
+MAX_RESCALINGS = 10_000
+
+
+def long_tail(labels: Integers, classes: int, ratio: float, rng: np.random.Generator) -> Integers:
+    """The rows kept when class c is cut to `n_max * ratio ** (-c / (C - 1))` images."""
+    largest = np.bincount(labels).max()
+    kept = []
+    for label in range(classes):
+        # Rounding first keeps 5000 / 20 from falling to 249.
+        count = math.floor(round(largest * ratio ** (-label / (classes - 1)), 6))
+        kept.append(rng.permutation(np.flatnonzero(labels == label))[:count])
+    return np.sort(np.concatenate(kept))
+
+
+def equal_counts(totals: Integers, sites: int) -> Integers:
+    """[sites, C]: each class dealt in turn, so sizes and class counts differ by 1 at most."""
+    counts = np.zeros((sites, len(totals)), np.int64)
+    np.add.at(counts, (np.arange(totals.sum()) % sites, np.repeat(range(len(totals)), totals)), 1)
+    return counts
+
+
+def dirichlet_counts(
+    totals: Integers, sites: int, alpha: float, min_images: int, rng: np.random.Generator
+) -> Integers:
+    """[sites, C]: CBAFed's split, in which sites differ in size as well as in class mix."""
+    for _ in range(MAX_DRAWS if sites * min_images <= totals.sum() else 0):
+        counts = np.zeros((sites, len(totals)), np.int64)
+        for label in np.flatnonzero(totals):
+            shares = rng.dirichlet([alpha] * sites) * (counts.sum(axis=1) < totals.sum() / sites)
+            if not shares.any():
+                break
+            running = shares.cumsum()
+            cuts = (running / running[-1] * totals[label]).astype(np.int64)
+            counts[:, label] = np.diff(cuts, prepend=0)
+        if counts.sum() == totals.sum() and counts.sum(axis=1).min() >= min_images:
+            return counts
+    raise Refusal(
+        f"{totals.sum()} images cannot be split so that each of {sites} sites has {min_images}. "
+        "Lower partition.sites or partition.min_images, raise partition.alpha, "
+        "or use partition=dirichlet_equal."
+    )
+
+
+def dirichlet_equal_counts(
+    totals: Integers, sites: int, alpha: float, rng: np.random.Generator
+) -> Integers:
+    """[sites, C]: LoGo's split, in which sites differ in class mix and not in size."""
+    sizes = totals.sum() // sites + (np.arange(sites) < totals.sum() % sites)
+    cells = rng.dirichlet([alpha] * len(totals), sites) + 1e-12
+    for _ in range(MAX_RESCALINGS):
+        cells *= (sizes / cells.sum(axis=1))[:, None]
+        cells *= totals / np.maximum(cells.sum(axis=0), 1e-300)
+        if np.abs(cells.sum(axis=1) - sizes).max() < 1e-6:
+            break
+    counts: Integers = np.floor(cells).astype(np.int64)
+    # Rescaling can end short of its limit, with a site above its size.
+    for site in np.flatnonzero(counts.sum(axis=1) > sizes):
+        for _ in range(counts[site].sum() - sizes[site]):
+            counts[site, counts[site].argmax()] -= 1
+    site_short, class_short = sizes - counts.sum(axis=1), totals - counts.sum(axis=0)
+    order = np.argsort(counts - cells, axis=None, kind="stable")
+    while site_short.any():
+        for site, label in zip(*np.unravel_index(order, cells.shape), strict=True):
+            if site_short[site] and class_short[label]:
+                counts[site, label] += 1
+                site_short[site] -= 1
+                class_short[label] -= 1
+    return counts
+
+
+def partition(
+    labels: Integers, classes: int, settings: PartitionSettings, rng: np.random.Generator
+) -> Integers:
+    """Each image's site, or -1 for one that the global imbalance leaves out."""
+    kept = long_tail(labels, classes, settings.imbalance, rng)
+    totals, sites = np.bincount(labels[kept], minlength=classes), settings.sites
+    if sites > len(kept):
+        raise Refusal(f"{len(kept)} images are too few for {sites} sites. Lower partition.sites.")
+    if settings.name == "equal":
+        counts = equal_counts(totals, sites)
+    elif settings.name == "dirichlet":
+        counts = dirichlet_counts(totals, sites, settings.alpha, settings.min_images, rng)
+    else:
+        counts = dirichlet_equal_counts(totals, sites, settings.alpha, rng)
+    site_of = np.full(len(labels), -1)
+    for label in range(classes):
+        rows = rng.permutation(kept[labels[kept] == label])
+        site_of[rows] = np.repeat(range(sites), counts[:, label])
+    return site_of

@@ -1,0 +1,105 @@
+"""`engine=ray`: Flower's simulation runtime, for several GPUs or a Ray cluster."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from flwr.app import Context, Message
+from flwr.serverapp import Grid, ServerApp
+
+from frugalfed.client.app import client_app
+from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.files import cache_folder
+from frugalfed.core.settings import Settings
+from frugalfed.simulation.grid import SimpleGrid
+from frugalfed.simulation.local_engine import worker_count
+from frugalfed.simulation.sites import SimulatedSites
+
+
+def quiet_ray_environment(cluster: bool = False) -> dict[str, str]:
+    """Variables under which Ray contacts no host that the user did not name.
+
+    Even with usage reports off, Ray asks the clouds' metadata addresses where it runs, unless
+    its home folder has a cluster config. So it gets a home of ours that has one.
+    """
+    home = cache_folder() / "ray-home"
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": str(cache_folder().parent),
+        "FLWR_HOME": os.environ.get("FLWR_HOME", str(Path.home() / ".flwr")),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Off, on any system, this keeps Ray on loopback; it then needs no route to find its address.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if cluster else "0",
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    }
+
+
+class _WatchedGrid(SimpleGrid):
+    """Flower's grid, but waiting on it fails once the runtime behind it has ended."""
+
+    def __init__(self, grid: "Future[Grid]", runtime: "Future[None]") -> None:
+        self._grid, self._runtime = grid, runtime
+
+    def get_node_ids(self) -> Iterable[int]:
+        return self._alive().get_node_ids()
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        return self._alive().push_messages(messages)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        return self._alive().pull_messages(message_ids)
+
+    def _alive(self) -> Grid:
+        either: list[Future[Any]] = [self._grid, self._runtime]
+        wait(either, return_when=FIRST_COMPLETED)
+        if self._runtime.done():
+            cause = self._runtime.exception()
+            while cause is not None and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise FrugalfedError(f"Ray stopped: {cause}")
+        return self._grid.result()
+
+
+@contextmanager
+def ray_grid(sites: SimulatedSites, count: int, settings: Settings) -> Iterator[Grid]:
+    """Run Flower's runtime in a thread, whose ServerApp only lends its grid to this one."""
+    engine = settings.engine
+    lent: Future[Grid] = Future()
+    returned = threading.Event()
+    server_app = ServerApp()
+
+    @server_app.main()
+    def lend(grid: Grid, context: Context) -> None:
+        lent.set_result(grid)
+        returned.wait()
+
+    init: dict[str, Any] = {"address": engine.address or "local", "log_to_driver": False}
+    if engine.address is None:
+        init["num_cpus"] = worker_count(settings, count) * settings.threads
+    backend = {
+        "init_args": init,
+        "client_resources": {"num_cpus": settings.threads, "num_gpus": engine.gpus_per_site},
+    }
+    flower_log = logging.getLogger("flwr")
+    with (
+        patch.dict(os.environ, quiet_ray_environment(cluster=engine.address is not None)),
+        patch.object(flower_log, "disabled", True),  # its errors reach us as replies
+        ThreadPoolExecutor(1) as thread,
+    ):
+        from flwr.simulation import run_simulation  # imports Ray, which reads the variables then
+
+        runtime = thread.submit(
+            run_simulation, server_app, client_app(sites), count, "ray", backend
+        )
+        try:
+            yield _WatchedGrid(lent, runtime)
+        finally:
+            returned.set()

@@ -1,0 +1,114 @@
+"""A run on this machine, from its checks to its last round."""
+
+import importlib.util
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flwr.serverapp import Grid
+
+from frugalfed.client.query.pool import Query
+from frugalfed.core.dataset import Dataset, load_dataset
+from frugalfed.core.device import pick_device
+from frugalfed.core.errors import InputError
+from frugalfed.core.files import write_json
+from frugalfed.core.network import ModelFactory
+from frugalfed.core.registry import QUERIES
+from frugalfed.core.run_folder import RunFolder
+from frugalfed.core.settings import NO_QUERY, Settings
+from frugalfed.server.connect import build_network, connect
+from frugalfed.server.loop import Loop, recorded
+from frugalfed.simulation.local_engine import local_grid
+from frugalfed.simulation.ray_engine import ray_grid
+from frugalfed.simulation.shares import Shares
+from frugalfed.simulation.sites import SimulatedSites, shares_folder
+from frugalfed.strategies.active import rounds_per_cycle
+
+
+@dataclass(frozen=True)
+class Custom:
+    """Parts given from Python in place of installed ones."""
+
+    model: ModelFactory | None = None
+    dataset: Dataset | None = None
+    query: Query | None = None
+
+
+NO_CUSTOM = Custom()
+
+
+class Simulation:
+    def __init__(self, settings: Settings, custom: Custom = NO_CUSTOM) -> None:
+        """Check everything that can be checked before a run folder is made."""
+        self._settings, self._custom = settings, custom
+        _check_methods(settings, custom)
+        if settings.superlink is None:
+            _check_machine(settings)
+        dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
+        self._shares = Shares.deal(dataset, settings)
+        network, _ = build_network(settings, dataset.classes, custom.model)
+        self._test = dataset.test.relabelled(dataset.classes, network.blueprint.classes)
+
+    def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
+        """Start or resume the run, on the engine that it names unless a grid is given."""
+        settings = self._settings
+        in_memory = grid is None and settings.engine.name == "local"
+        with recorded(folder), self._sites(folder, grid, in_memory) as sites:
+            federation = connect(
+                sites,
+                settings,
+                run_id=folder.id,
+                model=self._custom.model,
+                device=pick_device(settings.device),
+                note=folder.append_log,
+            )
+            Loop(federation, folder, self._test, in_memory).run()
+
+    @contextmanager
+    def _sites(self, folder: RunFolder, grid: Grid | None, in_memory: bool) -> Iterator[Grid]:
+        settings, custom = self._settings, self._custom
+        data = shares_folder(folder.path)
+        try:
+            self._shares.save(data)
+            if not (saved := folder.path / "partition.json").exists():
+                write_json(saved, self._shares.class_counts())
+            if grid is not None:
+                yield grid
+                return
+            sites = SimulatedSites(folder.path, not in_memory, custom.model, custom.query)
+            engine = local_grid if in_memory else ray_grid
+            with engine(sites, settings.partition.sites, settings) as own:
+                yield own
+        finally:
+            shutil.rmtree(data, ignore_errors=True)
+
+
+def _check_methods(settings: Settings, custom: Custom) -> None:
+    if not rounds_per_cycle(settings):
+        raise InputError("The run has no round to train. Set rounds=1 or more.")
+    if settings.query.name != NO_QUERY:
+        if custom.query is None:
+            QUERIES.build(settings.query.name, settings.query.options)
+    elif not (settings.partition.labelled_sites or settings.partition.labelled_share):
+        raise InputError(
+            "No site has a label, and query=none asks for none. Add partition.labelled_sites=1 "
+            "or partition.labelled_share=0.1, or use query=logo."
+        )
+    elif settings.cycles > 1:
+        raise InputError("query=none has one cycle, since no labels are added. Set cycles=1.")
+
+
+def _check_machine(settings: Settings) -> None:
+    pick_device(settings.device)
+    if settings.engine.name != "ray":
+        return
+    if importlib.util.find_spec("ray") is None:
+        raise InputError("engine=ray needs Ray. Run: pip install 'flwr[simulation]>=1.39,<1.40'")
+    if settings.device.startswith("cuda") and not settings.engine.gpus_per_site:
+        raise InputError(
+            "Ray hides GPUs unless asked for them. Add engine.gpus_per_site=1, or 0.5."
+        )
+    if settings.engine.gpus_per_site and settings.engine.address is None:
+        if pick_device("auto").type != "cuda":
+            raise InputError("PyTorch finds no CUDA GPU here. Set engine.gpus_per_site=0.")

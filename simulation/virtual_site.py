@@ -1,0 +1,62 @@
+"""A slice of a data set, with an oracle that answers requests at once from hidden labels."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.core.errors import Refusal
+from frugalfed.core.files import write_json
+from frugalfed.core.images import content_id
+from frugalfed.simulation.shares import Shares, site_name
+
+
+class VirtualSite:
+    def __init__(self, shares: Shares, index: int, order: Sequence[str], folder: Path) -> None:
+        """`order` is the run's order of classes, and `folder` keeps this site's requests."""
+        self.name, self.classes = site_name(index), shares.classes
+        self._shares, self._folder = shares, folder
+        rows: dict[str, int] = {}
+        for row in np.flatnonzero(shares.site_of == index):
+            rows.setdefault(content_id(shares.images[row].tobytes()), row)
+        if not rows:
+            raise Refusal(f"The partition has no site {index}. Number sites from 0, without gaps.")
+        self._ids = sorted(rows)
+        self._rows = np.array([rows[key] for key in self._ids])
+        self._positions = np.array([(order or self.classes).index(name) for name in self.classes])
+        self._pin_images()
+
+    def candidates(self, cycle: int) -> Holding:
+        return self.pinned(cycle - 1)
+
+    def requested(self, cycle: int) -> Sequence[str] | None:
+        path = self._request_file(cycle)
+        return list(json.loads(path.read_bytes())["images"]) if path.exists() else None
+
+    def request(self, cycle: int, ids: Sequence[str], query: str) -> None:
+        write_json(self._request_file(cycle), {"query": query, "images": list(ids)})
+
+    def pinned(self, cycle: int) -> Holding:
+        asked = {key for done in range(1, cycle + 1) for key in self.requested(done) or ()}
+        known = self._shares.known[self._rows] | [key in asked for key in self._ids]
+        labels = np.full(len(self._ids), UNLABELLED)
+        labels[known] = self._positions[self._shares.labels[self._rows[known]]]
+        return Holding(self._ids, self._shares.images, self._rows, labels)
+
+    def held_out(self, cycle: int) -> Holding:
+        """Nothing: the server scores simulated sites on the data set's test images."""
+        return Holding([], self._shares.images, self._rows[:0], self._rows[:0])
+
+    def _request_file(self, cycle: int) -> Path:
+        return self._folder / f"request-{cycle}.json"
+
+    def _pin_images(self) -> None:
+        path, digest = self._folder / "images.json", content_id("".join(self._ids).encode())
+        if not path.exists():
+            write_json(path, {"digest": digest})
+        elif json.loads(path.read_bytes())["digest"] != digest:
+            raise Refusal(
+                "The data set has changed since this run began. Restore it, or start a new run."
+            )

@@ -1,0 +1,166 @@
+"""The part of a Flower strategy that every method shares: messages, schedule and evaluation."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+from pydantic import NonNegativeInt, PositiveInt
+
+from frugalfed.core import messages
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.messages import Packet, Plan
+from frugalfed.core.metrics import Tally
+from frugalfed.core.settings import Params, Settings, validated
+from frugalfed.core.weights import Weights
+from frugalfed.strategies.federation import Federation, address
+
+Metrics = dict[str, Any]
+
+
+class Schedule(Params):
+    warmup_rounds: NonNegativeInt
+    warmup_epochs: PositiveInt | None  # None: 1 with one labelled site, else train.epochs
+
+
+@dataclass(frozen=True)
+class Contribution:
+    site: str
+    report: messages.Trained
+    weights: Weights
+
+
+class CycleStrategy(Strategy):
+    """Trains for one cycle. A method says what each site does, and how the results combine."""
+
+    Options: ClassVar[type[Schedule]] = Schedule
+
+    def __init__(self, federation: Federation) -> None:
+        self.federation = federation
+        self.options = self.options_from(federation.settings)
+        self.rounds = self.options.warmup_rounds + federation.settings.rounds
+        self.tallies: dict[str, Tally] = {}  # of the last evaluation
+        self._sent: ArrayRecord | None = None
+
+    @classmethod
+    def options_from(cls, settings: Settings) -> Schedule:
+        return validated(cls.Options, settings.strategy.options, "strategy")
+
+    @abstractmethod
+    def objective(self, round_: int, site: messages.Holdings) -> tuple[str, dict[str, Any]] | None:
+        """The name and options of the objective that a site trains with, or None to sit out."""
+
+    @abstractmethod
+    def combine(
+        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
+    ) -> tuple[Weights, Metrics]:
+        """The next global model. Contributions come one at a time, in the order of site names."""
+
+    def state(self) -> NamedArrays:
+        """What `load_state` needs to go on from here."""
+        return {}
+
+    def load_state(self, state: NamedArrays) -> None:
+        """Go on from a checkpoint."""
+
+    def summary(self) -> None:
+        logging.getLogger("flwr").info("\t└──> %s: %s", type(self).__name__, self.options)
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        federation, self._sent = self.federation, arrays
+        federation.step += 1
+        epochs, lr_scale = self._epochs(server_round), self._lr_scale(server_round)
+        tasks = []
+        for site, holdings in federation.holdings().items():
+            if (chosen := self.objective(server_round, holdings)) is None:
+                continue
+            task = messages.Train(
+                run=federation.run,
+                cycle=federation.cycle,
+                round=server_round,
+                plan=Plan(objective=chosen[0], options=chosen[1], epochs=epochs, lr_scale=lr_scale),
+                step=federation.step,
+                accepted=federation.accepted.get(site),
+                checkpointed=federation.checkpointed.get(site),
+            )
+            tasks.append(address(task, federation.nodes[site], arrays))
+        return tasks
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, MetricRecord]:
+        if self._sent is None:
+            raise RuntimeError("aggregate_train was called before configure_train.")
+        reports: list[messages.Trained] = []
+
+        def contributions() -> Iterator[Contribution]:
+            for reply in self._in_order(replies):
+                contribution = self._accept(reply)
+                reports.append(contribution.report)
+                yield contribution
+
+        previous = messages.from_arrays(self._sent)
+        weights, metrics = self.combine(server_round, previous, contributions())
+        metrics["sites"] = len(reports)
+        metrics["steps"] = sum(report.steps for report in reports)
+        if metrics["steps"]:
+            metrics["loss"] = sum(report.loss_sum for report in reports) / metrics["steps"]
+        return messages.to_arrays(weights), MetricRecord(metrics)
+
+    def evaluation_due(self, round_: int) -> bool:
+        every = self.federation.settings.eval_every
+        return round_ == self.rounds or (every is not None and round_ % every == 0)
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        federation = self.federation
+        if not self.evaluation_due(server_round):
+            return []
+        task = messages.Evaluate(run=federation.run, cycle=federation.cycle)
+        sites = [site for site, holdings in federation.holdings().items() if holdings.held_out]
+        return [address(task, federation.nodes[site], arrays) for site in sites]
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        self.tallies = {
+            self.federation.sender(reply): self.federation.read(reply, messages.Evaluated).tally
+            for reply in self._in_order(replies)
+        }
+        figures = Tally.total(self.tallies.values(), len(self.federation.run.classes)).figures()
+        return MetricRecord({k: v for k, v in figures.items() if v is not None}) or None
+
+    def _in_order(self, replies: Iterable[Message]) -> Iterable[Message]:
+        """Flower's `start` gives a list in order of arrival; our loop streams them in order."""
+        if isinstance(replies, Sequence):
+            return sorted(replies, key=self.federation.sender)
+        return replies
+
+    def _accept(self, reply: Message) -> Contribution:
+        federation = self.federation
+        site, report = federation.sender(reply), federation.read(reply, messages.Trained)
+        if report.digest != federation.run.digest:
+            raise FrugalfedError(f"{site} trained another model than the one that it was sent.")
+        if report.kept_state:
+            federation.accepted[site] = federation.step
+        return Contribution(site, report, Packet.from_record(reply.content).weights())
+
+    def _epochs(self, round_: int) -> int:
+        epochs = self.federation.settings.train.epochs
+        if round_ > self.options.warmup_rounds:
+            return epochs
+        labelled = sum(any(site.label_counts) for site in self.federation.holdings().values())
+        return self.options.warmup_epochs or (1 if labelled == 1 else epochs)
+
+    def _lr_scale(self, round_: int) -> float:
+        settings = self.federation.settings
+        full_rate_rounds = round(settings.train.lr_drop_after * settings.rounds)
+        return 0.1 if round_ > self.options.warmup_rounds + full_rate_rounds else 1.0

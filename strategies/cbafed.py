@@ -1,0 +1,84 @@
+"""CBAFed (Li, Li and Wang, 2023): FedAvg+ whose unlabelled images train on pseudo-labels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from frugalfed.core.arrays import Integers, NamedArrays
+from frugalfed.core.messages import Holdings
+from frugalfed.core.settings import Share
+from frugalfed.core.weights import Weights
+from frugalfed.strategies.base import Contribution, Metrics
+from frugalfed.strategies.fedavg import LabelledWeight, average
+from frugalfed.strategies.fedavg_plus import FedAvgPlus, ResidualOptions
+from frugalfed.strategies.thresholds import balanced_thresholds, tail_classes
+
+
+class CBAFedOptions(ResidualOptions):
+    residual_keep_after_warmup: Share  # the paper's alpha 2
+    tau: Share
+    tau_h: Share
+    beta: NonNegativeFloat
+    scaled_shares: bool
+    second_choices: bool | None  # None: on, unless there are only two classes
+    labelled_weight: LabelledWeight | None
+
+
+class CBAFed(FedAvgPlus):
+    Options = CBAFedOptions
+    options: CBAFedOptions
+    counts: Integers | None = None  # of the last round's labels, true and pseudo
+
+    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
+        # With no warm-up at all, round 1 stands in for one: thresholds need counts.
+        if round_ <= self.options.warmup_rounds or self.counts is None:
+            return super().objective(round_, site)
+        if not (site.unlabelled or any(site.label_counts)):
+            return None
+        return "fixed_pseudo_labels", self.local_options() | self._rule(self.counts)
+
+    def combine(
+        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
+    ) -> tuple[Weights, Metrics]:
+        options = self.options
+        counts = np.zeros(len(self.federation.run.classes), np.int64)
+        metrics: Metrics = {"pseudo_labels": 0}
+
+        def counted() -> Iterator[Contribution]:
+            for each in contributions:
+                np.add(counts, each.report.class_counts, out=counts)
+                metrics["pseudo_labels"] += each.report.pseudo_labelled
+                yield each
+
+        mean = average(counted(), options.labelled_weight)
+        warming_up = round_ <= options.warmup_rounds
+        if not warming_up and self.counts is not None:
+            metrics["thresholds"] = self._rule(self.counts)["thresholds"]
+            metrics["class_counts"] = counts.tolist()
+        if counts.any():
+            self.counts = counts
+        keep = options.residual_keep if warming_up else options.residual_keep_after_warmup
+        weights, mixed = self.connect(round_, previous, mean, keep)
+        return weights, metrics | mixed
+
+    def state(self) -> NamedArrays:
+        return super().state() | ({} if self.counts is None else {"counts": self.counts})
+
+    def load_state(self, state: NamedArrays) -> None:
+        super().load_state(state)
+        self.counts = state.get("counts")
+
+    def _rule(self, counts: Integers) -> dict[str, Any]:
+        options = self.options
+        thresholds = balanced_thresholds(counts, options.tau, options.scaled_shares)
+        # Of two classes the second choice is just the other, so every doubt would become the tail.
+        second = len(counts) > 2 if options.second_choices is None else options.second_choices
+        return {
+            "thresholds": np.minimum(thresholds, options.tau_h).tolist(),
+            "is_tail": (tail_classes(counts, options.beta) & second).tolist(),
+        }
+
+
+STRATEGY = CBAFed

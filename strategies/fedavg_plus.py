@@ -1,0 +1,65 @@
+"""FedAvg+ (Li, Li and Wang, 2023): FedAvg with residual weights at the sites and at the server."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.messages import Holdings
+from frugalfed.core.settings import Share
+from frugalfed.core.weights import Weights, mix
+from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics, Schedule
+from frugalfed.strategies.fedavg import average
+
+
+class ResidualOptions(Schedule):
+    local_residual: bool
+    global_residual: bool
+    residual_every: PositiveInt  # the paper's s
+    residual_keep: Share  # the paper's alpha 1
+    local_anchor: Literal["received", "first_epoch"]
+
+
+class FedAvgPlus(CycleStrategy):
+    Options = ResidualOptions
+    options: ResidualOptions
+    anchor: Weights | None = None  # until the first round brings the initial model
+
+    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
+        return ("supervised", self.local_options()) if any(site.label_counts) else None
+
+    def combine(
+        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
+    ) -> tuple[Weights, Metrics]:
+        return self.connect(round_, previous, average(contributions), self.options.residual_keep)
+
+    def local_options(self) -> dict[str, Any]:
+        options = self.options
+        residual = {
+            "every": options.residual_every,
+            "keep": options.residual_keep,
+            "anchor": options.local_anchor,
+        }
+        return {"residual": residual if options.local_residual else None}
+
+    def connect(
+        self, round_: int, previous: Weights, mean: Weights | None, keep: float
+    ) -> tuple[Weights, Metrics]:
+        """The global residual: every few rounds, go part of the way back to the anchor."""
+        self.anchor = self.anchor or previous
+        if mean is None:
+            return previous, {}
+        if not self.options.global_residual or round_ % self.options.residual_every:
+            return mean, {}
+        self.anchor = mix(self.anchor, mean, keep)
+        return self.anchor, {"residual_keep": keep}
+
+    def state(self) -> NamedArrays:
+        return {} if self.anchor is None else self.anchor.named("anchor/")
+
+    def load_state(self, state: NamedArrays) -> None:
+        self.anchor = Weights.from_named(state, "anchor/") if state else None
+
+
+STRATEGY = FedAvgPlus

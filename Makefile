@@ -14,7 +14,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=.venv/view $(BIN)/mypy -p frugalfed
-	PYTHONPATH=.venv/view $(BIN)/lint-imports
+	PYTHONPATH=.venv/view $(BIN)/lint-imports --no-logo
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

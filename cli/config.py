@@ -147,10 +147,11 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
     except HydraException:
         tree = {}
     for key in given:
-        if tree and not key.startswith(("+", "~", "hydra")) and key not in GROUPS:
-            if advice := _unknown_key(key, tree):
-                return advice
-    return f"Cannot use these overrides: {str(error).strip().splitlines()[0]} See `frugalfed simulate --help`."
+        is_setting = not key.startswith(("+", "~", "hydra")) and key not in GROUPS
+        if tree and is_setting and (advice := _unknown_key(key, tree)):
+            return advice
+    reason = str(error).strip().splitlines()[0].rstrip(".")
+    return f"Cannot use these overrides: {reason}. See `frugalfed simulate --help`."
 
 
 def _unknown_key(key: str, tree: Mapping[str, Any]) -> str | None:

@@ -37,7 +37,7 @@ class Result:
     seconds: float
     model_sha256: str | None
     classes: tuple[str, ...] = field(repr=False)
-    cycles: list[Cycle] = field(repr=False)
+    cycles: tuple[Cycle, ...] = field(repr=False)
     metrics: list[dict[str, Any]] = field(repr=False)
     _model: ModelFactory | None = field(repr=False)
 

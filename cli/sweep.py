@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from frugalfed.cli import config, runs
@@ -65,7 +66,7 @@ def run_job(job: DictConfig) -> None:
     """Start or resume one job. A failure is shown, and does not stop the others."""
     settings = config.settings_from(job)
     path = job_folder(settings)
-    hydra_config = hydra.core.hydra_config.HydraConfig.get()
+    hydra_config = HydraConfig.get()
     alone = hydra_config.runtime.choices["hydra/launcher"] == "basic"
     # Jobs that run side by side already fill the cores.
     engine = settings.engine.model_copy(

@@ -7,13 +7,14 @@ defaults:
   - strategy: cbafed
   - query: logo
   - engine: local
+  - optional published: ${dataset}_${strategy} # a paper's values for this pair
   - experiment: null
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
 name: ${strategy.name}-${query.name}
 seed: 0
-cycles: 3
+cycles: 2
 rounds: 10 # per cycle, after any warm-up
 eval_every: null # rounds; null is at each cycle's end only
 restart: true # each cycle starts from new weights; false goes on from the last model
@@ -24,7 +25,7 @@ start_from: null
 superlink: null
 
 query:
-  budget: 16 # labels per site and request: a count, or a share of the site's images below 1
+  budget: 25 # labels per site and request: a count, or a share of the site's images below 1
 
 dataset:
   path: null
@@ -49,7 +50,7 @@ partition:
   labelled_share: 0 # every other site has this share of its labels
 
 train:
-  epochs: 5 # per round, on true labels
+  epochs: 6 # per round, on true labels
   batch_size: 64
   equal_batches: true # false leaves a short last batch
   lr: 0.03

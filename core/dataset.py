@@ -94,7 +94,8 @@ def _checked(images: ArrayLike, labels: ArrayLike, index: dict[Any, int], prefix
         pixels = pixels.transpose(0, 3, 1, 2)
     if pixels.ndim != 4 or pixels.shape[1] not in (1, 3) or not pixels.size:
         raise InputError(
-            f"{prefix}images have shape {pixels.shape}. Give [N, H, W], [N, H, W, 3] or [N, 3, H, W]."
+            f"{prefix}images have shape {pixels.shape}. "
+            "Give [N, H, W], [N, H, W, 3] or [N, 3, H, W]."
         )
     if len(keys) != len(pixels):
         raise InputError(f"{len(pixels)} {prefix}images have {len(keys)} labels. Give one each.")
@@ -105,7 +106,7 @@ def _checked(images: ArrayLike, labels: ArrayLike, index: dict[Any, int], prefix
 
 
 def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = None) -> Dataset:
-    """The run's images at the model's size: the seed's draw for training, and what it is scored on."""
+    """The run's images at the model's size: the seed's draw to train on, and those to score."""
     whole: Dataset = given or DATASETS.find(settings.name)(settings)
     order = stream(seed, "draw").permutation(len(whole.train))
     available = len(order) - settings.validation_images

@@ -1,13 +1,17 @@
 """Choosing a device, and making torch's global state repeatable for the length of a task."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from frugalfed.core.errors import Refusal
 
 CPU = torch.device("cpu")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def pick_device(name: str) -> torch.device:
@@ -22,6 +26,15 @@ def pick_device(name: str) -> torch.device:
             f"device={name}: PyTorch finds {gpus} CUDA GPUs here. Use device=auto or cpu."
         )
     return torch.device("cuda", index)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Stop glibc from returning each batch's activations to the system, only to fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        libc.mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from frugalfed.core.blueprint import Blueprint
-from frugalfed.core.device import CPU, seeded
+from frugalfed.core.device import CPU, reuse_freed_memory, seeded
 from frugalfed.core.errors import Refusal
 from frugalfed.core.image_set import Images
 from frugalfed.core.registry import MODELS
@@ -37,6 +37,7 @@ class Network:
         factory: ModelFactory | None = None,
         seed: int = 0,
     ) -> None:
+        reuse_freed_memory()
         self.blueprint, self.device = blueprint, device
         self._factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
         inputs = blueprint.preprocessing

@@ -55,7 +55,7 @@ class Summary(Params):
     error: str | None = None
     exit_status: int | None = None
     classes: tuple[str, ...] = ()
-    cycles: list[Cycle] = []
+    cycles: tuple[Cycle, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def _wait(folder: RunFolder, superlink: str, run_id: str) -> None:
         if status.startswith("finished"):
             raise FrugalfedError(
                 f"Flower's run {run_id} ended early ({status}). `flwr log {run_id} {superlink}` "
-                f"says why. The SuperLink must run on this machine, and be able to write {folder.path}."
+                f"says why. The SuperLink must run on this machine, able to write {folder.path}."
             )
         time.sleep(FOLDER_POLL_SECONDS)
         if time.monotonic() - looked_at > FLOWER_POLL_SECONDS:

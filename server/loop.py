@@ -162,7 +162,7 @@ class Loop:
         self._folder.update_summary(
             **self._cycles[-1].model_dump(include=headline),
             classes=self._federation.run.classes,
-            cycles=self._cycles,
+            cycles=tuple(self._cycles),
             seconds=round(self._seconds, 2),
             **changes,
         )

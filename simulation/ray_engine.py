@@ -36,7 +36,7 @@ def quiet_ray_environment(cluster: bool = False) -> dict[str, str]:
         "XDG_CACHE_HOME": str(cache_folder().parent),
         "FLWR_HOME": os.environ.get("FLWR_HOME", str(Path.home() / ".flwr")),
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Off, on any system, this keeps Ray on loopback; it then needs no route to find its address.
+        # Off, on any system, this keeps Ray on loopback; it then probes no route.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if cluster else "0",
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
     }

@@ -109,6 +109,6 @@ def _check_machine(settings: Settings) -> None:
         raise InputError(
             "Ray hides GPUs unless asked for them. Add engine.gpus_per_site=1, or 0.5."
         )
-    if settings.engine.gpus_per_site and settings.engine.address is None:
-        if pick_device("auto").type != "cuda":
-            raise InputError("PyTorch finds no CUDA GPU here. Set engine.gpus_per_site=0.")
+    wants_own_gpus = settings.engine.gpus_per_site and settings.engine.address is None
+    if wants_own_gpus and pick_device("auto").type != "cuda":
+        raise InputError("PyTorch finds no CUDA GPU here. Set engine.gpus_per_site=0.")

@@ -20,7 +20,7 @@ class VirtualSite:
         self._shares, self._folder = shares, folder
         rows: dict[str, int] = {}
         for row in np.flatnonzero(shares.site_of == index):
-            rows.setdefault(content_id(shares.images[row].tobytes()), row)
+            rows.setdefault(content_id(shares.images[row].tobytes()), int(row))
         if not rows:
             raise Refusal(f"The partition has no site {index}. Number sites from 0, without gaps.")
         self._ids = sorted(rows)

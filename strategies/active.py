@@ -28,7 +28,7 @@ class Active(Strategy):
     def __init__(self, federation: Federation) -> None:
         self.federation = federation
         self._method: type[CycleStrategy] = STRATEGIES.find(federation.settings.strategy.name)
-        self.inner = self._method(federation)
+        self.inner: CycleStrategy = self._method(federation)
         self.total_rounds = federation.settings.cycles * self.inner.rounds
 
     def position(self, server_round: int) -> tuple[int, int]:

@@ -17,7 +17,7 @@ def average(
 ) -> Weights | None:
     """The mean, weighted by the images that each site trained on; None if none did.
 
-    `labelled_weight` rescales true labels to that share of the total, and pseudo-labels to the rest.
+    `labelled_weight` gives true labels that share of the total, and pseudo-labels the rest.
     """
     labelled, pseudo = RunningMean(), RunningMean()
     for each in contributions:

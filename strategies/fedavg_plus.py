@@ -1,7 +1,7 @@
 """FedAvg+ (Li, Li and Wang, 2023): FedAvg with residual weights at the sites and at the server."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
@@ -22,7 +22,7 @@ class ResidualOptions(Schedule):
 
 
 class FedAvgPlus(CycleStrategy):
-    Options = ResidualOptions
+    Options: ClassVar[type[Schedule]] = ResidualOptions
     options: ResidualOptions
     anchor: Weights | None = None  # until the first round brings the initial model
 

@@ -7,3 +7,7 @@ dataset:
   std: [0.3]
 augment:
   padding: 1
+train:
+  epochs: 2
+  batch_size: 32
+  unlabelled_lr: 0.002 # on sites this small, the paper's 0.02 can let one class run away

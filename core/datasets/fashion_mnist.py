@@ -61,8 +61,8 @@ def _download() -> Path:
         FashionMNIST(cache_folder(), download=True)
     except (OSError, RuntimeError):
         raise InputError(
-            "Fashion-MNIST could not be downloaded. Install Debian's dataset-fashion-mnist, or fetch "
-            f"{', '.join(f'{name}.gz' for name in FILES)} from {FashionMNIST.mirrors[0]} "
+            "Fashion-MNIST could not be downloaded. Install Debian's dataset-fashion-mnist, "
+            f"or fetch {', '.join(f'{name}.gz' for name in FILES)} from {FashionMNIST.mirrors[0]} "
             "and set dataset.path to their folder."
         ) from None
     return folder

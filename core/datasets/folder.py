@@ -45,8 +45,8 @@ def _read(root: Path, settings: DatasetSettings) -> tuple[Pixels, list[str]]:
         if label(twin) != label(path):
             raise InputError(f"{twin} and {path} are one image in two classes. Remove one.")
     paths = [found[key] for key in sorted(found)]
-    if len({label(path) for path in paths}) < 2:
-        raise InputError(f"{root} needs two or more folders of images, each named after its class.")
+    if not paths:
+        raise InputError(f"{root} has no images. Give it a folder of them for each class.")
     with ThreadPoolExecutor() as pool:
         images = pool.map(lambda path: fit(decode(path), settings.size, settings.channels), paths)
         return np.stack(list(images)), [label(path) for path in paths]

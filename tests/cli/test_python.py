@@ -1,0 +1,78 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from kit import ROOT, summary_of, tiny
+from torch import nn
+
+import frugalfed
+from frugalfed.core.dataset import load_dataset
+
+
+def with_dropout(channels, size, classes):
+    return nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(channels * size * size, classes))
+
+
+@pytest.mark.processes
+def test_the_example_in_the_docs_runs_as_an_unguarded_script():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    Path("script.py").write_text(code)
+    subprocess.run([sys.executable, "script.py"], check=True)
+    (run,) = Path("runs").iterdir()
+    assert summary_of(run)["accuracy"] > 0.7
+
+
+def test_a_model_with_dropout_repeats():
+    first = tiny(model=with_dropout)
+    torch.manual_seed(5)
+    assert tiny(model=with_dropout).model_sha256 == first.model_sha256
+
+
+def test_the_loaded_model_has_the_reported_accuracy():
+    result = tiny()
+    test = load_dataset(frugalfed.configure("dataset.size=8").dataset, 0).test
+    logits = result.load_model()((torch.from_numpy(test.images) / 255 - 0.3) / 0.3)
+    assert (logits.argmax(1).numpy() == test.labels).mean() == result.accuracy
+
+
+def test_a_custom_query_is_asked_after_the_first_cycle():
+    budgets = []
+
+    def first_few(pool, budget, rng):
+        budgets.append(budget)
+        return range(budget)
+
+    assert tiny(query=first_few).labels == 80
+    assert budgets == [20, 20]
+
+
+def test_a_bug_in_a_custom_query_shows_where_it_is():
+    with pytest.raises(
+        frugalfed.FrugalfedError, match=r"(?s)site0.*test_python\.py.*ZeroDivisionError"
+    ):
+        tiny(query=lambda pool, budget, rng: 1 / 0)
+
+
+@pytest.mark.parametrize("parts", [{"model": nn.Linear(2, 2)}, {"dataset": [1]}, {"query": "logo"}])
+def test_a_part_of_the_wrong_kind_is_explained(parts):
+    with pytest.raises(frugalfed.InputError, match=f"{next(iter(parts))} must"):
+        tiny(**parts)
+
+
+def test_another_package_adds_a_query_by_an_entry_point(tmp_path, monkeypatch):
+    from frugalfed.core import registry
+
+    info = tmp_path / "plugin" / "mine-1.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[frugalfed.queries]\nfirst = my_queries:first\n")
+    (info.parent / "my_queries.py").write_text("def first(pool, budget, rng): return range(budget)")
+    monkeypatch.syspath_prepend(info.parent)
+    monkeypatch.setattr(registry, "_entry_points", registry._entry_points.__wrapped__)
+    assert (
+        tiny("query=first").model_sha256
+        == tiny(query=lambda _, budget, __: range(budget)).model_sha256
+    )

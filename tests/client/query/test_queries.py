@@ -1,0 +1,98 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from kit import config_names, local_round, noise, site_data
+
+from frugalfed import InputError
+from frugalfed.client.query import logo
+from frugalfed.client.query.entropy import entropy, highest_entropy, highest_first
+from frugalfed.client.query.local_only import LocalOnly
+from frugalfed.client.query.pool import Pool, choose
+from frugalfed.client.training.local_round import SiteData
+from frugalfed.core.device import CPU
+from frugalfed.core.image_set import ImageSet
+from frugalfed.core.network import Scores
+from frugalfed.core.registry import QUERIES
+
+NAMES = [name for name in config_names("query") if name != "none"]
+
+
+def pool_of(data, *overrides):
+    local = local_round(data, *overrides)
+    return Pool(data, local.network, local.settings)
+
+
+def pick(name, data, budget):
+    pool = pool_of(data, f"query={name}")
+    query = QUERIES.build(name, pool.settings.query.options)
+    return choose(query, pool, budget, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("labelled", "size"), [(6, 0), (6, 3), (6, 30), (1, 30)])
+def test_the_budget_goes_to_distinct_images_and_repeats(name, labelled, size):
+    picks = pick(name, site_data(labelled, size), 5)
+    assert len(picks) == len(set(picks) & set(range(size))) == min(5, size)
+    assert picks == pick(name, site_data(labelled, size), 5)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_images_that_look_alike(name):
+    data = site_data(6, 0)
+    alike = SiteData(data.labelled, data.labels, ImageSet.on(CPU, noise(1).repeat(20, axis=0)))
+    assert len(set(pick(name, alike, 5))) == 5
+
+
+@pytest.mark.parametrize("picks", [[0, 0], [0], [0, 9], [-1, 0], [0, 1, 1]])
+def test_a_wrong_answer_from_a_query_is_refused(picks):
+    with pytest.raises(InputError, match="2 distinct positions"):
+        choose(lambda *_: picks, pool_of(site_data(2, 9)), 2, None)
+
+
+def test_entropy_and_its_ties():
+    scores = entropy(torch.tensor([[1.0, 0.0], [0.5, 0.5], [0.5, 0.5]]))
+    assert scores.tolist() == pytest.approx([0, math.log(2), math.log(2)])
+    assert highest_first(scores) == [1, 2, 0]
+
+
+def test_entropy_takes_the_least_certain():
+    pool = pool_of(site_data(2, 30))
+    scores = entropy(pool.scores().probs)
+    assert scores[highest_entropy(pool, 4, None)].tolist() == scores.topk(4).values.tolist()
+
+
+def test_logos_embedding_is_the_predicted_class_block_of_the_gradient():
+    head, features = torch.nn.Linear(4, 3), torch.randn(1, 4)
+    logits = head(features)
+    torch.nn.functional.cross_entropy(logits, logits.argmax(1)).backward()
+    embedding = logo.gradient_embedding(Scores(logits.softmax(1), features))
+    torch.testing.assert_close(embedding[0], -head.weight.grad[logits.argmax()])
+
+
+def test_logo_visits_the_other_clusters_when_one_is_empty():
+    clusters, scores = [0, 0, 0, 2, 2], torch.tensor([0.7, 0.9, 0.8, 0.1, 0.2])
+    assert logo.best_per_cluster(clusters, scores, 2) == [1, 4]
+    assert logo.best_per_cluster(clusters, scores, 4) == [1, 4, 2, 3]
+
+
+def test_logo_clusters_by_the_local_model_and_ranks_by_the_global_one(monkeypatch):
+    def scores(self, network=None, features=False):
+        if network is None:  # least certain about images 1 and 2, then 0
+            return Scores(torch.tensor([[0.7, 0.3], [0.5, 0.5], [0.6, 0.4], [0.9, 0.1]]), None)
+        # Images 0 and 3 lie together, far from 1 and 2; the local model doubts 2 and 3 most.
+        probs = torch.tensor([[0.6, 0.4], [0.6, 0.4], [0.5, 0.5], [0.5, 0.5]])
+        return Scores(probs, torch.tensor([[9.0], [0.1], [0.2], [9.1]]))
+
+    monkeypatch.setattr(Pool, "scores", scores)
+    assert sorted(pick("logo", site_data(3, 4), 2)) == [0, 1]
+
+
+def test_the_local_only_model_stops_once_it_fits_and_leaves_the_global_one_alone():
+    pool = pool_of(site_data(6, 3), "augment.padding=0")
+    before = pool.network.weights().floats
+    local = LocalOnly().train(pool, np.random.default_rng(0))
+    assert torch.equal(local.score(pool.data.labelled).probs.argmax(1), pool.data.labels)
+    assert 0 < local.weights().integers[0] < 50  # batch norm counts the steps
+    assert np.array_equal(pool.network.weights().floats, before)

@@ -1,0 +1,98 @@
+"""One run gives one model, however it is run."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from flower_processes import Processes
+from kit import CBAFED, COMMAND, ROOT, TINY, rounds_done, run_command, summary_of, tiny, wait_until
+
+from frugalfed.deploy.flower_cli import environment
+
+pytestmark = pytest.mark.processes
+RUN = [*TINY, *CBAFED]
+
+
+@pytest.fixture
+def expected():
+    result = tiny(*CBAFED)
+    assert any(line["pseudo_labels"] and "residual_keep" in line for line in result.metrics)
+    return result.model_sha256
+
+
+@pytest.fixture
+def processes():
+    # A Unix socket's path is limited to about 100 bytes, which pytest's folders can exceed.
+    with tempfile.TemporaryDirectory() as folder, Processes(folder) as started:
+        yield started
+
+
+@pytest.fixture
+def federation(processes, monkeypatch):
+    fleet, home = processes.superlink()
+    monkeypatch.setenv("FLWR_HOME", str(home))
+    for index in range(2):
+        processes.supernode(index, fleet, processes.virtual_worker(index))
+    return processes
+
+
+def flwr(*arguments):
+    done = subprocess.run(
+        ["flwr", *map(str, arguments)],
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_each_engine(engine, expected):
+    done = run_command("simulate", *RUN, f"engine={engine}", "engine.workers=2", "run_dir=run")
+    assert done.returncode == 0, done.stderr
+    assert summary_of("run")["model_sha256"] == expected
+
+
+def test_killed_and_resumed(processes, expected, tmp_path):
+    run = tmp_path / "run"
+    processes.start("run", *COMMAND, "simulate", *RUN, "engine.workers=2", f"run_dir={run}")
+    wait_until(lambda: rounds_done(run) >= 4)
+    processes.kill("run")
+    assert summary_of(run)["status"] == "running"
+    assert "Going on after" in run_command("resume", run).stderr
+    assert summary_of(run)["model_sha256"] == expected
+
+
+def test_over_grpc_with_a_stop_and_a_killed_worker(federation, expected, tmp_path):
+    run, home = tmp_path / "run", str(federation.folder / "operator")
+    submit = federation.start(
+        "submit", *COMMAND, "submit", "superlink=test", *RUN, f"run_dir={run}", FLWR_HOME=home
+    )
+    wait_until(lambda: rounds_done(run) >= 2 or submit.poll() is not None)
+    submit.terminate()
+    assert submit.wait(60) == 1, federation.log("submit")
+    federation.kill("worker1")
+    federation.virtual_worker(1)
+    done = run_command("resume", run, timeout=400)
+    assert done.returncode == 0, done.stderr
+    assert "Going on after" in done.stderr
+    assert summary_of(run)["model_sha256"] == expected
+
+
+def test_a_users_own_server_app(federation):
+    overrides = [*RUN, "query=none", "cycles=1", "partition.labelled_sites=1", "rounds=1"]
+    config = f"overrides='{' '.join(overrides)}'"
+    shown = flwr("run", ROOT / "examples/own_server_app", "--stream", "--run-config", config)
+    assert f"model_sha256 {tiny(*overrides).model_sha256}" in shown
+
+
+def test_plain_flwr_run(processes, expected, monkeypatch, tmp_path):
+    _, home = processes.superlink("--simulation", cwd=tmp_path)
+    monkeypatch.setenv("FLWR_HOME", str(home))
+    shown = flwr("run", ROOT, "--stream", "--run-config", f"overrides='{' '.join(RUN)}'")
+    assert "Run folder" in shown
+    (run,) = Path("runs").glob("flwr-*")
+    assert summary_of(run)["model_sha256"] == expected

@@ -1,0 +1,128 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import torch
+from kit import CBAFED, config_names, noise, tiny
+
+import frugalfed
+from frugalfed.core.images import content_id
+from frugalfed.simulation.shares import Shares
+
+
+def requests(result):
+    files = sorted(result.run_dir.glob("checkpoint/sites/*/request-*.json"))
+    return {(p.parent.name, p.stem): json.loads(p.read_text()) for p in files}
+
+
+@pytest.mark.parametrize("strategy", config_names("strategy"))
+@pytest.mark.parametrize("query", config_names("query"))
+def test_every_pair_trains(strategy, query):
+    cycles, labels = (1, 20) if query == "none" else (2, 60)
+    result = tiny(
+        f"strategy={strategy} query={query} cycles={cycles}",
+        "partition=equal partition.labelled_share=0.1",
+    )
+    assert result.labels == labels
+    assert result.metrics[-1]["loss"] < result.metrics[0]["loss"]
+
+
+def test_a_rerun_repeats_and_another_seed_does_not():
+    assert (
+        tiny(*CBAFED).model_sha256
+        == tiny(*CBAFED).model_sha256
+        != tiny(*CBAFED, "seed=1").model_sha256
+    )
+
+
+def test_every_method_gets_the_same_sites_and_first_labels():
+    first, second = tiny(*CBAFED), tiny("strategy=fedavg query=entropy")
+    assert len({(each.run_dir / "partition.json").read_text() for each in (first, second)}) == 1
+    assert requests(first)["site1", "request-1"] == requests(second)["site1", "request-1"]
+    assert [each["query"] for each in requests(first).values()] == ["random", "logo"] * 2
+
+
+@pytest.mark.parametrize(("shuffle_requested", "same"), [(False, True), (True, False)])
+def test_labels_that_were_never_requested_play_no_part(monkeypatch, shuffle_requested, same):
+    honest = tiny(*CBAFED)
+    assert honest.metrics[-1]["pseudo_labels"] > 0
+    asked = {key for each in requests(honest).values() for key in each["images"]}
+    deal = Shares.deal
+
+    def deal_then_shuffle(dataset, settings):
+        shares = deal(dataset, settings)
+        chosen = [(content_id(x.tobytes()) in asked) == shuffle_requested for x in shares.images]
+        labels = shares.labels.copy()
+        labels[chosen] = np.random.default_rng(0).permutation(labels[chosen])
+        assert (labels != shares.labels).sum() > 50
+        return dataclasses.replace(shares, labels=labels)
+
+    monkeypatch.setattr(Shares, "deal", deal_then_shuffle)
+    assert (tiny(*CBAFED).model_sha256 == honest.model_sha256) == same
+
+
+def test_sites_of_five_images_and_a_pool_below_the_budget():
+    result = tiny(*CBAFED, "partition=equal dataset.train_images=10 query.budget=4 cycles=3")
+    assert [cycle.labels for cycle in result.cycles] == [8, 10, 10]
+
+
+def test_resnet_survives_a_last_batch_of_one():
+    result = tiny(
+        "model=resnet18 query.budget=9 cycles=1 train.epochs=1",
+        "train.equal_batches=false strategy=fedavg rounds=0",
+    )
+    assert result.metrics[0]["steps"] == 2  # one per site: a batch of 8, and none of 1
+
+
+def test_a_budget_can_be_a_share():
+    assert tiny("partition=equal query.budget=0.29 cycles=1").labels == 58
+
+
+def test_classes_without_a_label_are_named():
+    result = tiny("query.budget=2 cycles=1")
+    counts = np.sum(list(result.cycles[0].label_counts.values()), axis=0)
+    missing = ", ".join(map(str, np.flatnonzero(counts == 0)))
+    assert f"cannot learn them: {missing}.\n" in (result.run_dir / "run.log").read_text()
+
+
+def test_a_cycle_can_go_on_from_the_last_model():
+    afresh, continued = (tiny(f"strategy=fedavg restart={flag}") for flag in (True, False))
+    assert afresh.cycles[0] == continued.cycles[0]
+    assert continued.metrics[3]["loss"] < afresh.metrics[3]["loss"]
+
+
+def test_a_run_can_start_from_an_earlier_model():
+    first = tiny("strategy=fedavg cycles=1")
+    second = tiny("strategy=fedavg cycles=1", f"start_from={first.run_dir}")
+    assert second.metrics[0]["loss"] < first.metrics[0]["loss"] / 2
+    with pytest.raises(frugalfed.InputError, match="holds another model"):
+        tiny("dataset.size=16", f"start_from={first.run_dir}")
+
+
+def test_evaluation_is_as_often_as_asked_and_changes_nothing():
+    result = tiny(*CBAFED, "eval_every=2")
+    assert [line["round"] for line in result.metrics if "accuracy" in line] == [2, 3, 2, 3]
+    assert result.model_sha256 == tiny(*CBAFED).model_sha256
+
+
+def test_divergence_is_named():
+    with pytest.raises(frugalfed.InputError, match=r"site0: Training diverged\. Lower train\.lr"):
+        tiny("train.lr=1e30 train.clip_norm=null")
+
+
+def test_class_names_stay_text_in_the_report():
+    data = frugalfed.Dataset.from_arrays(noise(300), ["<script>", "b"] * 150)
+    page = (tiny(dataset=data).run_dir / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_learns_as_a_cpu_does():
+    on_gpu, on_cpu = (
+        tiny(*CBAFED, f"device={name} strategy.warmup_rounds=20") for name in ("auto", "cpu")
+    )
+    assert "On cuda:0" in (on_gpu.run_dir / "run.log").read_text()
+    assert on_gpu.metrics[0]["loss"] == pytest.approx(on_cpu.metrics[0]["loss"], rel=0.02)
+    assert on_gpu.metrics[-1]["pseudo_labels"] > 0

@@ -1,0 +1,126 @@
+"""Strategies on models of one number, whose results can be checked by hand."""
+
+from types import SimpleNamespace
+
+import pytest
+from kit import scalar
+
+import frugalfed
+from frugalfed.core import messages
+from frugalfed.core.messages import Holdings, Packet
+from frugalfed.core.registry import STRATEGIES
+from frugalfed.simulation.grid import act_as_server
+from frugalfed.strategies.base import Contribution
+from frugalfed.strategies.fedavg import average
+
+LABELLED = Holdings(label_counts=[3, 1, 0], unlabelled=0, held_out=0)
+UNLABELLED = Holdings(label_counts=[0, 0, 0], unlabelled=9, held_out=0)
+
+
+def strategy(*overrides, sites=(LABELLED, UNLABELLED), classes="abc"):
+    settings = frugalfed.configure(*overrides)
+    holdings = {f"site{index}": site for index, site in enumerate(sites)}
+    federation = SimpleNamespace(
+        settings=settings,
+        run=messages.Run(id="0" * 32, settings=settings, classes=tuple(classes)),
+        holdings=lambda: holdings,
+        nodes=dict.fromkeys(holdings, 2),
+        accepted={},
+        checkpointed={},
+        cycle=1,
+        step=0,
+    )
+    return STRATEGIES.find(settings.strategy.name)(federation)
+
+
+def plans(method, round_):
+    act_as_server()
+    tasks = method.configure_train(round_, messages.to_arrays(scalar(0)), None, None)
+    return [Packet.from_record(task.content).parse().plan for task in tasks]
+
+
+def sent(value, labelled=0, pseudo=0, counts=(0, 0, 0)):
+    report = messages.Trained(
+        digest="",
+        labelled=labelled,
+        pseudo_labelled=pseudo,
+        class_counts=counts,
+        steps=0,
+        loss_sum=0,
+        kept_state=False,
+    )
+    return Contribution("site", report, scalar(value))
+
+
+def trajectory(method, rounds):
+    """The global weight after each round, if the one site always adds 10."""
+    values = [0.0]
+    for round_ in range(1, rounds + 1):
+        update = sent(values[-1] + 10, labelled=4, counts=(3, 1, 0))
+        values.append(method.combine(round_, scalar(values[-1]), iter([update]))[0].floats.item())
+    return values[1:]
+
+
+def test_the_average_counts_images():
+    updates = [sent(0, labelled=1), sent(8, pseudo=3), sent(99)]
+    assert average(updates).floats == 6
+    assert average(updates, labelled_weight=0.5).floats == 4
+    assert average(updates[:1], labelled_weight=0.5).floats == 0
+    assert average(updates[2:]) is None
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ("strategy=fedavg_plus", [10, 4, 14, 8]),  # 0.8 * 0 + 0.2 * 20, then 0.8 * 4 + 0.2 * 24
+        ("strategy=cbafed", [10, 4, 14, 14]),  # after the warm-up, 0.5 * 4 + 0.5 * 24
+        ("strategy=cbafed strategy.global_residual=false", [10, 20, 30, 40]),
+    ],
+)
+def test_global_residual(overrides, expected):
+    method = strategy(overrides, "strategy.warmup_rounds=2 strategy.residual_every=2")
+    assert trajectory(method, 4) == pytest.approx(expected)
+
+
+def test_unlabelled_sites_join_after_the_warm_up():
+    method = strategy("strategy=cbafed strategy.warmup_rounds=2 train.epochs=11")
+    trajectory(method, 1)
+    assert [(plan.objective, plan.epochs) for plan in plans(method, 2)] == [("supervised", 1)]
+    assert [(plan.objective, plan.epochs) for plan in plans(method, 3)] == [
+        ("fixed_pseudo_labels", 11)
+    ] * 2
+
+
+def test_several_labelled_sites_warm_up_with_full_rounds():
+    method = strategy("strategy=cbafed train.epochs=11", sites=[LABELLED] * 2)
+    assert [plan.epochs for plan in plans(method, 1)] == [11, 11]
+
+
+def test_thresholds_come_from_the_last_round_alone_and_survive_an_empty_one():
+    method = strategy("strategy=cbafed strategy.warmup_rounds=0 strategy.tau_h=0.85")
+    method.combine(1, scalar(0), iter([sent(1, labelled=900, counts=(0, 0, 900))]))
+    method.combine(2, scalar(0), iter([sent(1, 3, counts=(3, 0, 0)), sent(1, 0, 1, (0, 1, 0))]))
+    weights, _ = method.combine(3, scalar(7), iter([sent(1)]))
+    options = plans(method, 4)[0].options
+    assert weights.floats == 7
+    # q = 0.3 * (0.75, 0.25, 0), whose std is 0.1146; the first is capped
+    assert options["thresholds"] == pytest.approx([0.85, 0.8004, 0.7254], abs=1e-4)
+    assert options["is_tail"] == [False, False, True]
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("null", False), ("true", True)])
+def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
+    method = strategy(f"strategy.warmup_rounds=0 strategy.second_choices={setting}", classes="ab")
+    method.combine(1, scalar(0), iter([sent(1, labelled=100, counts=(99, 1))]))
+    assert plans(method, 2)[0].options["is_tail"] == [False, expected]
+
+
+@pytest.mark.parametrize("name", ["fedavg", "fedavg_plus", "cbafed"])
+def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
+    method = strategy(f"experiment=small_semi strategy={name}")
+    assert sum(plans(method, round_)[0].epochs for round_ in range(1, method.rounds + 1)) == 300
+
+
+def test_small_active_drops_the_rate_for_the_last_quarter():
+    method = strategy("experiment=small_active")
+    assert [plans(method, round_)[0].lr_scale for round_ in (1, 75, 76, 100)] == [1, 1, 0.1, 0.1]

@@ -1,0 +1,94 @@
+"""Real Flower processes on loopback, each in a process group that the test ends."""
+
+import os
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from kit import COMMAND, wait_until
+
+from frugalfed.deploy.flower_cli import environment
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Processes:
+    def __init__(self, folder):
+        self.folder, self.running = Path(folder), {}
+
+    def start(self, name, *command, cwd=None, **variables):
+        variables = {"FLWR_HOME": str(self.folder / name), **variables}
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.running[name] = subprocess.Popen(
+                [str(word) for word in command],
+                env=environment() | variables,
+                cwd=cwd or self.folder,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self.running[name]
+
+    def log(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def kill(self, name):
+        process = self.running.pop(name)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.running.values():
+            process.terminate()  # lets Flower end the children that it put in other groups
+        for name, process in list(self.running.items()):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            self.kill(name)
+
+    def superlink(self, *flags, cwd=None):
+        """Start one, and return its Fleet API's address and a FLWR_HOME that names it `test`."""
+        control, fleet = free_port(), f"127.0.0.1:{free_port()}"
+        self.start(
+            "superlink",
+            *("flower-superlink", "--insecure", "--disable-runtime-dependency-installation"),
+            *("--port", control, "--fleet-api-address", fleet, *flags),
+            cwd=cwd,
+        )
+        home = self.folder / "operator"
+        home.mkdir()
+        (home / "config.toml").write_text(
+            f'[superlink]\ndefault = "test"\n'
+            f'[superlink.test]\naddress = "127.0.0.1:{control}"\ninsecure = true\n'
+        )
+        wait_until(lambda: is_listening(control))
+        return fleet, home
+
+    def virtual_worker(self, index):
+        path = self.folder / f"{index}.sock"
+        path.unlink(missing_ok=True)
+        arguments = ("--virtual", index, "--socket", path, "--state", self.folder / f"state{index}")
+        self.start(f"worker{index}", *COMMAND, "site", "worker", *arguments)
+        wait_until(path.exists)
+        return path
+
+    def supernode(self, index, fleet, worker):
+        self.start(
+            f"node{index}",
+            *("flower-supernode", "--insecure", "--superlink", fleet, "--port", free_port()),
+            *("--node-config", f'worker="{worker}"'),
+        )

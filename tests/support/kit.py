@@ -1,0 +1,95 @@
+"""Small runs and parts that many tests share."""
+
+import json
+import subprocess
+import sys
+import time
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import frugalfed
+from frugalfed.client.training.local_round import LocalRound, SiteData
+from frugalfed.core.blueprint import Blueprint
+from frugalfed.core.image_set import ImageSet
+from frugalfed.core.network import Network
+from frugalfed.core.weights import Weights
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "frugalfed"]
+
+# Two cycles of CBAFed with LoGo, just long enough for pseudo-labels and a global residual mix.
+TINY = [
+    "device=cpu",
+    "partition.sites=2",
+    "dataset.train_images=200",
+    "dataset.size=8",
+    "cycles=2",
+    "rounds=2",
+    "query.budget=20",
+    "train.epochs=3",
+    "train.batch_size=8",
+    "strategy.warmup_rounds=1",
+]
+CBAFED = ["strategy=cbafed", "query=logo", "strategy.residual_every=2", "strategy.tau=0.05"]
+
+
+def tiny(*overrides, **parts):
+    return frugalfed.simulate(*TINY, "engine.workers=1", *overrides, progress=False, **parts)
+
+
+def config_names(group):
+    return sorted(p.name.removesuffix(".yaml") for p in (files("frugalfed.conf") / group).iterdir())
+
+
+def scalar(value):
+    return Weights(np.array([value], np.float32), np.array([], np.int64))
+
+
+def network_for(settings, classes=3, **options):
+    return Network(Blueprint.of(settings, tuple(map(str, range(classes)))), **options)
+
+
+def noise(count, size=8, seed=0):
+    return np.random.default_rng(seed).integers(256, size=(count, 1, size, size), dtype=np.uint8)
+
+
+def site_data(labelled, unlabelled, device="cpu"):
+    device = torch.device(device)
+    return SiteData(
+        ImageSet.on(device, noise(labelled)),
+        torch.arange(labelled, device=device) % 3,
+        ImageSet.on(device, noise(unlabelled, seed=1)),
+    )
+
+
+def local_round(data, *overrides, state=None):
+    settings = frugalfed.configure("dataset.size=8", *overrides)
+    network = network_for(settings, device=data.labelled.device)
+    rng = np.random.default_rng(0)
+    return LocalRound(network, network.weights(), data, settings, 1, 1.0, rng, state or {})
+
+
+def run_command(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+def summary_of(run):
+    return json.loads(Path(run, "summary.json").read_text())
+
+
+def rounds_done(run):
+    path = Path(run, "metrics.jsonl")
+    return path.read_text().count("\n") if path.exists() else 0
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return found

@@ -33,7 +33,7 @@ TINY = [
     "train.batch_size=8",
     "strategy.warmup_rounds=1",
 ]
-CBAFED = ["strategy=cbafed", "query=logo", "strategy.residual_every=2", "strategy.tau=0.05"]
+CBAFED = ["strategy=cbafed", "query=logo", "strategy.residual_every=2", "strategy.tau=0"]
 
 
 def tiny(*overrides, **parts):

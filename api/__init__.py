@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from frugalfed.cli.config import configure
     from frugalfed.cli.runs import Result, resume, simulate
     from frugalfed.core.dataset import Dataset
-    from frugalfed.core.errors import FrugalfedError, InputError
+    from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
     from frugalfed.server.connect import connect
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "FrugalfedError",
     "InputError",
     "Result",
+    "WaitingForLabels",
     "configure",
     "connect",
     "resume",
@@ -33,6 +34,7 @@ _HOMES = {
     "FrugalfedError": "core.errors",
     "InputError": "core.errors",
     "Result": "cli.runs",
+    "WaitingForLabels": "core.errors",
     "configure": "cli.config",
     "connect": "server.connect",
     "resume": "cli.runs",

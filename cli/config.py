@@ -37,7 +37,7 @@ def split_overrides(overrides: Sequence[str]) -> list[str]:
     words = []
     for text in overrides:
         key, _, value = text.partition("=")
-        if key in PATH_KEYS and not re.search(r"\s[\w.+~/]+=", value):
+        if key in (*PATH_KEYS, "sites") and not re.search(r"\s[\w.+~/]+=", value):
             words.append(text)
             continue
         try:
@@ -61,7 +61,7 @@ def settings_for(overrides: Sequence[str]) -> Settings:
 def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
     """The overrides of each job, in Hydra's grammar."""
     values: dict[str, list[str]] = {}
-    for override in map(_parse, (quoted(text, sweep) for text in overrides)):
+    for override in map(_parse, (quoted(text, sweep) for text in with_defaults(overrides))):
         key = override.get_key_element()
         if not override.is_sweep_override():
             values[key] = [str(override.input_line)]
@@ -80,6 +80,8 @@ def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
 def quoted(override: str, sweep: bool) -> str:
     """Make a path absolute, and protect whatever it holds from Hydra's grammar."""
     key, equals, value = override.partition("=")
+    if key == "sites" and equals:
+        return "sites=" + ",".join(_site_list(each) for each in re.split(r"(?<=\]),(?=\[)", value))
     if key.lstrip("+") not in PATH_KEYS or not equals or value == "null":
         return override
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
@@ -89,8 +91,28 @@ def quoted(override: str, sweep: bool) -> str:
         paths = value.split(",") if several else [value]
     if not all(paths):
         raise InputError(f"{override} names no path. Give one, or leave it out.")
-    texts = (str(Path(path).expanduser().absolute()).replace("${", r"\${") for path in paths)
-    return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in texts)
+    return f"{key}=" + ",".join(_literal(_absolute(path)) for path in paths)
+
+
+def _site_list(text: str) -> str:
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    items = re.findall(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+?))\s*(?:,|$)""", inner)
+    return "[" + ",".join(_literal("".join(item)) for item in items) + "]"
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _literal(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def with_defaults(overrides: Sequence[str]) -> list[str]:
+    """Real sites' images are prepared as a folder's are, and not as the demo's digits."""
+    given = dict(text.partition("=")[::2] for text in overrides)
+    real = given.get("sites", "[]") != "[]" and not given.keys() & {"dataset", "experiment"}
+    return ["dataset=folder", *overrides] if real else list(overrides)
 
 
 def compose_job(overrides: Sequence[str]) -> Settings:
@@ -103,7 +125,10 @@ def compose_job(overrides: Sequence[str]) -> Settings:
 
 def settings_from(config: DictConfig) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=True)
-    return validated(Settings, values)
+    settings = validated(Settings, values)
+    if settings.superlink is not None:
+        return settings
+    return settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
 
 
 @contextmanager

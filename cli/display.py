@@ -97,10 +97,11 @@ def following(folder: RunFolder, rounds: int) -> Iterator[None]:
 
 def show_result(folder: RunFolder) -> None:
     summary = folder.summary()
-    scored_on = ", ".join(summary.cycles[-1].evaluated_on) or "no image"
+    scored_on = ", ".join(summary.cycles[-1].evaluated_on) or "no site has a hold-out yet"
+    images = sum(map(sum, summary.cycles[-1].confusion))
     show_rows(
         [
-            ["Accuracy", f"{percent(summary.accuracy)} (scored on: {scored_on})"],
+            ["Accuracy", f"{percent(summary.accuracy)} of {images} images ({scored_on})"],
             ["Balanced accuracy", percent(summary.balanced_accuracy)],
             ["AUC", percent(summary.auc)],
             ["Labels", str(summary.labels)],

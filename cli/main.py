@@ -1,14 +1,15 @@
 """The `frugalfed` command. Each handler imports what it needs, so that `--help` is instant."""
 
 import argparse
-import logging
 import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.cli import model_commands, site_commands
+from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
+from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
 groups:
@@ -22,6 +23,7 @@ groups:
 
 common settings (--show prints them all):
   seed=1 rounds=10 cycles=3 query.budget=20 partition.sites=5 device=cpu run_dir=DIR
+  sites=[DIR,DIR]  real site folders in place of a partitioned data set
 """
 
 
@@ -37,6 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.handler(options) or 0)
     except KeyboardInterrupt as error:
         return _fail("Stopped.", error, 1)
+    except WaitingForLabels as error:
+        print(error, *getattr(error, "__notes__", ()), sep="\n")
+        return error.exit_status
     except FrugalfedError as error:
         return _fail(f"Error: {error}", error, error.exit_status)
     except (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
@@ -76,16 +81,10 @@ def _parser() -> argparse.ArgumentParser:
 
     resume = commands.add_parser("resume", help="go on with a stopped run")
     resume.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+    resume.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     resume.set_defaults(handler=_resume)
-
-    site = commands.add_parser("site", help="a site's commands")
-    site_commands = site.add_subparsers(required=True, metavar="COMMAND")
-    worker = site_commands.add_parser("worker", help="answer a SuperNode's tasks until stopped")
-    worker.add_argument("--virtual", type=int, required=True, metavar="N", help="be site N, from 0")
-    worker.add_argument("--socket", type=Path, required=True, help="where the SuperNode finds it")
-    worker.add_argument("--state", type=Path, required=True, help="a folder for what runs keep")
-    worker.add_argument("--data", type=Path, help="this site's dataset.path")
-    worker.set_defaults(handler=_worker)
+    model_commands.add_to(commands)
+    site_commands.add_to(commands)
     return parser
 
 
@@ -121,21 +120,13 @@ def _resume(options: argparse.Namespace) -> None:
     from frugalfed.core.run_folder import RunFolder
 
     folder = RunFolder(options.run)
+    if options.no_wait and (waiting := folder.summary().waiting) is not None:
+        write_bytes(folder.go_on_file(waiting.cycle), b"")
+        if folder.is_running():
+            print("The run will go on with the labels that have come.")
+            return
 
     from frugalfed.cli import display, runs
 
     runs.go_on(folder)
     display.show_result(folder)
-
-
-def _worker(options: argparse.Namespace) -> None:
-    if options.virtual < 0:
-        raise InputError("--virtual numbers sites from 0. Give 0 or more.")
-    if options.data is not None and not options.data.exists():
-        raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
-
-    from frugalfed.client import relay
-    from frugalfed.simulation.sites import standalone_worker
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    relay.serve(options.socket, standalone_worker(options.virtual, options.state, options.data))

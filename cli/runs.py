@@ -43,10 +43,7 @@ class Result:
 
     def load_model(self) -> nn.Module:
         """The trained module, on the CPU and in eval mode. It takes normalised images."""
-        saved = SavedModel.read(self.run_dir)
-        network = Network(saved.blueprint, factory=self._model)
-        network.load(network.layout.join(saved.tensors))
-        return network.module.eval()
+        return Network.restored(SavedModel.read(self.run_dir), factory=self._model).module
 
 
 def simulate(

@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from frugalfed.cli import config, runs
 from frugalfed.cli.display import console, show_rows
-from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.run_folder import RunFolder
 from frugalfed.core.settings import Settings
 from frugalfed.report.page import percent
@@ -46,7 +46,8 @@ def sweep(overrides: Sequence[str]) -> int:
         figures = [str(summary.labels), percent(summary.accuracy)] if summary else ["-", "-"]
         rows.append([name, _status(path) or "failed", *figures, str(path)])
     show_rows(rows)
-    return 0 if all(_status(path) == "finished" for path in folders) else 1
+    unfinished = {_status(path) for path in folders} - {"finished"}
+    return WaitingForLabels.exit_status if unfinished == {"waiting"} else int(bool(unfinished))
 
 
 def _status(path: Path) -> str | None:
@@ -56,7 +57,7 @@ def _status(path: Path) -> str | None:
 def _launch(overrides: Sequence[str], parent: Path) -> None:
     # `hydra.main` is the public way to launchers, and it reads nothing but the command line.
     own_files = config.quoted(f"run_dir={parent / '.hydra'}", sweep=False).partition("=")[2]
-    words = [config.quoted(text, sweep=True) for text in overrides]
+    words = [config.quoted(text, sweep=True) for text in config.with_defaults(overrides)]
     argv = ["frugalfed", "--multirun", f"hydra.sweep.dir={own_files}", *words]
     with config.own_hydra(), patch.object(sys, "argv", argv):
         hydra.main(f"pkg://{config.CONFIG_MODULE}", config.CONFIG_NAME, "1.3")(run_job)()

@@ -1,10 +1,11 @@
 """What the worker needs from a site, whether an oracle or people give its labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from frugalfed.core.arrays import Integers, Pixels
+from frugalfed.core.blueprint import SavedModel
 
 UNLABELLED = -1
 
@@ -28,17 +29,33 @@ class Site(Protocol):
     @property
     def classes(self) -> tuple[str, ...]: ...
 
+    @property
+    def is_real(self) -> bool: ...
+
+    @property
+    def request_limit(self) -> int | None:
+        """The most labels that one request may ask of this site."""
+
+    def problems(self) -> int:
+        """How many things are wrong with the site's files and labels."""
+
     def candidates(self, cycle: int) -> Holding:
         """The labelled images, and those that this cycle's request may name."""
 
     def requested(self, cycle: int) -> Sequence[str] | None:
         """The ids of this cycle's request, or None if it has not been made."""
 
-    def request(self, cycle: int, ids: Sequence[str], query: str) -> None:
-        """Ask for labels. The request is on disk when this returns."""
+    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
+        """Ask for these ids' labels. The request is on disk when this returns."""
+
+    def progress(self, cycle: int) -> tuple[int, int]:
+        """How many images have a label, and how many of this cycle's requests are open."""
 
     def pinned(self, cycle: int) -> Holding:
         """What this cycle trains on: fixed by the first call, and the same ever after."""
 
     def held_out(self, cycle: int) -> Holding:
         """Labelled images that only evaluation may see."""
+
+    def keep_model(self, model: SavedModel) -> None:
+        """Take the run's final model."""

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from frugalfed.client.holding import UNLABELLED, Site
+from frugalfed.client.holding import UNLABELLED, Holding, Site
 from frugalfed.client.query.pool import Pool, Query, choose
 from frugalfed.client.query.random import at_random
+from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import LocalRound, Objective, SiteData
 from frugalfed.core import messages
-from frugalfed.core.blueprint import Blueprint
+from frugalfed.core.blueprint import Blueprint, SavedModel
 from frugalfed.core.device import pick_device, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
+from frugalfed.core.image_set import ImageSet
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.metrics import Tally
 from frugalfed.core.network import ModelFactory, Network
@@ -111,8 +114,7 @@ class _Visit:
             case messages.Save():
                 self._store.save(task.accepted, keep={task.checkpointed})
             case messages.Finish():
-                self._store.clear()
-                self._resident = None
+                self._finish(packet)
         return Packet.of(messages.Done())
 
     def _introduce(self) -> messages.Introduction:
@@ -121,34 +123,47 @@ class _Visit:
             classes=self._site.classes,
             version=messages.VERSION,
             device=str(self._device),
+            is_real=self._site.is_real,
+            problems=self._site.problems(),
         )
 
     def _request(self, cycle: int, packet: Packet) -> messages.Requested:
         # A request that was made stands, whatever the model or the images have become since.
         ids = self._site.requested(cycle)
         if ids is None:
-            ids, how = self._choose(cycle, packet)
-            self._site.request(cycle, ids, how)
-        return messages.Requested(count=len(ids))
+            guesses, how = self._choose(cycle, packet)
+            self._site.request(cycle, guesses, how)
+            ids = list(guesses)
+        labelled, owed = self._site.progress(cycle)
+        return messages.Requested(count=len(ids), owed=owed, labelled=labelled)
 
-    def _choose(self, cycle: int, packet: Packet) -> tuple[list[str], str]:
+    def _choose(self, cycle: int, packet: Packet) -> tuple[dict[str, str | None], str]:
+        """The ids to request, each with the last model's guess, and the query that chose them."""
         holding, wanted = self._site.candidates(cycle), self._settings.query
         unlabelled = np.flatnonzero(holding.labels == UNLABELLED)
         has_labels = len(unlabelled) < len(holding.ids)
-        if cycle == 1 and has_labels:
-            return [], "random"
+        budget = wanted.labels_for(len(holding.ids))
+        if self._site.request_limit is not None:
+            budget = min(budget, self._site.request_limit)
+        if not budget or (cycle == 1 and has_labels):
+            return {}, "random"
         network = self._bench.network(self.run)
+        if cycle > 1:
+            network.load(packet.weights())
         query: Query = at_random
         if has_labels:
             query = self._bench.query or QUERIES.build(wanted.name, wanted.options)
-            network.load(packet.weights())
         pool = Pool(SiteData.on(self._device, holding), network, self._settings)
         rng = stream(self._settings.seed, self._site.name, cycle, "request")
         with seeded(draw_seed(rng), self._device):
-            picks = choose(query, pool, wanted.labels_for(len(holding.ids)), rng)
-        return [
-            holding.ids[row] for row in unlabelled[picks]
-        ], wanted.name if has_labels else "random"
+            picks = choose(query, pool, budget, rng)
+        ids = [holding.ids[row] for row in unlabelled[picks]]
+        guesses: dict[str, str | None] = dict.fromkeys(ids)
+        if cycle > 1:
+            probs = network.score(pool.data.unlabelled.subset(torch.tensor(picks).long())).probs
+            for key, row in zip(ids, probs.cpu(), strict=True):
+                guesses[key] = f"{self.run.classes[int(row.argmax())]} ({row.max():.0%})"
+        return guesses, wanted.name if has_labels else "random"
 
     def _pin(self, cycle: int) -> messages.Holdings:
         labels = self._site.pinned(cycle).labels
@@ -191,8 +206,27 @@ class _Visit:
         return Packet.of(reply, messages.to_arrays(update.weights))
 
     def _evaluate(self, cycle: int, packet: Packet) -> messages.Evaluated:
-        data = SiteData.on(self._device, self._site.held_out(cycle))
         network = self._bench.network(self.run)
         network.load(packet.weights())
-        probs = network.score(data.labelled).probs
-        return messages.Evaluated(tally=Tally.of(probs.cpu().numpy(), data.labels.cpu().numpy()))
+        return messages.Evaluated(tally=tally(network, self._site.held_out(cycle)))
+
+    def _finish(self, packet: Packet) -> None:
+        network = self._bench.network(self.run)
+        self._site.keep_model(SavedModel(network.blueprint, network.layout.split(packet.weights())))
+        self._store.clear()
+        self._resident = None
+
+
+def tally(network: Network, labelled: Holding) -> Tally:
+    probs = network.score(ImageSet.on(network.device, labelled.pixels, labelled.rows)).probs
+    return Tally.of(probs.cpu().numpy(), labelled.labels)
+
+
+def real_worker(site: Path, bench: Workbench, *, write_through: bool, remote: bool) -> Worker:
+    return Worker(
+        lambda run: RealSite(site, run),
+        lambda run: run_state(site, run) / "training",
+        bench,
+        write_through=write_through,
+        remote=remote,
+    )

@@ -23,6 +23,8 @@ threads: 1 # per site
 run_dir: null
 start_from: null
 superlink: null
+sites: [] # real sites in place of a partitioned data set: folders, or under `submit` their names
+label_deadline_hours: null # go on this long after a request, with the labels that have come
 
 query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1

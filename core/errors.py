@@ -20,6 +20,12 @@ class Refusal(InputError):
     """Bad input found at a site, worded without paths so that the server may be told."""
 
 
+class WaitingForLabels(FrugalfedError):
+    """The run has stopped until people answer its requests; resuming goes on."""
+
+    exit_status = 3
+
+
 def choices(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest match, then all of them."""
     names = sorted(known)

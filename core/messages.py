@@ -44,7 +44,7 @@ class Hello(Task):
 
 
 class Request(Task):
-    """Choose images to label, given the last model if there is one."""
+    """Choose images to label, given the last model. Sent again, it asks how far people are."""
 
     kind: Literal["request"] = "request"
     cycle: int
@@ -81,7 +81,7 @@ class Evaluate(Task):
 
 
 class Finish(Task):
-    """The run is over, and its state at the site is no longer needed."""
+    """The run is over: here is its model, and its state at the site is no longer needed."""
 
     kind: Literal["finish"] = "finish"
 
@@ -96,11 +96,15 @@ class Introduction(Reply):
     classes: tuple[str, ...]
     version: str
     device: str
+    is_real: bool
+    problems: NonNegativeInt  # how many `site check` finds
 
 
 class Requested(Reply):
     kind: Literal["requested"] = "requested"
     count: NonNegativeInt
+    owed: NonNegativeInt  # of those, how many are still open
+    labelled: NonNegativeInt
 
 
 class Holdings(Reply):

@@ -8,11 +8,11 @@ from dataclasses import astuple, dataclass
 import torch
 from torch import Tensor, nn
 
-from frugalfed.core.blueprint import Blueprint
+from frugalfed.core.blueprint import Blueprint, SavedModel
 from frugalfed.core.device import CPU, reuse_freed_memory, seeded
 from frugalfed.core.errors import Refusal
 from frugalfed.core.image_set import Images
-from frugalfed.core.registry import MODELS
+from frugalfed.core.registry import CUSTOM, MODELS
 from frugalfed.core.weights import Layout, Slot, Weights
 
 ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
@@ -56,6 +56,20 @@ class Network:
         )
         contract = [PROTOCOL, astuple(self.layout), blueprint.classes, inputs.model_dump()]
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
+
+    @classmethod
+    def restored(
+        cls, saved: SavedModel, device: torch.device = CPU, factory: ModelFactory | None = None
+    ) -> "Network":
+        if saved.blueprint.model.name == CUSTOM and factory is None:
+            raise Refusal(
+                "This model was given from Python, so only Python can rebuild it. "
+                "Use frugalfed.resume(RUN, model=...).load_model()."
+            )
+        network = cls(saved.blueprint, device, factory)
+        network.load(network.layout.join(saved.tensors))
+        network.module.eval()
+        return network
 
     def fresh(self, seed: int) -> "Network":
         """Another of the same kind, newly initialised."""

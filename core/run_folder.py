@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -31,8 +31,8 @@ PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn"
 class Cycle(Params):
     """How a cycle ended."""
 
-    labels: int
-    label_counts: dict[str, list[int]]  # per site and class
+    labels: int  # the hold-outs included
+    label_counts: dict[str, list[int]]  # trained on, per site and class
     accuracy: float | None
     balanced_accuracy: float | None
     auc: float | None
@@ -41,11 +41,17 @@ class Cycle(Params):
     model_sha256: str
 
 
+class Waiting(Params):
+    cycle: int
+    since: datetime
+    owed: dict[str, int]  # open requests per site
+
+
 class Summary(Params):
     """`summary.json`. The figures are those of the last model, never of the best round."""
 
     format: int = FORMAT
-    status: Literal["new", "running", "stopped", "failed", "finished"] = "new"
+    status: Literal["new", "running", "waiting", "stopped", "failed", "finished"] = "new"
     accuracy: float | None = None
     balanced_accuracy: float | None = None
     auc: float | None = None
@@ -54,6 +60,7 @@ class Summary(Params):
     model_sha256: str | None = None
     error: str | None = None
     exit_status: int | None = None
+    waiting: Waiting | None = None
     classes: tuple[str, ...] = ()
     cycles: tuple[Cycle, ...] = ()
 
@@ -109,6 +116,13 @@ class RunFolder:
                 leftover.unlink(missing_ok=True)
             yield
 
+    def is_running(self) -> bool:
+        try:
+            with _locked(self.path):
+                return False
+        except InputError:
+            return True
+
     def summary(self) -> Summary:
         if not self._summary_file.exists():
             return Summary()
@@ -120,6 +134,10 @@ class RunFolder:
     def update_summary(self, **changes: Any) -> None:
         summary = self.summary().model_copy(update=changes)
         write_json(self._summary_file, summary.model_dump(mode="json"))
+
+    def go_on_file(self, cycle: int) -> Path:
+        """If it exists, that cycle waits no longer for labels. Any process may write it."""
+        return self.path / "checkpoint" / f"go-on-{cycle}"
 
     def metrics(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in Tail(self.metrics_file).lines()]

@@ -162,6 +162,8 @@ class Settings(Params):
     run_dir: str | None
     start_from: str | None
     superlink: str | None
+    sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
+    label_deadline_hours: NonNegativeFloat | None
     strategy: Method
     query: QuerySettings
     model: Method
@@ -185,6 +187,10 @@ class Settings(Params):
             raise ValueError(f"augment.resize must be at least dataset.size, {self.dataset.size}")
         return self
 
+    @property
+    def site_count(self) -> int:
+        return len(self.sites) or self.partition.sites
+
     def for_sites(self) -> Self:
         """A copy without the server's paths and addresses, which no site may act on."""
         return self.model_copy(
@@ -192,6 +198,7 @@ class Settings(Params):
                 "run_dir": None,
                 "start_from": None,
                 "superlink": None,
+                "sites": (),
                 "dataset": self.dataset.model_copy(update={"path": None}),
                 "engine": EngineSettings(name=self.engine.name),
             }

@@ -19,9 +19,10 @@ def main(grid: Grid, context: Context) -> None:
     folder = RunFolder(Path(str(context.run_config["run-dir"])))
     settings = folder.settings
     with recorded(folder):
-        dataset = load_dataset(settings.dataset, settings.seed)
+        dataset = None if settings.sites else load_dataset(settings.dataset, settings.seed)
         federation = connect(
             grid, settings, run_id=folder.id, device=pick_device("auto"), note=folder.append_log
         )
-        test = dataset.test.relabelled(dataset.classes, federation.run.classes)
+        classes = federation.run.classes
+        test = dataset.test.relabelled(dataset.classes, classes) if dataset else None
         Loop(federation, folder, test).run()

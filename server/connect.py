@@ -39,13 +39,17 @@ def connect(
 ) -> Federation:
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.Run(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
-    nodes, sites = _meet(grid, run, _wait_for_nodes(grid, settings.partition.sites, note))
+    nodes, sites = _meet(grid, run, _wait_for_nodes(grid, settings.site_count, note))
+    _check_expected(sites, settings)
     devices = defaultdict(list)
     for name, site in sites.items():
         devices[site.device].append(name)
+        if site.problems:
+            note(f"Warning: `frugalfed site check` names {site.problems} problem(s) at {name}.")
     for used, names in devices.items():
         note(f"On {used}: {_some(names)}")
-    network, start = build_network(settings, _common_classes(sites), model, device)
+    classes = common_classes({name: site.classes for name, site in sites.items()})
+    network, start = build_network(settings, classes, model, device)
     run = run.model_copy(update={"classes": network.blueprint.classes, "digest": network.digest})
     return Federation(grid, run, nodes, network, start, note)
 
@@ -81,10 +85,13 @@ def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> l
     while len(nodes := sorted(grid.get_node_ids())) < expected:
         if len(nodes) != told and time.monotonic() - since > PATIENCE_SECONDS:
             told = len(nodes)
-            note(f"Waiting for sites: {told} of {expected} are connected (partition.sites).")
+            note(f"Waiting for sites: {told} of {expected} are connected.")
         time.sleep(POLL_SECONDS)
     if len(nodes) > expected:
-        raise InputError(f"{len(nodes)} sites are connected. Set partition.sites={len(nodes)}.")
+        raise InputError(
+            f"{len(nodes)} sites are connected, not {expected}. Name them all in sites=[...], "
+            f"or for virtual ones set partition.sites={len(nodes)}."
+        )
     return nodes
 
 
@@ -106,15 +113,25 @@ def _meet(
     return dict(sorted(nodes.items())), dict(sorted(sites.items()))
 
 
-def _common_classes(sites: Mapping[str, messages.Introduction]) -> tuple[str, ...]:
-    first, *others = sites.values()
-    for site in others:
-        if differing := set(site.classes) ^ set(first.classes):
+def _check_expected(sites: Mapping[str, messages.Introduction], settings: Settings) -> None:
+    real = [name for name, site in sites.items() if site.is_real]
+    named = settings.superlink is None or sorted(settings.sites) == real
+    if len(real) != len(settings.sites) or not named:
+        raise InputError(
+            f"The real sites that are connected are these: use sites=[{','.join(real)}]."
+        )
+
+
+def common_classes(sites: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """The order of the first site by name. Classes are matched by name, never by position."""
+    (first, classes), *others = sorted(sites.items())
+    for site, own in others:
+        if differing := set(own) ^ set(classes):
             raise InputError(
-                f"{site.site} and {first.site} have different classes: only one has "
+                f"{first} and {site} have different classes: only one has "
                 f"{', '.join(sorted(differing))}. Give every site the same list, in any order."
             )
-    return first.classes
+    return classes
 
 
 def _some(names: list[str]) -> str:

@@ -11,11 +11,12 @@ from frugalfed.core import messages
 from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.dataset import Split
 from frugalfed.core.device import using_threads
-from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.errors import FrugalfedError, WaitingForLabels
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.metrics import Tally
 from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
 from frugalfed.core.weights import Weights
+from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.active import Active
 from frugalfed.strategies.federation import Federation, exchange
 
@@ -38,6 +39,8 @@ def recorded(folder: RunFolder) -> Iterator[None]:
         except (KeyboardInterrupt, SystemExit):
             folder.update_summary(status="stopped")
             raise
+        except WaitingForLabels:
+            raise
         except Exception as error:
             known = error if isinstance(error, FrugalfedError) else FrugalfedError(repr(error))
             folder.update_summary(status="failed", error=str(known), exit_status=known.exit_status)
@@ -59,6 +62,7 @@ class Loop:
     ) -> None:
         self._federation, self._folder, self._test = federation, folder, test
         self._state_in_memory = state_in_memory
+        federation.keep_waiting = Waiter(folder)
         self._strategy = Active(federation)
         self._arrays = federation.initial_arrays()
         self._done = 0
@@ -75,15 +79,14 @@ class Loop:
         self._finish()
 
     def _round(self, step: int) -> None:
-        started = time.monotonic()
+        started = self._working_clock()
         strategy, grid = self._strategy, self._federation.grid
         cycle, round_ = strategy.position(step)
         tasks = strategy.configure_train(step, self._arrays, ConfigRecord(), grid)
         self._arrays, metrics = strategy.aggregate_train(step, exchange(grid, tasks))
-        label_counts = {
-            site: held.label_counts for site, held in self._federation.holdings().items()
-        }
-        labels = sum(map(sum, label_counts.values()))
+        holdings = self._federation.holdings()
+        label_counts = {site: held.label_counts for site, held in holdings.items()}
+        labels = sum(sum(held.label_counts) + held.held_out for held in holdings.values())
         line: dict[str, Any] = {"cycle": cycle, "round": round_, "labels": labels, **metrics}
         ends_cycle = round_ == strategy.inner.rounds
         if strategy.inner.evaluation_due(round_):
@@ -94,7 +97,7 @@ class Loop:
                     labels=labels, label_counts=label_counts, confusion=confusion, **scored
                 )
                 self._cycles.append(ended)
-        seconds = time.monotonic() - started
+        seconds = self._working_clock() - started
         self._folder.append_metrics(line | {"seconds": round(seconds, 4)})
         self._done, self._seconds = step, self._seconds + seconds
         overdue = time.monotonic() - self._checkpointed_at >= CHECKPOINT_SECONDS
@@ -102,6 +105,10 @@ class Loop:
             self._checkpoint()
         if ends_cycle:
             self._summarise()
+
+    def _working_clock(self) -> float:
+        """Stands still while people label."""
+        return time.monotonic() - self._federation.seconds_waited
 
     def _evaluate(self, step: int) -> tuple[dict[str, Any], list[list[int]]]:
         federation, strategy = self._federation, self._strategy
@@ -171,5 +178,5 @@ class Loop:
         federation, network = self._federation, self._federation.network
         tensors = network.layout.split(messages.from_arrays(self._arrays))
         SavedModel(network.blueprint, tensors).write(self._folder.model_file)
-        federation.ask_all(messages.Finish(run=federation.run), messages.Done)
+        federation.ask_all(messages.Finish(run=federation.run), messages.Done, self._arrays)
         self._summarise(status="finished")

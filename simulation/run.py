@@ -5,11 +5,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from flwr.serverapp import Grid
 
 from frugalfed.client.query.pool import Query
-from frugalfed.core.dataset import Dataset, load_dataset
+from frugalfed.client.site.check import check
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.core.dataset import Dataset, Split, load_dataset
 from frugalfed.core.device import pick_device
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_json
@@ -17,7 +20,7 @@ from frugalfed.core.network import ModelFactory
 from frugalfed.core.registry import QUERIES
 from frugalfed.core.run_folder import RunFolder
 from frugalfed.core.settings import NO_QUERY, Settings
-from frugalfed.server.connect import build_network, connect
+from frugalfed.server.connect import build_network, common_classes, connect
 from frugalfed.server.loop import Loop, recorded
 from frugalfed.simulation.local_engine import local_grid
 from frugalfed.simulation.ray_engine import ray_grid
@@ -45,10 +48,19 @@ class Simulation:
         _check_methods(settings, custom)
         if settings.superlink is None:
             _check_machine(settings)
-        dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
-        self._shares = Shares.deal(dataset, settings)
-        network, _ = build_network(settings, dataset.classes, custom.model)
-        self._test = dataset.test.relabelled(dataset.classes, network.blueprint.classes)
+        self._shares: Shares | None = None
+        self._test: Split | None = None
+        if not settings.sites:
+            dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
+            self._shares = Shares.deal(dataset, settings)
+            network, _ = build_network(settings, dataset.classes, custom.model)
+            self._test = dataset.test.relabelled(dataset.classes, network.blueprint.classes)
+        elif custom.dataset is not None or settings.dataset.path is not None:
+            raise InputError(
+                "Sites bring their own images. Leave out the data set, or sites=[...]."
+            )
+        elif settings.superlink is None:
+            build_network(settings, _check_sites(settings), custom.model)
 
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
         """Start or resume the run, on the engine that it names unless a grid is given."""
@@ -70,15 +82,17 @@ class Simulation:
         settings, custom = self._settings, self._custom
         data = shares_folder(folder.path)
         try:
-            self._shares.save(data)
-            if not (saved := folder.path / "partition.json").exists():
-                write_json(saved, self._shares.class_counts())
+            if self._shares is not None:
+                self._shares.save(data)
+                write_json(folder.path / "partition.json", self._shares.class_counts())
             if grid is not None:
                 yield grid
                 return
-            sites = SimulatedSites(folder.path, not in_memory, custom.model, custom.query)
+            sites = SimulatedSites(
+                folder.path, not in_memory, settings.sites, custom.model, custom.query
+            )
             engine = local_grid if in_memory else ray_grid
-            with engine(sites, settings.partition.sites, settings) as own:
+            with engine(sites, settings.site_count, settings) as own:
                 yield own
         finally:
             shutil.rmtree(data, ignore_errors=True)
@@ -90,13 +104,33 @@ def _check_methods(settings: Settings, custom: Custom) -> None:
     if settings.query.name != NO_QUERY:
         if custom.query is None:
             QUERIES.build(settings.query.name, settings.query.options)
-    elif not (settings.partition.labelled_sites or settings.partition.labelled_share):
+    elif not (
+        settings.sites or settings.partition.labelled_sites or settings.partition.labelled_share
+    ):
         raise InputError(
             "No site has a label, and query=none asks for none. Add partition.labelled_sites=1 "
             "or partition.labelled_share=0.1, or use query=logo."
         )
     elif settings.cycles > 1:
         raise InputError("query=none has one cycle, since no labels are added. Set cycles=1.")
+
+
+def _check_sites(settings: Settings) -> tuple[str, ...]:
+    """Read the site folders here, where a progress bar can be seen, and return their classes."""
+    classes, labelled = {}, 0
+    for path in settings.sites:
+        site = SiteFolder(Path(path))
+        if site.config.name in classes:
+            raise InputError(
+                f"Two sites are named {site.config.name}. Rename one in its site.yaml."
+            )
+        classes[site.config.name] = site.config.classes
+        labelled += check(site).labelled
+    if not labelled and settings.query.name == NO_QUERY:
+        raise InputError(
+            "No site has a label, and query=none asks for none. Import labels, or use query=logo."
+        )
+    return common_classes(classes)
 
 
 def _check_machine(settings: Settings) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from flwr.app import Context
 
 from frugalfed.client.query.pool import Query
-from frugalfed.client.worker import Workbench, Worker
+from frugalfed.client.worker import Workbench, Worker, real_worker
 from frugalfed.core.dataset import load_dataset
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.network import ModelFactory
@@ -32,6 +32,7 @@ class SimulatedSites:
 
     run_dir: Path
     write_through: bool
+    folders: tuple[str, ...] = ()  # real sites, in place of the run folder's shares
     model: ModelFactory | None = None
     query: Query | None = None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -45,7 +46,14 @@ class SimulatedSites:
         _workers.pop(self.token, None)
 
     def _worker_factory(self) -> Callable[[int], Worker]:
-        shares, bench = Shares.load(shares_folder(self.run_dir)), Workbench(self.model, self.query)
+        bench = Workbench(self.model, self.query)
+        if self.folders:
+            real = [
+                real_worker(Path(each), bench, write_through=self.write_through, remote=False)
+                for each in self.folders
+            ]
+            return real.__getitem__
+        shares = Shares.load(shares_folder(self.run_dir))
 
         @cache
         def worker(index: int) -> Worker:

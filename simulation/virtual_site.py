@@ -1,12 +1,13 @@
 """A slice of a data set, with an oracle that answers requests at once from hidden labels."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
 from frugalfed.core.images import content_id
@@ -14,6 +15,9 @@ from frugalfed.simulation.shares import Shares, site_name
 
 
 class VirtualSite:
+    is_real = False
+    request_limit = None
+
     def __init__(self, shares: Shares, index: int, order: Sequence[str], folder: Path) -> None:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
         self.name, self.classes = site_name(index), shares.classes
@@ -28,6 +32,9 @@ class VirtualSite:
         self._positions = np.array([(order or self.classes).index(name) for name in self.classes])
         self._pin_images()
 
+    def problems(self) -> int:
+        return 0
+
     def candidates(self, cycle: int) -> Holding:
         return self.pinned(cycle - 1)
 
@@ -35,8 +42,11 @@ class VirtualSite:
         path = self._request_file(cycle)
         return list(json.loads(path.read_bytes())["images"]) if path.exists() else None
 
-    def request(self, cycle: int, ids: Sequence[str], query: str) -> None:
-        write_json(self._request_file(cycle), {"query": query, "images": list(ids)})
+    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
+        write_json(self._request_file(cycle), {"query": query, "images": list(guesses)})
+
+    def progress(self, cycle: int) -> tuple[int, int]:
+        return int((self.pinned(cycle).labels != UNLABELLED).sum()), 0
 
     def pinned(self, cycle: int) -> Holding:
         asked = {key for done in range(1, cycle + 1) for key in self.requested(done) or ()}
@@ -48,6 +58,9 @@ class VirtualSite:
     def held_out(self, cycle: int) -> Holding:
         """Nothing: the server scores simulated sites on the data set's test images."""
         return Holding([], self._shares.images, self._rows[:0], self._rows[:0])
+
+    def keep_model(self, model: SavedModel) -> None:
+        """Nobody works at a virtual site, so the run folder's copy is enough."""
 
     def _request_file(self, cycle: int) -> Path:
         return self._folder / f"request-{cycle}.json"

@@ -6,7 +6,6 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from frugalfed.core import messages
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import NO_QUERY, Settings
@@ -79,5 +78,4 @@ class Active(Strategy):
         federation.accepted.clear()
         self.inner = self._method(federation)
         if federation.settings.query.name != NO_QUERY:
-            request = messages.Request(run=federation.run, cycle=cycle)
-            federation.ask_all(request, messages.Requested, last_model if cycle > 1 else None)
+            federation.request_labels(last_model if cycle > 1 else None)

@@ -1,7 +1,7 @@
 """The server's view of a run's sites: who they are, what they hold, and how to ask them."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from frugalfed.core.settings import Settings
 from frugalfed.core.weights import Weights
 
 POLL_SECONDS = 0.05  # Flower's own wait polls every 3 s
+LABEL_POLL_SECONDS = 10
 R = TypeVar("R", bound=messages.Reply)
 _MESSAGE_TYPES = {messages.Train: MessageType.TRAIN, messages.Evaluate: MessageType.EVALUATE}
 
@@ -51,6 +52,13 @@ def read_reply(reply: Message, kind: type[R], sender: str) -> R:
     return header
 
 
+def wait_for_all(cycle: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
+    """Decides whether to wait on for labels, and passes the time. This one waits for every one."""
+    if owed:
+        time.sleep(LABEL_POLL_SECONDS)
+    return bool(owed)
+
+
 @dataclass
 class Federation:
     grid: Grid
@@ -59,6 +67,8 @@ class Federation:
     network: Network
     start_from: Weights | None = None
     note: Callable[[str], None] = print
+    keep_waiting: Callable[[int, Mapping[str, int], bool], bool] = wait_for_all
+    seconds_waited: float = 0
     cycle: int = 1
     step: int = 0  # rounds begun, over all cycles
     # Per site, the version of its state that the server has accepted, and that in the checkpoint.
@@ -89,6 +99,23 @@ class Federation:
     ) -> dict[str, R]:
         replies = exchange(self.grid, (address(task, node, arrays) for node in self.nodes.values()))
         return {self.sender(reply): self.read(reply, kind) for reply in replies}
+
+    def request_labels(self, model: ArrayRecord | None) -> None:
+        """Open this cycle's requests, and return when the run may go on."""
+        task = messages.Request(run=self.run, cycle=self.cycle)
+        replies = self.ask_all(task, messages.Requested, model)
+        started = time.monotonic()
+        while True:
+            owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
+            labelled = any(reply.labelled for reply in replies.values())
+            if not self.keep_waiting(self.cycle, owed, labelled):
+                break
+            replies = self.ask_all(task, messages.Requested)
+        self.seconds_waited += time.monotonic() - started
+        if not labelled:
+            raise InputError(
+                "Every request ended without a label. Import some labels, then resume."
+            )
 
     def holdings(self) -> dict[str, messages.Holdings]:
         """What each site trains on in this cycle. The first call of a cycle pins it."""

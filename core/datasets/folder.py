@@ -1,6 +1,5 @@
 """A folder per class, or `train/` and `test/` with a folder per class in each."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.dataset import Dataset
 from frugalfed.core.errors import InputError
-from frugalfed.core.images import content_id, decode, fit, image_files
+from frugalfed.core.image_files import image_files
+from frugalfed.core.images import content_id, model_input, read_content
+from frugalfed.core.parallel import in_chunks
 from frugalfed.core.settings import DatasetSettings
 
 
@@ -41,15 +42,15 @@ def _read(root: Path, settings: DatasetSettings) -> tuple[Pixels, list[str]]:
     for path in image_files(root):
         if path.parent == root:
             raise InputError(f"{path} has no class. Move it into its class's folder.")
-        twin = found.setdefault(content_id(path.read_bytes()), path)
+        twin = found.setdefault(content_id(read_content(path)), path)
         if label(twin) != label(path):
             raise InputError(f"{twin} and {path} are one image in two classes. Remove one.")
     paths = [found[key] for key in sorted(found)]
     if not paths:
         raise InputError(f"{root} has no images. Give it a folder of them for each class.")
-    with ThreadPoolExecutor() as pool:
-        images = pool.map(lambda path: fit(decode(path), settings.size, settings.channels), paths)
-        return np.stack(list(images)), [label(path) for path in paths]
+    shape = settings.size, settings.channels
+    chunks = in_chunks(lambda path: model_input(path, *shape), paths, "Reading images")
+    return np.concatenate([np.stack(chunk) for chunk in chunks]), [label(path) for path in paths]
 
 
 DATASET = folder

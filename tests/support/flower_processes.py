@@ -79,10 +79,12 @@ class Processes:
         return fleet, home
 
     def virtual_worker(self, index):
+        return self.worker(index, "--virtual", index, "--state", self.folder / f"state{index}")
+
+    def worker(self, index, *arguments):
         path = self.folder / f"{index}.sock"
         path.unlink(missing_ok=True)
-        arguments = ("--virtual", index, "--socket", path, "--state", self.folder / f"state{index}")
-        self.start(f"worker{index}", *COMMAND, "site", "worker", *arguments)
+        self.start(f"worker{index}", *COMMAND, "site", "worker", "--socket", path, *arguments)
         wait_until(path.exists)
         return path
 

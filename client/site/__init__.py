@@ -1,0 +1,1 @@
+"""A real site: its folder of images, its labels, and the people who give them."""

@@ -1,0 +1,111 @@
+"""The disposable `cache/`: each image decoded once, and arrays at the sizes that runs use."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from frugalfed.client.site.database import BUSY_SECONDS
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.core import images
+from frugalfed.core.arrays import Pixels
+from frugalfed.core.errors import FrugalfedError, Refusal
+from frugalfed.core.files import replacing
+from frugalfed.core.parallel import in_chunks
+
+ARRAYS_KEPT = 2
+
+
+@contextmanager
+def _thumbnails(site: SiteFolder) -> Iterator[sqlite3.Connection]:
+    site.cache.mkdir(exist_ok=True)
+    try:
+        with closing(sqlite3.connect(site.cache / "thumbnails.sqlite", BUSY_SECONDS)) as db, db:
+            db.execute(
+                "CREATE TABLE IF NOT EXISTS thumbnails "
+                "(id TEXT PRIMARY KEY, mode TEXT, width INTEGER, height INTEGER, pixels BLOB)"
+            )
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise FrugalfedError(f"{site.cache}: {error}. Free some space, or delete it.") from None
+
+
+def keep(site: SiteFolder, thumbnails: Iterable[tuple[str, Image.Image]]) -> None:
+    rows = ((key, each.mode, *each.size, each.tobytes()) for key, each in thumbnails)
+    with _thumbnails(site) as db:
+        db.executemany("INSERT OR IGNORE INTO thumbnails VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def forget(site: SiteFolder, ids: Iterable[str]) -> None:
+    with _thumbnails(site) as db:
+        db.executemany("DELETE FROM thumbnails WHERE id = ?", ([key] for key in ids))
+
+
+def size_in_bytes(site: SiteFolder) -> int:
+    return sum(path.stat().st_size for path in site.cache.glob("*"))
+
+
+def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image | None:
+    """Decode an image from a file that still holds it, if there is one."""
+    with site.reading() as db:
+        paths = db.execute("SELECT path FROM files WHERE image = ?", [image]).fetchall()
+    for (path,) in paths:
+        try:
+            content = images.read_content(site.images / path)
+        except images.Unreadable:
+            continue
+        if images.content_id(content) == image:
+            return images.decode(site.images / path, content, small)
+    return None
+
+
+def pixel_array(site: SiteFolder, ids: Sequence[str], size: int, channels: int) -> Pixels:
+    """[len(ids), channels, size, size], memory-mapped."""
+    shape = (len(ids), channels, size, size)
+    if not ids:
+        return np.empty(shape, np.uint8)
+    path = site.cache / f"{size}x{channels}-{images.content_id(''.join(ids).encode())}.npy"
+    if not path.exists():
+        with replacing(path) as file:
+            header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for chunk in _fitted(site, ids, size, channels):
+                file.write(np.stack(chunk).tobytes())
+    path.touch()
+    pixels: Pixels = np.load(path, mmap_mode="c")
+    for old in sorted(site.cache.glob("*.npy"), key=_modified)[:-ARRAYS_KEPT]:
+        old.unlink(missing_ok=True)
+    return pixels
+
+
+def _modified(path: Path) -> int:
+    return path.stat().st_mtime_ns
+
+
+def _fitted(
+    site: SiteFolder, ids: Sequence[str], size: int, channels: int
+) -> Iterator[list[Pixels]]:
+    small = size <= images.THUMBNAIL_SIDE
+
+    def decoded(image: str) -> tuple[str, Image.Image]:
+        if (found := original(site, image, small)) is None:
+            raise Refusal("An image of this cycle has gone. Restore it, or start a new run.")
+        return image, found
+
+    if not small:
+        yield from in_chunks(
+            lambda key: images.fit(decoded(key)[1], size, channels), ids, "Decoding"
+        )
+        return
+    with _thumbnails(site) as db:
+        cached = {key for (key,) in db.execute("SELECT id FROM thumbnails")}
+    for chunk in in_chunks(decoded, [key for key in ids if key not in cached], "Decoding"):
+        keep(site, chunk)
+    with _thumbnails(site) as db:
+        for key in ids:
+            row = db.execute("SELECT * FROM thumbnails WHERE id = ?", [key]).fetchone()
+            picture = Image.frombytes(row[1], row[2:4], row[4]) if row else decoded(key)[1]
+            yield [images.fit(picture, size, channels)]

@@ -1,0 +1,131 @@
+"""`site.yaml`: a site's name, its classes and where its images are."""
+
+import re
+import unicodedata
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
+
+from frugalfed.core.cells import without_guard
+from frugalfed.core.errors import InputError
+from frugalfed.core.files import write_bytes
+from frugalfed.core.settings import Params, validated
+
+FORMAT = 1
+CONFIG_FILE = "site.yaml"
+BY_FOLDER = "folder"
+_OPTIONAL = ("aliases", "groups", "max_requests")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+
+
+def folded(text: str) -> str:
+    """The form in which names are compared: case, spacing and Unicode spelling set aside."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
+    return " ".join(text.casefold().split())
+
+
+def as_number(text: str) -> str | None:
+    """`7` for `007`, `7.0` and `7,0`: what is left of an id once a spreadsheet has had it."""
+    match = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", text)
+    return match[1] if match else None
+
+
+class SiteConfig(Params):
+    format: int = FORMAT
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=64)]
+    images: str  # absolute, or relative to the site folder
+    classes: Annotated[tuple[str, ...], Field(min_length=2)]
+    aliases: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # class -> other names
+    folder_labels: bool = True
+    groups: str | None = None  # BY_FOLDER, or a pattern to search the file name for
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    max_requests: NonNegativeInt | None = None  # labels per request, whatever the run's budget
+
+    @field_validator("aliases", mode="before")
+    @classmethod
+    def _one_or_many(cls, aliases: Any) -> Any:
+        if not isinstance(aliases, dict):
+            return aliases
+        return {name: [each] if isinstance(each, str) else each for name, each in aliases.items()}
+
+    @field_validator("groups")
+    @classmethod
+    def _is_a_pattern(cls, groups: str | None) -> str | None:
+        try:
+            if groups not in (None, BY_FOLDER) and re.compile(groups or "").groups != 1:
+                raise re.error("it needs one pair of brackets")
+        except re.error as error:
+            raise ValueError(f"give `folder`, or a pattern such as ^(.+?)_ ({error})") from None
+        return groups
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        if unknown := sorted(set(self.aliases) - set(self.classes)):
+            raise ValueError(f"aliases: {unknown[0]} is no class. Write them as `Class: [alias]`")
+        names = [folded(name) for name in self.classes]
+        if "" in names or len(set(names)) < len(names):
+            raise ValueError("classes: give each a name, that differs in more than letter case")
+        for name, aliases in self.aliases.items():
+            for alias in aliases:
+                if self._spellings[folded(alias)] != name:
+                    raise ValueError(f"aliases: {alias} would mean two classes. Remove one")
+        return self
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        aliases = {folded(each): name for name, many in self.aliases.items() for each in many}
+        return aliases | {folded(name): name for name in self.classes}
+
+    def class_named(self, text: str) -> str | None:
+        """The class that a cell or a folder's name means."""
+        key = folded(without_guard(text.strip()))
+        if key in self._spellings or (number := as_number(key)) is None:
+            return self._spellings.get(key)
+        found = {name for each, name in self._spellings.items() if as_number(each) == number}
+        return found.pop() if len(found) == 1 else None
+
+    def classes_in(self, path: str) -> set[str]:
+        """The classes that a file's folders are named after."""
+        folders = path.split("/")[:-1] if self.folder_labels else []
+        return {name for folder in folders if (name := self._spellings.get(folded(folder)))}
+
+    def group_of(self, path: str) -> str | None:
+        if self.groups is None:
+            return None
+        *folders, name = PurePosixPath(path).parts
+        if self.groups == BY_FOLDER:
+            # A patient may have a folder under each of several classes.
+            own = (each for each in folders if not self.classes_in(f"{each}/"))
+            return folded("/".join(own)) or None
+        match = re.search(self.groups, name)
+        return (match and folded(match[1] or "")) or None
+
+    def write(self, folder: Path) -> None:
+        text = yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+        write_bytes(folder / CONFIG_FILE, text.encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / CONFIG_FILE
+        if not path.is_file():
+            raise InputError(f"{folder} has no {CONFIG_FILE}. Make it with `frugalfed site init`.")
+        try:
+            # This loader keeps every value as text, so that classes may be `no`, `007` or `null`.
+            values = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        except yaml.YAMLError as error:
+            raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
+        if not isinstance(values, dict):
+            raise InputError(f"{path} should have lines such as `name: north`. Restore it.")
+        if str(values.get("format")).isdigit() and int(values["format"]) > FORMAT:
+            raise InputError(f"{folder} comes from a newer frugalfed. Upgrade to open it.")
+        given = {
+            k: v for k, v in values.items() if k not in _OPTIONAL or v not in ("", "null", "~")
+        }
+        try:
+            return validated(cls, given)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,58 @@
+"""A site folder on disk."""
+
+import sqlite3
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from frugalfed.client.site import database
+from frugalfed.client.site.config import CONFIG_FILE, SiteConfig
+from frugalfed.core.errors import InputError
+from frugalfed.core.image_files import image_files
+
+DATABASE_FILE = "labels.sqlite"
+
+
+class SiteFolder:
+    def __init__(self, path: Path) -> None:
+        self.config = SiteConfig.read(path)
+        self.path = path.absolute()
+        self.images = self.path / Path(self.config.images).expanduser()
+        self.cache = self.path / "cache"
+        self.models = self.path / "models"
+
+    @classmethod
+    def create(cls, path: Path, config: SiteConfig) -> "SiteFolder":
+        """Make the folder. Doing so again with the same settings changes nothing."""
+        images = Path(config.images)
+        if not images.is_dir():
+            raise InputError(f"{images} is not a folder. Give --images the folder of images.")
+        check_outside(path, images)
+        if next(image_files(images), None) is None:
+            raise InputError(f"{images} has no images. Give --images the folder of images.")
+        if (path / CONFIG_FILE).exists():
+            existing = cls(path)
+            if any(
+                getattr(existing.config, k) != getattr(config, k) for k in config.model_fields_set
+            ):
+                raise InputError(
+                    f"{path} is already a site, with other settings. "
+                    f"Edit {path / CONFIG_FILE}, or choose another folder."
+                )
+            return existing
+        if path.is_file():
+            raise InputError(f"{path} is a file. Choose another name for the site's folder.")
+        path.mkdir(parents=True, exist_ok=True)
+        database.create(path / DATABASE_FILE)
+        config.write(path)
+        return cls(path)
+
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        return database.transaction(self.path / DATABASE_FILE, write=False)
+
+    def writing(self) -> AbstractContextManager[sqlite3.Connection]:
+        return database.transaction(self.path / DATABASE_FILE, write=True)
+
+
+def check_outside(path: Path, images: Path) -> None:
+    if path.resolve().is_relative_to(images.resolve()):
+        raise InputError(f"{path} is inside {images}, which is never changed. Put it elsewhere.")

@@ -1,0 +1,121 @@
+"""A site folder as one run sees it: what the worker is given in place of a virtual site."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.client.site import cache, hold_out, requests
+from frugalfed.client.site.check import check
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.scan import scan
+from frugalfed.core.arrays import Mask, NamedArrays
+from frugalfed.core.blueprint import SavedModel
+from frugalfed.core.errors import Refusal
+from frugalfed.core.files import write_bytes
+from frugalfed.core.messages import Run
+from frugalfed.core.settings import Preprocessing
+
+ID_BYTES = 16
+
+
+def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
+    """The site's images as they are now, with labels as positions in `classes`."""
+    if differing := set(classes) ^ set(site.config.classes):
+        raise Refusal(
+            f"The model's classes are not the site's: only one has {', '.join(sorted(differing))}. "
+            "Give both the same list."
+        )
+    scan(site)
+    with site.writing() as db:
+        found = hold_out.records(db, site.config)
+    position = {None: UNLABELLED} | {name: index for index, name in enumerate(classes)}
+    ids = bytes.fromhex("".join(each.image for each in found))
+    return {
+        "ids": np.frombuffer(ids, np.uint8).reshape(-1, ID_BYTES),
+        "labels": np.array([position[each.label] for each in found], np.int64),
+        "skipped": np.array([each.skipped for each in found], bool),
+        "held_out": np.array([each.held_out for each in found], bool),
+    }
+
+
+def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> Holding:
+    return _holding(site, taken, taken["held_out"] & (taken["labels"] != UNLABELLED), inputs)
+
+
+def _holding(site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing) -> Holding:
+    ids, rows = [row.tobytes().hex() for row in taken["ids"]], np.flatnonzero(wanted)
+    pixels = cache.pixel_array(site, ids, inputs.size, inputs.channels)
+    return Holding([ids[row] for row in rows], pixels, rows, taken["labels"][rows])
+
+
+class RealSite:
+    is_real = True
+
+    def __init__(self, path: Path, run: Run) -> None:
+        self._path, self._run = path, run
+        self.name, self.classes = self._site.config.name, self._site.config.classes
+
+    @property
+    def _site(self) -> SiteFolder:
+        """Opened anew each time, so that an edit of `site.yaml` needs no restart."""
+        return SiteFolder(self._path)
+
+    @property
+    def request_limit(self) -> int | None:
+        return self._site.config.max_requests
+
+    def problems(self) -> int:
+        return len(check(self._site).all_problems)
+
+    def candidates(self, cycle: int) -> Holding:
+        taken = snapshot(self._site, self._run.classes)
+        wanted = ~taken["held_out"] & ~taken["skipped"]
+        return _holding(self._site, taken, wanted, self._run.settings.dataset)
+
+    def requested(self, cycle: int) -> Sequence[str] | None:
+        with self._site.reading() as db:
+            states = requests.states(db, self._run.id, cycle)
+        return None if states is None else list(states)
+
+    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
+        with self._site.writing() as db:
+            requests.open_batch(db, self._run.id, cycle, query, guesses)
+
+    def progress(self, cycle: int) -> tuple[int, int]:
+        scan(self._site)
+        with self._site.reading() as db:
+            states = requests.states(db, self._run.id, cycle) or {}
+            (labelled,) = db.execute(
+                "SELECT count(label) FROM labels WHERE image IN (SELECT image FROM files)"
+            ).fetchone()
+        too_late = self._pin_file(cycle).exists()
+        return labelled, 0 if too_late else list(states.values()).count("open")
+
+    def pinned(self, cycle: int) -> Holding:
+        taken = self._pin(cycle)
+        return _holding(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
+
+    def held_out(self, cycle: int) -> Holding:
+        return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)
+
+    def keep_model(self, model: SavedModel) -> None:
+        model.write(self._site.models / f"{self._run.settings.name}-{self._run.id[:8]}.safetensors")
+
+    def _pin(self, cycle: int) -> NamedArrays:
+        path = self._pin_file(cycle)
+        if not path.exists():
+            taken = snapshot(self._site, self._run.classes)
+            with self._site.writing() as db:
+                requests.withdraw(db, (self._run.id, cycle))
+            write_bytes(path, save(taken))
+        return load_file(path)
+
+    def _pin_file(self, cycle: int) -> Path:
+        return run_state(self._path, self._run) / f"cycle-{cycle}.safetensors"
+
+
+def run_state(site: Path, run: Run) -> Path:
+    return site / "state" / run.id

@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import pytest
+from sites import check, cli, import_text, labels, make_site, request, write_csv
+
+PATHS = ["0.png", "1.png", "2.png", "3.png"]
+ODD = 'b & "<c>"'
+
+
+@pytest.fixture
+def tasks():
+    make_site(PATHS, classes='a,"b & ""<c>"""')
+    request(PATHS)
+    cli("site", "export", "site", "--format", "label-studio", "--out", "my tasks.json")
+    return [task["data"] for task in json.loads(Path("my tasks.json").read_text())]
+
+
+def result(*choices):
+    return [
+        {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": choices}}
+    ]
+
+
+def annotation(number, *choices, user=1, day=1):
+    updated = f"2026-01-0{day}T10:00:00.5Z"
+    return {
+        "id": number,
+        "completed_by": user,
+        "result": result(*choices) if choices else [],
+        "updated_at": updated,
+    }
+
+
+def full(*pairs):
+    return json.dumps(
+        [{"id": at, "data": data, "annotations": each} for at, (data, each) in enumerate(pairs)]
+    )
+
+
+def flat(data, number, label):
+    return data | {
+        "id": number,
+        "label": label,
+        "annotator": 1,
+        "annotation_id": number,
+        "updated_at": "2026-01-01T10:00:00.500000Z",
+    }
+
+
+def test_the_config_and_tasks(tasks):
+    config = ElementTree.parse("my tasks_config.xml")
+    assert [each.get("value") for each in config.iter("Choice")] == ["a", ODD]
+    assert all(
+        Path(unquote(data["image"].removeprefix("/data/local-files/?d="))).is_file()
+        for data in tasks
+    )
+    assert len(tasks) == 4
+
+
+def test_three_exports_of_the_same_answers_count_once(tasks):
+    rows = [flat(tasks[0], 1, "a"), flat(tasks[1], 2, ODD), flat(tasks[2], 3, None)]
+    write_csv("flat.csv", rows)
+    assert "Imported 2 labels" in cli("site", "import", "site", "flat.csv")
+    assert "Imported 0 labels" in import_text(json.dumps(rows))
+    assert "Imported 0 labels" in import_text(
+        full((tasks[0], [annotation(1, "a")]), (tasks[1], [annotation(2, ODD)]))
+    )
+    assert labels() == {"0.png": "a", "1.png": ODD}
+
+
+def test_skips_count_and_predictions_and_drafts_do_not(tasks):
+    unanswered = {
+        "data": tasks[1],
+        "predictions": [{"result": result("a")}],
+        "drafts": [{"result": result("a")}],
+    }
+    skipped = {"data": tasks[0], "annotations": [annotation(1) | {"was_cancelled": True}]}
+    import_text(
+        json.dumps([unanswered, skipped, {"data": tasks[2], "annotations": [annotation(2)]}])
+    )
+    assert (labels(), check()["requested"]) == ({"0.png": None}, 3)
+
+
+def test_an_older_export_never_undoes_a_correction_even_if_it_comes_later(tasks):
+    import_text(full((tasks[0], [annotation(1, ODD, day=2)])))
+    import_text(full((tasks[0], [annotation(1, "a", day=1)])))
+    assert labels() == {"0.png": ODD}
+    import_text(full((tasks[0], [annotation(1, "a", day=3)])))
+    assert labels() == {"0.png": "a"}
+
+
+def test_two_annotators_who_disagree(tasks):
+    second = annotation(2, ODD, user={"id": 2, "email": "reader@example.org"})
+    assert "user 1 says a, Label Studio user 2 says b" in import_text(
+        full((tasks[0], [annotation(1, "a"), second]))
+    )
+
+
+def test_several_choices_and_another_sites_task_are_refused(tasks):
+    foreign = tasks[1] | {"frugalfed_id": "img-" + "0" * 32}
+    shown = import_text(
+        full((tasks[0], [annotation(1, "a", ODD)]), (foreign, [annotation(2, "a")])), status=2
+    )
+    assert "task 1: it has 2 choices" in shown
+    assert "is no image of this site" in shown

@@ -209,5 +209,5 @@ def test_a_late_group_takes_a_trained_patient_out_of_the_hold_out():
 
 def test_site_check_imports_no_torch():
     make_site(["a/1.png"])
-    code = "import sys; from frugalfed.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
+    code = "import sys, frugalfed.cli.main as c; sys.exit(c.main() or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, "site", "check", "site"]).returncode == 0

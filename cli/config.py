@@ -19,8 +19,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from frugalfed.core.errors import InputError, choices
+from frugalfed.core.membership import is_federation
 from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
-from frugalfed.core.settings import Settings, validated
+from frugalfed.core.settings import ALL_SITES, Settings, validated
 
 CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
 GROUPS = ("dataset", "engine", "experiment", "model", "partition", "query", "strategy")
@@ -82,6 +83,8 @@ def quoted(override: str, sweep: bool) -> str:
     key, equals, value = override.partition("=")
     if key == "sites" and equals:
         return "sites=" + ",".join(_site_list(each) for each in re.split(r"(?<=\]),(?=\[)", value))
+    if key == "superlink" and is_federation(value):
+        return f"{key}={_literal(_absolute(value))}"
     if key.lstrip("+") not in PATH_KEYS or not equals or value == "null":
         return override
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
@@ -109,10 +112,15 @@ def _literal(text: str) -> str:
 
 
 def with_defaults(overrides: Sequence[str]) -> list[str]:
-    """Real sites' images are prepared as a folder's are, and not as the demo's digits."""
+    """A federation's sites are real, and real images are prepared as a folder's, not as digits."""
     given = dict(text.partition("=")[::2] for text in overrides)
-    real = given.get("sites", "[]") != "[]" and not given.keys() & {"dataset", "experiment"}
-    return ["dataset=folder", *overrides] if real else list(overrides)
+    added = []
+    if "sites" not in given and is_federation(given.get("superlink")):
+        added.append(f"sites=[{ALL_SITES}]")
+    real = added or given.get("sites", "[]") != "[]"
+    if real and not given.keys() & {"dataset", "experiment"}:
+        added.append("dataset=folder")
+    return [*added, *overrides]
 
 
 def compose_job(overrides: Sequence[str]) -> Settings:

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -41,13 +41,18 @@ class _Follower:
         )
         self._task = self.progress.add_task("Starting", total=rounds * self._cycles, left="")
         self._printed_at = time.monotonic()
-        for line in self._metrics.lines():
-            self._advance(json.loads(line))
+        for line in self._new_rounds():
+            self._advance(line)
+
+    def _new_rounds(self) -> Iterator[dict[str, Any]]:
+        for text in self._metrics.lines():
+            with suppress(json.JSONDecodeError):  # a restart has rewritten the file's end
+                yield json.loads(text)
 
     def update(self) -> None:
         for note in self._log.lines():
             self._console.print(note)
-        for line in map(json.loads, self._metrics.lines()):
+        for line in self._new_rounds():
             place, left = self._advance(line)
             if "accuracy" in line:
                 score = f"accuracy {percent(line['accuracy'])} with {line['labels']} labels"
@@ -59,10 +64,13 @@ class _Follower:
     def _advance(self, line: dict[str, Any]) -> tuple[str, str]:
         self._seconds[line["round"]] = line["seconds"]
         place = f"Cycle {line['cycle']}/{self._cycles}, round {line['round']}/{self._rounds}"
+        place += f", {line['sites']} site(s)"
+        place += f" without {', '.join(line['left_out'])}" if "left_out" in line else ""
         seconds = seconds_left(
             self._seconds, line["round"], self._rounds, self._cycles - line["cycle"]
         )
         left = f"{timedelta(seconds=round(seconds))} left"
+        left = f"loss {line['loss']:.3f}, {left}" if "loss" in line else left
         done = (line["cycle"] - 1) * self._rounds + line["round"]
         self.progress.update(self._task, completed=done, description=place, left=left)
         return place, left

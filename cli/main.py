@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from frugalfed.cli import model_commands, site_commands
+from frugalfed.cli import deploy_commands, model_commands, site_commands
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
 
@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     resume.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     resume.set_defaults(handler=_resume)
     model_commands.add_to(commands)
-    site_commands.add_to(commands)
+    deploy_commands.add_to(commands, site_commands.add_to(commands))
     return parser
 
 
@@ -93,7 +93,9 @@ def _run(options: argparse.Namespace) -> int:
 
     deployed = any(word.startswith("superlink=") for word in options.overrides)
     if options.command == "submit" and not deployed:
-        raise InputError("submit needs superlink=NAME, a connection in Flower's config.toml.")
+        raise InputError(
+            "submit needs superlink=NAME, a federation's folder or a Flower connection."
+        )
     if options.command == "simulate" and deployed:
         raise InputError("simulate runs on this machine. For a SuperLink, use `frugalfed submit`.")
     if options.show:

@@ -18,8 +18,7 @@ from frugalfed.core.network import ModelFactory, Network
 from frugalfed.core.registry import CUSTOM
 from frugalfed.core.run_folder import Cycle, RunFolder, check_unused
 from frugalfed.core.settings import Settings
-from frugalfed.deploy import flower_cli
-from frugalfed.deploy.submit import submit
+from frugalfed.deploy.submit import check_superlink, submit
 from frugalfed.report.page import write_report
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
 from frugalfed.strategies.active import rounds_per_cycle
@@ -89,7 +88,7 @@ def checked(settings: Settings, custom: Custom = NO_CUSTOM) -> Simulation:
     if settings.superlink is not None:
         if custom != NO_CUSTOM:
             raise InputError("Parts from Python cannot be deployed. Install them at every site.")
-        flower_cli.check_connection(settings.superlink)
+        check_superlink(settings)
     return Simulation(settings, custom)
 
 

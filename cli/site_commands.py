@@ -1,9 +1,8 @@
-"""`frugalfed site ...`. Only `worker` imports torch."""
+"""`frugalfed site ...` for a site's images and labels. None of these imports torch."""
 
 import argparse
 import csv
 import json
-import logging
 import re
 import shlex
 from collections.abc import Callable
@@ -16,20 +15,19 @@ if TYPE_CHECKING:
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.client.site.sheet import Row
 
+    Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+
 PROBLEMS_PER_KIND = 10
 COLUMN_ROLES = ("image", "label", "group")
 
 
-def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_to(commands: "Commands") -> "Commands":
     site = commands.add_parser("site", help="a site's images and labels")
     site_commands = site.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, handler: Callable[[Any], None], text: str) -> argparse.ArgumentParser:
         parser = site_commands.add_parser(name, help=text, description=text)
-        optional = "?" if name == "worker" else None
-        parser.add_argument(
-            "site", type=Path, metavar="SITE", nargs=optional, help="the site folder"
-        )
+        parser.add_argument("site", type=Path, metavar="SITE", help="the site folder")
         parser.set_defaults(handler=handler)
         return parser
 
@@ -71,13 +69,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
         for role in COLUMN_ROLES:
             parser.add_argument(f"--{role}-column", metavar="HEADING")
     command("withdraw", _withdraw, "end every open request, so that no run waits for this site")
-    worker = command("worker", _worker, "answer a SuperNode's tasks until stopped")
-    worker.add_argument("--socket", type=Path, required=True, help="where the SuperNode finds it")
-    worker.add_argument(
-        "--virtual", type=int, metavar="N", help="in place of SITE: be share N, from 0"
-    )
-    worker.add_argument("--state", type=Path, help="a virtual site's folder for what runs keep")
-    worker.add_argument("--data", type=Path, help="a virtual site's dataset.path")
+    return site_commands
 
 
 def _open(options: argparse.Namespace) -> "SiteFolder":
@@ -230,25 +222,3 @@ def _withdraw(options: argparse.Namespace) -> None:
         count = len(requests.open_requests(db))
         requests.withdraw(db)
     print(f"Withdrew {count} requests. An answer that still comes will count.")
-
-
-def _worker(options: argparse.Namespace) -> None:
-    if (options.site is None) == (options.virtual is None):
-        raise InputError("Give either SITE or --virtual N.")
-    if options.site is not None:
-        _open(options)
-    elif options.virtual < 0 or options.state is None:
-        raise InputError("A virtual site needs a number from 0, and --state DIR.")
-    elif options.data is not None and not options.data.exists():
-        raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
-
-    from frugalfed.client import relay
-    from frugalfed.client.worker import Workbench, real_worker
-    from frugalfed.simulation.sites import standalone_worker
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    if options.site is None:
-        worker = standalone_worker(options.virtual, options.state, options.data)
-    else:
-        worker = real_worker(options.site, Workbench(), write_through=True, remote=True)
-    relay.serve(options.socket, worker)

@@ -4,7 +4,10 @@ A SuperNode starts a new process for every message, so this imports no torch and
 it hands each message to the site's resident worker.
 """
 
+import logging
+import time
 from collections.abc import Callable
+from pathlib import Path
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
@@ -13,12 +16,17 @@ from frugalfed.client import relay
 from frugalfed.core.messages import Failure, Packet
 
 SOCKET_KEY = "worker"
+RETURN_SECONDS = 2  # for a reply to reach the server before its task expires
 
 
 def client_app(answer: Callable[[Packet, Context], Packet]) -> ClientApp:
+    """For simulation, where the worker is in the ClientApp's own process."""
+    return _app(lambda message, context: answer(Packet.from_record(message.content), context))
+
+
+def _app(answer: Callable[[Message, Context], Packet]) -> ClientApp:
     def handle(message: Message, context: Context) -> Message:
-        reply = answer(Packet.from_record(message.content), context)
-        return Message(reply.to_record(), reply_to=message)
+        return Message(answer(message, context).to_record(), reply_to=message)
 
     built = ClientApp()
     for register in (built.query, built.train, built.evaluate):
@@ -26,11 +34,17 @@ def client_app(answer: Callable[[Packet, Context], Packet]) -> ClientApp:
     return built
 
 
-def ask_worker(packet: Packet, context: Context) -> Packet:
+def _ask_worker(message: Message, context: Context) -> Packet:
     if SOCKET_KEY not in context.node_config:
-        fix = f"Start its SuperNode with --node-config '{SOCKET_KEY}=\"SOCKET\"'."
-        return Packet.of(Failure(reason=f"It names no worker. {fix}", bad_input=True))
-    return relay.ask(str(context.node_config[SOCKET_KEY]), packet)
+        reason = "It names no worker. Start its SuperNode with `frugalfed site node`."
+        return Packet.of(Failure(reason=reason, bad_input=True))
+    seconds = message.metadata.created_at + message.metadata.ttl - time.time() - RETURN_SECONDS
+    try:
+        socket = Path(str(context.node_config[SOCKET_KEY]))
+        return relay.ask(socket, Packet.from_record(message.content), seconds)
+    except Exception as error:  # Flower would send its text, paths and all, to the server
+        logging.getLogger(__name__).exception("A task could not be handed to the worker.")
+        return Packet.of(Failure(reason=f"Its ClientApp raised {type(error).__name__}."))
 
 
-app = client_app(ask_worker)
+app = _app(_ask_worker)

@@ -5,40 +5,55 @@ A packet is a JSON frame, then a frame of bytes per array. Nothing is pickled.
 
 import json
 import logging
+import threading
 from collections.abc import Callable
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
-from filelock import FileLock, Timeout
 from flwr.app import Array, ArrayRecord
 
 from frugalfed.core.errors import InputError
+from frugalfed.core.files import locked
 from frugalfed.core.messages import Failure, Packet
 
 log = logging.getLogger(__name__)
 
+FAIR_SECONDS = 5  # a task that came with less time than this says nothing about the worker
 
-def ask(socket: str, packet: Packet) -> Packet:
+
+def hung_mark(socket: Path) -> Path:
+    """A file that asks the worker's supervisor to restart it."""
+    return socket.with_name(f"{socket.name}.hung")
+
+
+def ask(socket: Path, packet: Packet, seconds: float) -> Packet:
+    replies: SimpleQueue[Packet] = SimpleQueue()
+
+    def call() -> None:
+        try:
+            with Client(str(socket), "AF_UNIX") as connection:
+                _send(connection, packet)
+                replies.put(_receive(connection))
+        except (OSError, EOFError):
+            reason = "Its worker is not running. `frugalfed site start` keeps it running."
+            replies.put(Packet.of(Failure(reason=reason)))
+
+    # In a thread, since even connecting and sending block on a frozen worker.
+    threading.Thread(target=call, daemon=True).start()
     try:
-        with Client(socket, "AF_UNIX") as connection:
-            _send(connection, packet)
-            return _receive(connection)
-    except (OSError, EOFError):
-        return Packet.of(
-            Failure(reason="Its worker is not running. Start `frugalfed site worker`.")
-        )
+        return replies.get(timeout=max(0, seconds))
+    except Empty:
+        if seconds >= FAIR_SECONDS:
+            hung_mark(socket).touch()
+        return Packet.of(Failure(reason="Its worker did not answer by the deadline."))
 
 
 def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
     """Answer one packet at a time until the process is stopped."""
     socket.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(f"{socket}.lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"A worker already serves {socket}. Stop it, or use another path."
-        ) from None
-    with lock:
+    taken = f"A worker already serves {socket}. Stop it, or use another path."
+    with locked(socket.with_name(f"{socket.name}.lock"), taken):
         if socket.is_socket():  # left by a worker that was killed
             socket.unlink()
         try:
@@ -49,13 +64,13 @@ def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
             ) from None
         with listener:
             socket.chmod(0o600)
-            log.info("Listening on %s", socket)
+            log.info("The worker is ready.")
             while True:
                 with listener.accept() as connection:
                     try:
                         _send(connection, answer(_receive(connection)))
-                    except (OSError, EOFError, ValueError, TypeError):
-                        log.warning("A connection ended early, or did not carry a task.")
+                    except (OSError, EOFError, ValueError, TypeError) as error:
+                        log.warning("A task was not answered: %r", error)
 
 
 def _send(connection: Connection, packet: Packet) -> None:

@@ -1,5 +1,6 @@
 """Answers the server's tasks for one site. The same object serves simulation and deployment."""
 
+import json
 import logging
 import traceback
 from collections.abc import Callable
@@ -68,6 +69,7 @@ class Worker:
 
     def __call__(self, packet: Packet) -> Packet:
         try:
+            _check_version(packet)
             task = packet.parse()
             if not isinstance(task, messages.Task):
                 raise ValueError(f"A site cannot answer a message of kind {task.kind}.")
@@ -88,6 +90,15 @@ class Worker:
         if isinstance(error, Refusal):
             return str(error)
         return f"It raised {type(error).__name__}. The details are in that site's log."
+
+
+def _check_version(packet: Packet) -> None:
+    """Before the task is parsed, since another version may write it differently."""
+    if (theirs := json.loads(packet.header)["run"].get("version")) != messages.VERSION:
+        raise Refusal(
+            f"It runs frugalfed {messages.VERSION}, and the server {theirs}. "
+            "Install the same version on both."
+        )
 
 
 class _Visit:
@@ -121,7 +132,6 @@ class _Visit:
         return messages.Introduction(
             site=self._site.name,
             classes=self._site.classes,
-            version=messages.VERSION,
             device=str(self._device),
             is_real=self._site.is_real,
             problems=self._site.problems(),

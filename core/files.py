@@ -8,15 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from filelock import FileLock, Timeout
+
+from frugalfed.core.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
             yield file
             file.flush()
@@ -32,13 +37,36 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         os.close(folder)
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
+def write_bytes(path: Path, data: bytes, private: bool = False) -> None:
+    with replacing(path, private) as file:
         file.write(data)
 
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process holds that lock file. This takes the lock for an instant."""
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def locked(path: Path, taken: str) -> Iterator[None]:
+    """Hold a lock file, or fail with that message. The system frees it if the process is killed."""
+    lock = FileLock(path, timeout=1)  # long enough for another's `is_locked` to let go
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(taken) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def cache_folder() -> Path:

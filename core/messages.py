@@ -21,6 +21,7 @@ class Run(Params):
     """What a site needs to know of a run. Every task has it, so a site may restart at any time."""
 
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # sites name a folder after it
+    version: str = VERSION
     settings: Settings
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
@@ -94,7 +95,6 @@ class Introduction(Reply):
     kind: Literal["introduction"] = "introduction"
     site: str
     classes: tuple[str, ...]
-    version: str
     device: str
     is_real: bool
     problems: NonNegativeInt  # how many `site check` finds

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from frugalfed.core.arrays import Floats, Integers
 from frugalfed.core.settings import Params
@@ -12,9 +13,9 @@ from frugalfed.core.settings import Params
 class Tally(Params):
     """What scoring a set of images adds up to. Tallies of different sites can be summed."""
 
-    confusion: list[list[int]]  # [true class][predicted class]
-    pairs: list[int]  # per class: positives times negatives
-    ranked_pairs: list[float]  # of those, how many rank the positive higher; ties count half
+    confusion: list[list[NonNegativeInt]]  # [true class][predicted class]
+    pairs: list[NonNegativeInt]  # per class: positives times negatives
+    ranked_pairs: list[NonNegativeFloat]  # those that rank the positive higher; ties count half
 
     @classmethod
     def of(cls, probs: Floats, labels: Integers) -> Self:

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from importlib.metadata import version
@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save
@@ -21,7 +20,7 @@ from safetensors.numpy import save
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.blueprint import MODEL_FILE, read_tensors
 from frugalfed.core.errors import InputError
-from frugalfed.core.files import PARTIAL_SUFFIX, write_bytes, write_json
+from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, Settings, validated
 
 FORMAT = 1
@@ -110,18 +109,14 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Be the folder's one writer. The system frees the lock if the process is killed."""
+        """Be the folder's one writer."""
         with _locked(self.path):
             for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
             yield
 
     def is_running(self) -> bool:
-        try:
-            with _locked(self.path):
-                return False
-        except InputError:
-            return True
+        return is_locked(self.path / ".lock")
 
     def summary(self) -> Summary:
         if not self._summary_file.exists():
@@ -221,14 +216,5 @@ def _claim(settings: Settings) -> Path:
         return path
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another process is running {path}. Wait for it, or stop it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def _locked(path: Path) -> AbstractContextManager[None]:
+    return locked(path / ".lock", f"Another process is running {path}. Wait for it, or stop it.")

@@ -20,6 +20,12 @@ from frugalfed.core.errors import InputError, choices
 
 Share = Annotated[float, Field(ge=0, le=1)]
 NO_QUERY = "none"
+ALL_SITES = "*"  # in `sites`: every site of the federation, also those that join later
+
+
+def site_name(index: int) -> str:
+    """Of a virtual site."""
+    return f"site{index}"
 
 
 class Params(BaseModel):
@@ -163,6 +169,8 @@ class Settings(Params):
     start_from: str | None
     superlink: str | None
     sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
+    quorum: PositiveInt | None
+    deadline_seconds: PositiveFloat
     label_deadline_hours: NonNegativeFloat | None
     strategy: Method
     query: QuerySettings

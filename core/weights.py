@@ -64,6 +64,13 @@ class Layout:
 
     slots: tuple[Slot, ...]
 
+    def fits(self, weights: Weights) -> bool:
+        for flat, kind in ((weights.floats, np.float32), (weights.integers, np.int64)):
+            own = (slot for slot in self.slots if slot.is_float == (kind is np.float32))
+            if flat.dtype != kind or flat.shape != (sum(math.prod(slot.shape) for slot in own),):
+                return False
+        return True
+
     def split(self, weights: Weights) -> NamedArrays:
         """Views of the flat arrays, under the model's own tensor names."""
         tensors: NamedArrays = {}

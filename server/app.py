@@ -5,24 +5,64 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from frugalfed.core import messages
 from frugalfed.core.dataset import load_dataset
 from frugalfed.core.device import pick_device
+from frugalfed.core.errors import InputError
 from frugalfed.core.run_folder import RunFolder
-from frugalfed.server.connect import connect
+from frugalfed.server.connect import build_network, classes_of, federation_of
+from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop, recorded
+from frugalfed.server.quorum import Quorum
+from frugalfed.strategies.federation import address
+from frugalfed.strategies.replies import header_of
 
 app = ServerApp()
 
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    folder = RunFolder(Path(str(context.run_config["run-dir"])))
-    settings = folder.settings
-    with recorded(folder):
-        dataset = None if settings.sites else load_dataset(settings.dataset, settings.seed)
-        federation = connect(
-            grid, settings, run_id=folder.id, device=pick_device("auto"), note=folder.append_log
-        )
-        classes = federation.run.classes
-        test = dataset.test.relabelled(dataset.classes, classes) if dataset else None
+    run_deployed(grid, RunFolder(Path(str(context.run_config["run-dir"]))))
+
+
+def run_deployed(grid: Grid, folder: RunFolder) -> None:
+    settings, note = folder.settings, folder.append_log
+    with recorded(folder, retried=True):
+        run = messages.Run(id=folder.id, settings=settings.for_sites())
+        directory = Directory(grid, settings, run, note)
+        quorum, members = Quorum(grid, directory, settings, note), directory.members()
+        # The order of classes is settled once, whichever sites are there after a restart.
+        classes = folder.summary().classes or _meet(quorum, members, run, folder)
+        network, start = build_network(settings, classes, device=pick_device("auto"))
+        folder.update_summary(classes=network.blueprint.classes)
+        federation = federation_of(grid, run, members, network, start, note)
+        federation.courier, federation.roster = quorum, directory.members
+        quorum.verify = federation.verify
+        test = None
+        if not settings.sites:
+            dataset = load_dataset(settings.dataset, settings.seed)
+            test = dataset.test.relabelled(dataset.classes, federation.run.classes)
         Loop(federation, folder, test).run()
+
+
+def _meet(
+    quorum: Quorum, members: dict[str, int], run: messages.Run, folder: RunFolder
+) -> tuple[str, ...]:
+    names = {seat: name for name, seat in members.items()}
+    replies = quorum(address(messages.Hello(run=run), seat) for seat in names)
+    sites = {names[r.metadata.src_node_id]: header_of(r, messages.Introduction) for r in replies}
+    if not sites:
+        raise InputError(
+            "The federation has none of this run's sites. Add them, or change sites=[...]."
+        )
+    for name, site in sites.items():
+        if site.is_real != bool(folder.settings.sites):
+            fix = (
+                "Name the sites in sites=[...]"
+                if site.is_real
+                else "Add sites=[] and partition.sites"
+            )
+            raise InputError(f"{name} is a {'real' if site.is_real else 'virtual'} site. {fix}.")
+        if site.site != name:
+            folder.append_log(f"Warning: {name}, known by its key, calls itself {site.site!r}.")
+    return classes_of(sites, folder.append_log)

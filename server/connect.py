@@ -40,18 +40,34 @@ def connect(
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.Run(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
     nodes, sites = _meet(grid, run, _wait_for_nodes(grid, settings.site_count, note))
-    _check_expected(sites, settings)
+    classes = classes_of(sites, note)
+    return federation_of(grid, run, nodes, *build_network(settings, classes, model, device), note)
+
+
+def federation_of(
+    grid: Grid,
+    run: messages.Run,
+    nodes: dict[str, int],
+    network: Network,
+    start: Weights | None,
+    note: Callable[[str], None],
+) -> Federation:
+    run = run.model_copy(update={"classes": network.blueprint.classes, "digest": network.digest})
+    return Federation(grid, run, nodes, network, start, note)
+
+
+def classes_of(
+    sites: Mapping[str, messages.Introduction], note: Callable[[str], None]
+) -> tuple[str, ...]:
+    """Note what the sites have said of themselves, and return their common classes."""
     devices = defaultdict(list)
     for name, site in sites.items():
         devices[site.device].append(name)
-        if site.problems:
-            note(f"Warning: `frugalfed site check` names {site.problems} problem(s) at {name}.")
     for used, names in devices.items():
         note(f"On {used}: {_some(names)}")
-    classes = common_classes({name: site.classes for name, site in sites.items()})
-    network, start = build_network(settings, classes, model, device)
-    run = run.model_copy(update={"classes": network.blueprint.classes, "digest": network.digest})
-    return Federation(grid, run, nodes, network, start, note)
+    if troubled := [f"{name} ({site.problems})" for name, site in sites.items() if site.problems]:
+        note(f"Warning: `frugalfed site check` names problems at {_some(troubled)}.")
+    return common_classes({name: site.classes for name, site in sites.items()})
 
 
 def build_network(
@@ -104,22 +120,8 @@ def _meet(
         site = read_reply(reply, messages.Introduction, f"Node {node}")
         if site.site in sites:
             raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
-        if site.version != messages.VERSION:
-            raise InputError(
-                f"{site.site} runs frugalfed {site.version}, and the server {messages.VERSION}. "
-                "Install the same version on both."
-            )
         nodes[site.site], sites[site.site] = node, site
     return dict(sorted(nodes.items())), dict(sorted(sites.items()))
-
-
-def _check_expected(sites: Mapping[str, messages.Introduction], settings: Settings) -> None:
-    real = [name for name, site in sites.items() if site.is_real]
-    named = settings.superlink is None or sorted(settings.sites) == real
-    if len(real) != len(settings.sites) or not named:
-        raise InputError(
-            f"The real sites that are connected are these: use sites=[{','.join(real)}]."
-        )
 
 
 def common_classes(sites: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:

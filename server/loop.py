@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from flwr.app import ConfigRecord
+from flwr.app import ConfigRecord, Message
 
 from frugalfed.core import messages
 from frugalfed.core.blueprint import SavedModel
@@ -18,15 +18,18 @@ from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_ve
 from frugalfed.core.weights import Weights
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.active import Active
-from frugalfed.strategies.federation import Federation, exchange
+from frugalfed.strategies.federation import Federation
 
 CHECKPOINT_SECONDS = 5.0  # between checkpoints, where sites keep their state in memory
 TEST_SET = "test set"
 
 
 @contextmanager
-def recorded(folder: RunFolder) -> Iterator[None]:
-    """Be the folder's writer, and leave in its summary why the block ended early."""
+def recorded(folder: RunFolder, retried: bool = False) -> Iterator[None]:
+    """Be the folder's writer, and leave in its summary why the block ended early.
+
+    `retried` says that a new attempt will follow anything but an error that we can explain.
+    """
     with folder.writing():
         folder.update_summary(status="running", error=None, exit_status=None)
         if folder.versions != installed_versions():
@@ -36,14 +39,20 @@ def recorded(folder: RunFolder) -> Iterator[None]:
             )
         try:
             yield
-        except (KeyboardInterrupt, SystemExit):
-            folder.update_summary(status="stopped")
-            raise
         except WaitingForLabels:
             raise
-        except Exception as error:
-            known = error if isinstance(error, FrugalfedError) else FrugalfedError(repr(error))
-            folder.update_summary(status="failed", error=str(known), exit_status=known.exit_status)
+        except FrugalfedError as error:
+            folder.update_summary(status="failed", error=str(error), exit_status=error.exit_status)
+            raise
+        except BaseException as error:
+            failed = isinstance(error, Exception)
+            with suppress(OSError):  # a full disk may be the very cause
+                if retried and failed:
+                    folder.append_log(f"The server's process failed with {error!r}.")
+                elif failed:
+                    folder.update_summary(status="failed", error=repr(error), exit_status=1)
+                elif not retried:
+                    folder.update_summary(status="stopped")
             raise
 
 
@@ -82,12 +91,22 @@ class Loop:
         started = self._working_clock()
         strategy, grid = self._strategy, self._federation.grid
         cycle, round_ = strategy.position(step)
-        tasks = strategy.configure_train(step, self._arrays, ConfigRecord(), grid)
-        self._arrays, metrics = strategy.aggregate_train(step, exchange(grid, tasks))
+        tasks = list(strategy.configure_train(step, self._arrays, ConfigRecord(), grid))
+        absent = set(self._federation.nodes) - set(self._federation.holdings())
+        absent |= {self._federation.recipient(task) for task in tasks}
+
+        def present(reply: Message) -> Message:
+            absent.discard(self._federation.sender(reply))
+            return reply
+
+        replies = map(present, self._federation.send(tasks))
+        self._arrays, metrics = strategy.aggregate_train(step, replies)
         holdings = self._federation.holdings()
         label_counts = {site: held.label_counts for site, held in holdings.items()}
         labels = sum(sum(held.label_counts) + held.held_out for held in holdings.values())
         line: dict[str, Any] = {"cycle": cycle, "round": round_, "labels": labels, **metrics}
+        if absent:
+            line["left_out"] = sorted(absent)
         ends_cycle = round_ == strategy.inner.rounds
         if strategy.inner.evaluation_due(round_):
             scored, confusion = self._evaluate(step)
@@ -115,7 +134,7 @@ class Loop:
         network, weights = federation.network, messages.from_arrays(self._arrays)
         if self._test is None:
             tasks = strategy.configure_evaluate(step, self._arrays, ConfigRecord(), federation.grid)
-            strategy.aggregate_evaluate(step, exchange(federation.grid, tasks))
+            strategy.aggregate_evaluate(step, federation.send(tasks))
             tallies = strategy.inner.tallies
         else:
             network.load(weights)
@@ -146,7 +165,12 @@ class Loop:
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         federation, state = self._federation, checkpoint.state
-        if state["digest"] != federation.run.digest or state["sites"] != list(federation.nodes):
+        if federation.roster is not None:  # a site that has joined since waits for the next cycle
+            federation.set_members(
+                {s: n for s, n in federation.nodes.items() if s in state["sites"]}
+            )
+        same_sites = federation.roster is not None or state["sites"] == list(federation.nodes)
+        if state["digest"] != federation.run.digest or not same_sites:
             raise FrugalfedError(
                 "The model, the classes or the sites are not those of the checkpoint, whose sites "
                 f"are {', '.join(state['sites'])}. Restore them, or start a new run."
@@ -178,5 +202,5 @@ class Loop:
         federation, network = self._federation, self._federation.network
         tensors = network.layout.split(messages.from_arrays(self._arrays))
         SavedModel(network.blueprint, tensors).write(self._folder.model_file)
-        federation.ask_all(messages.Finish(run=federation.run), messages.Done, self._arrays)
+        federation.ask(messages.Finish(run=federation.run), messages.Done, self._arrays)
         self._summarise(status="finished")

@@ -10,14 +10,10 @@ from frugalfed.core.arrays import Integers, Mask, Pixels
 from frugalfed.core.dataset import Dataset
 from frugalfed.core.files import write_json
 from frugalfed.core.seeds import stream
-from frugalfed.core.settings import Settings
+from frugalfed.core.settings import Settings, site_name
 from frugalfed.simulation.partition import partition
 
 _ARRAYS = ("images", "labels", "site_of", "known")
-
-
-def site_name(index: int) -> str:
-    return f"site{index}"
 
 
 @dataclass(frozen=True)

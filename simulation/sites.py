@@ -13,7 +13,8 @@ from frugalfed.client.worker import Workbench, Worker, real_worker
 from frugalfed.core.dataset import load_dataset
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.network import ModelFactory
-from frugalfed.simulation.shares import Shares, site_name
+from frugalfed.core.settings import site_name
+from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.virtual_site import VirtualSite
 
 SITE_KEY = "partition-id"  # where Flower's simulation runtime puts a node's number

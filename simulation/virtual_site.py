@@ -11,7 +11,8 @@ from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
 from frugalfed.core.images import content_id
-from frugalfed.simulation.shares import Shares, site_name
+from frugalfed.core.settings import site_name
+from frugalfed.simulation.shares import Shares
 
 
 class VirtualSite:

@@ -74,8 +74,7 @@ class Active(Strategy):
 
     def _begin(self, cycle: int, last_model: ArrayRecord) -> None:
         federation = self.federation
-        federation.cycle = cycle
-        federation.accepted.clear()
+        federation.begin_cycle(cycle)
         self.inner = self._method(federation)
         if federation.settings.query.name != NO_QUERY:
             federation.request_labels(last_model if cycle > 1 else None)

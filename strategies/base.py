@@ -13,7 +13,6 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from frugalfed.core import messages
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.core.errors import FrugalfedError
 from frugalfed.core.messages import Packet, Plan
 from frugalfed.core.metrics import Tally
 from frugalfed.core.settings import Params, Settings, validated
@@ -147,8 +146,6 @@ class CycleStrategy(Strategy):
     def _accept(self, reply: Message) -> Contribution:
         federation = self.federation
         site, report = federation.sender(reply), federation.read(reply, messages.Trained)
-        if report.digest != federation.run.digest:
-            raise FrugalfedError(f"{site} trained another model than the one that it was sent.")
         if report.kept_state:
             federation.accepted[site] = federation.step
         return Contribution(site, report, Packet.from_record(reply.content).weights())

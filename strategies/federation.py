@@ -3,23 +3,22 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from flwr.app import ArrayRecord, Message, MessageType
 from flwr.serverapp import Grid
 
 from frugalfed.core import messages
-from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.core.errors import InputError
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.network import Network
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
 from frugalfed.core.weights import Weights
+from frugalfed.strategies.replies import R, Rejected, check_contents, header_of
 
 POLL_SECONDS = 0.05  # Flower's own wait polls every 3 s
 LABEL_POLL_SECONDS = 10
-R = TypeVar("R", bound=messages.Reply)
 _MESSAGE_TYPES = {messages.Train: MessageType.TRAIN, messages.Evaluate: MessageType.EVALUATE}
 
 
@@ -34,22 +33,21 @@ def exchange(grid: Grid, tasks: Iterable[Message]) -> Iterator[Message]:
     for task, task_id in zip(sent, list(grid.push_messages(sent)) if sent else [], strict=True):
         while not (replies := list(grid.pull_messages([task_id]))):
             time.sleep(POLL_SECONDS)
-        # The SuperLink answers in its own name for a node that has died.
-        replies[0].metadata.__dict__["_src_node_id"] = task.metadata.dst_node_id
-        yield replies[0]
+        yield as_from(task, replies[0])
+
+
+def as_from(task: Message, reply: Message) -> Message:
+    """A reply is from whoever was asked, even where the SuperLink answers for a dead node."""
+    reply.metadata.__dict__["_src_node_id"] = task.metadata.dst_node_id
+    return reply
 
 
 def read_reply(reply: Message, kind: type[R], sender: str) -> R:
     """The reply's header, or an error that names the sender and its reason."""
-    if reply.has_error():
-        raise FrugalfedError(f"{sender} did not answer: {reply.error.reason}")
-    header = Packet.from_record(reply.content).parse()
-    if isinstance(header, messages.Failure):
-        error = InputError if header.bad_input else FrugalfedError
-        raise error(f"{sender}: {header.reason}")
-    if not isinstance(header, kind):
-        raise FrugalfedError(f"{sender} answered with a message of the wrong kind, {header.kind}.")
-    return header
+    try:
+        return header_of(reply, kind)
+    except Rejected as error:
+        raise error.naming(sender) from None
 
 
 def wait_for_all(cycle: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
@@ -67,6 +65,9 @@ class Federation:
     network: Network
     start_from: Weights | None = None
     note: Callable[[str], None] = print
+    # A deployment gives these two: its way to send, which may leave sites out, and its roster.
+    courier: Callable[[Iterable[Message]], Iterable[Message]] | None = None
+    roster: Callable[[], dict[str, int]] | None = None
     keep_waiting: Callable[[int, Mapping[str, int], bool], bool] = wait_for_all
     seconds_waited: float = 0
     cycle: int = 1
@@ -74,10 +75,23 @@ class Federation:
     # Per site, the version of its state that the server has accepted, and that in the checkpoint.
     accepted: dict[str, int] = field(default_factory=dict)
     checkpointed: dict[str, int] = field(default_factory=dict)
-    _pinned: tuple[int, dict[str, messages.Holdings]] | None = None
+    _pinned: dict[str, messages.Holdings] = field(default_factory=dict)
+    _pin_tried: int | None = None  # the step
 
     def __post_init__(self) -> None:
-        self._names = {node: name for name, node in self.nodes.items()}
+        self.set_members(self.nodes)
+
+    def set_members(self, nodes: dict[str, int]) -> None:
+        self.nodes, self._names = nodes, {node: name for name, node in nodes.items()}
+
+    def begin_cycle(self, cycle: int) -> None:
+        self.cycle, self.accepted, self._pinned = cycle, {}, {}
+        if self.roster is not None:
+            self.set_members(self.roster())
+
+    def send(self, tasks: Iterable[Message]) -> Iterable[Message]:
+        """The replies, in the tasks' order."""
+        return self.courier(tasks) if self.courier else exchange(self.grid, tasks)
 
     @property
     def settings(self) -> Settings:
@@ -91,26 +105,45 @@ class Federation:
     def sender(self, reply: Message) -> str:
         return self._names.get(reply.metadata.src_node_id, "A site")
 
-    def read(self, reply: Message, kind: type[R]) -> R:
-        return read_reply(reply, kind, self.sender(reply))
+    def recipient(self, task: Message) -> str:
+        return self._names[task.metadata.dst_node_id]
 
-    def ask_all(
-        self, task: messages.Task, kind: type[R], arrays: ArrayRecord | None = None
+    def verify(self, reply: Message, kind: type[R]) -> R:
+        """The reply's header; `Rejected` unless it is something that the site could have sent."""
+        header = header_of(reply, kind)
+        check_contents(header, reply, self.network, self._pinned.get(self.sender(reply)))
+        return header
+
+    def read(self, reply: Message, kind: type[R]) -> R:
+        try:
+            return self.verify(reply, kind)
+        except Rejected as error:
+            raise error.naming(self.sender(reply)) from None
+
+    def ask(
+        self,
+        task: messages.Task,
+        kind: type[R],
+        arrays: ArrayRecord | None = None,
+        sites: Iterable[str] | None = None,
     ) -> dict[str, R]:
-        replies = exchange(self.grid, (address(task, node, arrays) for node in self.nodes.values()))
+        nodes = (self.nodes[site] for site in (self.nodes if sites is None else sites))
+        replies = self.send(address(task, node, arrays) for node in nodes)
         return {self.sender(reply): self.read(reply, kind) for reply in replies}
 
     def request_labels(self, model: ArrayRecord | None) -> None:
         """Open this cycle's requests, and return when the run may go on."""
         task = messages.Request(run=self.run, cycle=self.cycle)
-        replies = self.ask_all(task, messages.Requested, model)
+        replies = self.ask(task, messages.Requested, model)
         started = time.monotonic()
         while True:
             owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
             labelled = any(reply.labelled for reply in replies.values())
             if not self.keep_waiting(self.cycle, owed, labelled):
                 break
-            replies = self.ask_all(task, messages.Requested)
+            # A site that missed the request still needs the model.
+            missed = len(replies) < len(self.nodes)
+            replies |= self.ask(task, messages.Requested, model if missed else None)
         self.seconds_waited += time.monotonic() - started
         if not labelled:
             raise InputError(
@@ -118,12 +151,16 @@ class Federation:
             )
 
     def holdings(self) -> dict[str, messages.Holdings]:
-        """What each site trains on in this cycle. The first call of a cycle pins it."""
-        if self._pinned is None or self._pinned[0] != self.cycle:
-            found = self.ask_all(messages.Pin(run=self.run, cycle=self.cycle), messages.Holdings)
-            self._check_labels(found.values())
-            self._pinned = self.cycle, found
-        return self._pinned[1]
+        """What each site trains on in this cycle. One that has not said is asked once a round."""
+        missing = [site for site in self.nodes if site not in self._pinned]
+        if missing and self._pin_tried != self.step:
+            first, self._pin_tried = not self._pinned, self.step
+            task = messages.Pin(run=self.run, cycle=self.cycle)
+            found = self.ask(task, messages.Holdings, sites=missing)
+            self._pinned = dict(sorted((self._pinned | found).items()))
+            if first:
+                self._check_labels(found.values())
+        return self._pinned
 
     def save_site_state(self) -> None:
         """Have sites put on disk any accepted state that the checkpoint does not yet cover."""
@@ -137,7 +174,7 @@ class Federation:
             for site, step in self.accepted.items()
             if self.checkpointed.get(site) != step
         )
-        for reply in exchange(self.grid, tasks):
+        for reply in self.send(tasks):
             self.read(reply, messages.Done)
 
     def _check_labels(self, holdings: Iterable[messages.Holdings]) -> None:

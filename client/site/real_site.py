@@ -1,5 +1,6 @@
 """A site folder as one run sees it: what the worker is given in place of a virtual site."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -103,6 +104,7 @@ class RealSite:
 
     def keep_model(self, model: SavedModel) -> None:
         model.write(self._site.models / f"{self._run.settings.name}-{self._run.id[:8]}.safetensors")
+        shutil.rmtree(run_state(self._path, self._run), ignore_errors=True)
 
     def _pin(self, cycle: int) -> NamedArrays:
         path = self._pin_file(cycle)

@@ -106,7 +106,7 @@ def test_an_error_keeps_its_paths_at_the_site(tmp_path, caplog):
 
 
 def test_an_absent_worker_is_explained():
-    assert "site worker" in relay.ask("absent.sock", Packet("{}")).parse().reason
+    assert "not running" in relay.ask(Path("absent.sock"), Packet("{}"), 60).parse().reason
 
 
 @pytest.mark.parametrize("module", ["client.app", "cli.main", "cli.config"])

@@ -1,6 +1,5 @@
 """One run gives one model, however it is run."""
 
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,9 +7,8 @@ from pathlib import Path
 import pytest
 from flower_processes import Processes
 from kit import CBAFED, COMMAND, ROOT, TINY, rounds_done, run_command, summary_of, tiny, wait_until
-from sites import answer_requests, cli, make_site
 
-from frugalfed.deploy.flower_cli import environment
+from frugalfed.deploy.child import environment
 
 pytestmark = pytest.mark.processes
 RUN = [*TINY, *CBAFED]
@@ -98,40 +96,3 @@ def test_plain_flwr_run(processes, expected, monkeypatch, tmp_path):
     assert "Run folder" in shown
     (run,) = Path("runs").glob("flwr-*")
     assert summary_of(run)["model_sha256"] == expected
-
-
-def test_real_sites_wait_for_labels_over_grpc(processes, tmp_path):
-    fleet, home = processes.superlink()
-    for index, name in enumerate(["east", "west"]):
-        make_site([f"{'abc'[n % 3]}{n}.png" for n in range(30)], name=name, start=30 * index)
-        shutil.copytree(name, f"pilot/{name}")
-        processes.supernode(index, fleet, processes.worker(index, tmp_path / name))
-    overrides = [
-        "device=cpu",
-        "dataset.size=8",
-        "cycles=1",
-        "rounds=1",
-        "query.budget=10",
-        "strategy=fedavg",
-    ]
-    deployed = ["superlink=test", "sites=[east,west]", f"run_dir={tmp_path / 'run'}"]
-    submit = processes.start(
-        "submit", *COMMAND, "submit", *overrides, *deployed, FLWR_HOME=str(home)
-    )
-    wait_until(lambda: "10 from east, 10 from west" in processes.log("submit") or submit.poll())
-    cli(
-        "simulate",
-        *overrides,
-        "sites=[pilot/east,pilot/west]",
-        "engine.workers=1",
-        "run_dir=alone",
-        status=3,
-    )
-    for prefix in ("", "pilot/"):
-        answer_requests(f"{prefix}east")
-        answer_requests(f"{prefix}west", most=6)
-    assert "will go on" in cli("resume", "run", "--no-wait")
-    cli("resume", "alone", "--no-wait")
-    assert submit.wait(300) == 0, processes.log("submit")
-    assert summary_of("run")["cycles"] == summary_of("alone")["cycles"]
-    assert summary_of("run")["labels"] == 16

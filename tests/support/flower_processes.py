@@ -2,25 +2,13 @@
 
 import os
 import signal
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from kit import COMMAND, wait_until
 
-from frugalfed.deploy.flower_cli import environment
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+from frugalfed.deploy.child import environment, free_port, is_listening
 
 
 class Processes:

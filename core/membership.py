@@ -1,0 +1,73 @@
+"""`federation.yaml`: the record of who belongs to a federation."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import yaml
+from pydantic import Field
+
+from frugalfed.core.errors import InputError
+from frugalfed.core.files import write_bytes
+from frugalfed.core.settings import P, Params, validated
+
+FORMAT = 1
+RECORD_FILE = "federation.yaml"
+SiteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=64)]
+
+
+class Endpoint(Params):
+    format: int = FORMAT
+    host: Annotated[
+        str,
+        Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$|^[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F:]*$"),
+    ]
+    port: Annotated[int, Field(ge=1, le=65535)]
+    insecure: bool
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def write(self, path: Path) -> None:
+        write_bytes(path, yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False).encode())
+
+
+class Record(Endpoint):
+    sites: dict[SiteName, str]  # name -> public key, in OpenSSH's form
+    revoked: dict[str, str] = Field(default_factory=dict)  # public key -> its site's name
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        return read_versioned(cls, server_bundle(folder) / RECORD_FILE)
+
+
+def read_versioned(kind: type[P], path: Path) -> P:
+    try:
+        values = yaml.safe_load(path.read_bytes())
+        if values["format"] > FORMAT:
+            raise InputError("it comes from a newer frugalfed. Upgrade to open it.")
+        return validated(kind, values)
+    except (yaml.YAMLError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged. Copy it again from the federation's folder."
+        ) from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def is_federation(superlink: str | None) -> bool:
+    """Whether that names a federation's folder or its server's bundle, not a Flower connection."""
+    return bool(superlink) and _record_in(Path(superlink or "")) is not None
+
+
+def server_bundle(folder: Path) -> Path:
+    if (found := _record_in(folder)) is None:
+        raise InputError(
+            f"{folder} has no {RECORD_FILE}. Make it with `frugalfed federation init`."
+        )
+    return found.parent.absolute()
+
+
+def _record_in(folder: Path) -> Path | None:
+    places = (folder / RECORD_FILE, folder / "server" / RECORD_FILE)
+    return next((path for path in places if path.is_file()), None)

@@ -1,0 +1,87 @@
+"""A supervised process, which ends with its supervisor even if that is killed."""
+
+import ctypes
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+PR_SET_PDEATHSIG = 1
+GRACE_SECONDS = 8
+
+
+def environment(**variables: str) -> dict[str, str]:
+    """Flower's programs start each other by name, and reach each other past any proxy."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    direct = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
+    )
+    return os.environ | {"PATH": path, "no_proxy": direct, **variables}
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Child:
+    def __init__(
+        self,
+        command: Sequence[str | Path | int],
+        variables: Mapping[str, str] | None = None,
+        output: int | None = None,
+    ) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", __file__, str(os.getpid()), *map(str, command)],
+            env=environment(**variables or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output and subprocess.STDOUT,
+            start_new_session=True,
+        )
+
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def lines(self) -> Iterator[str]:
+        """Its piped output until it ends, even if its children keep the pipe open."""
+        assert self.process.stdout is not None
+        pipe, rest = self.process.stdout, b""
+        with pipe:
+            while (ready := select.select([pipe], [], [], 0.5)[0]) or self.alive():
+                if ready and not (chunk := os.read(pipe.fileno(), 2**16)):
+                    return
+                *whole, rest = (rest + chunk if ready else rest).split(b"\n")
+                yield from (line.decode(errors="replace") for line in whole)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Ask it to end, and then end whatever is left of it and its children."""
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(GRACE_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() == int(sys.argv[1]):
+        os.execvp(sys.argv[2], sys.argv[2:])

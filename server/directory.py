@@ -1,0 +1,89 @@
+"""Which of a deployment's sites are connected, and as which Flower node."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from flwr.serverapp import Grid
+
+from frugalfed.core import messages
+from frugalfed.core.membership import Record, is_federation
+from frugalfed.core.settings import ALL_SITES, Settings, site_name
+from frugalfed.server.attempt import Attempt
+from frugalfed.strategies.federation import address
+from frugalfed.strategies.replies import Rejected, header_of
+
+HELLO_AGAIN_SECONDS = 5
+
+
+class Directory:
+    """A site is known by its key. Only without node authentication is its own word taken."""
+
+    def __init__(
+        self, grid: Grid, settings: Settings, run: messages.Run, note: Callable[[str], None]
+    ) -> None:
+        self._grid, self._settings, self._run, self._note = grid, settings, run, note
+        self._seats: dict[str, int] = {}
+        self._claims: dict[int, str] = {}
+        self._hellos: dict[int, Attempt] = {}
+        self._told: set[str] = set()
+
+    def members(self) -> dict[str, int]:
+        """The run's sites in order of name, each with a number that outlasts its node's id."""
+        named, record = self._settings.sites, self._record()
+        if record is None:
+            names = set(named or map(site_name, range(self._settings.partition.sites)))
+        else:
+            names = set(
+                record.sites if named in ((), (ALL_SITES,)) else record.sites.keys() & named
+            )
+        return {name: self._seats.setdefault(name, len(self._seats) + 2) for name in sorted(names)}
+
+    def online(self) -> dict[str, int]:
+        nodes, record = list(self._grid.get_nodes()), self._record()
+        if record is not None and not record.insecure:
+            names = {_as_pem(key): name for name, key in record.sites.items()}
+            return {
+                names[node.public_key]: node.node_id for node in nodes if node.public_key in names
+            }
+        found: dict[str, int] = {}
+        for node in sorted(each.node_id for each in nodes):
+            if (name := self._claim(node)) is not None and found.setdefault(name, node) != node:
+                self._tell(f"Two nodes call themselves {name}, and only one gets work.")
+        for name in found.keys() - self.members().keys():
+            self._tell(
+                f"{name} is connected, but is not in this run's sites=[...] or partition.sites."
+            )
+        return found
+
+    def _record(self) -> Record | None:
+        superlink = self._settings.superlink
+        return Record.of(Path(superlink)) if superlink and is_federation(superlink) else None
+
+    def _claim(self, node: int) -> str | None:
+        hello = self._hellos.get(node)
+        if node not in self._claims and hello is not None and (reply := hello.reply()) is not None:
+            try:
+                self._claims[node] = header_of(reply, messages.Introduction).site
+            except Rejected as reason:
+                self._tell(f"Node {node}: {reason}")
+                hello = None if hello.age() > HELLO_AGAIN_SECONDS else hello
+        if node not in self._claims and hello is None:
+            task = address(messages.Hello(run=self._run), node)
+            (self._hellos[node],) = Attempt.start(
+                self._grid, [(task, node, self._settings.deadline_seconds)]
+            )
+        return self._claims.get(node)
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._note(text)
+
+
+def _as_pem(openssh: str) -> bytes:
+    """The form in which Flower gives a node's key."""
+    key = serialization.load_ssh_public_key(openssh.encode())
+    return key.public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    )

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from frugalfed.core.run_folder import RunFolder, Tail
-from frugalfed.report.page import percent
+from frugalfed.report import figures
+from frugalfed.report.figures import percent
 
 REFRESH_SECONDS = 0.25
 LINE_SECONDS = 30  # between progress lines, where there is no terminal to redraw
@@ -105,13 +106,13 @@ def following(folder: RunFolder, rounds: int) -> Iterator[None]:
 
 def show_result(folder: RunFolder) -> None:
     summary = folder.summary()
-    scored_on = ", ".join(summary.cycles[-1].evaluated_on) or "no site has a hold-out yet"
-    images = sum(map(sum, summary.cycles[-1].confusion))
+    last = summary.cycles[-1]
+    if len(last.per_site) > 1:
+        show_rows(figures.site_rows(last))
     show_rows(
         [
-            ["Accuracy", f"{percent(summary.accuracy)} of {images} images ({scored_on})"],
-            ["Balanced accuracy", percent(summary.balanced_accuracy)],
-            ["AUC", percent(summary.auc)],
+            *figures.headline_rows(last.evaluation),
+            ["Scored on", figures.scored_on(last)],
             ["Labels", str(summary.labels)],
             ["Training time", str(timedelta(seconds=round(summary.seconds)))],
             ["Run folder", str(folder.path)],

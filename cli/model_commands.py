@@ -62,34 +62,24 @@ def _evaluate(options: argparse.Namespace) -> None:
     from frugalfed.cli.display import show_rows
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.client.site.real_site import held_out_of, snapshot
-    from frugalfed.client.worker import tally
-    from frugalfed.report.page import percent
+    from frugalfed.client.worker import probabilities
+    from frugalfed.core.evaluation import Evaluation
+    from frugalfed.report import figures
 
     site, network = SiteFolder(options.site), _network(options.run, "auto")
     classes, inputs = network.blueprint.classes, network.blueprint.preprocessing
-    scored = tally(network, held_out_of(site, snapshot(site, classes), inputs))
-    if not scored.images:
+    held = held_out_of(site, snapshot(site, classes), inputs)
+    if not held.ids:
         raise InputError(
-            f"{options.site} has no hold-out yet. "
-            "It is a share of the labels that were imported or "
-            "requested at random, so add more of those."
+            f"No held-out image of {options.site} has a label yet. "
+            "Ask for some with `frugalfed site hold-out SITE --request 50`."
         )
-    figures = scored.figures()
+    scored = Evaluation.exact(probabilities(network, held), held.labels, classes)
     if options.json:
-        more = {"images": scored.images, "classes": classes, "confusion": scored.confusion}
-        print(json.dumps(figures | more))
+        print(json.dumps(scored.headline() | {"evaluation": scored.model_dump()}))
         return
-    show_rows(
-        [
-            ["Accuracy", f"{percent(figures['accuracy'])} of {scored.images} held-out images"],
-            ["Balanced accuracy", percent(figures["balanced_accuracy"])],
-            ["AUC", percent(figures["auc"])],
-            *(
-                [f"  {name}", f"{row[index]} of {sum(row)} right"]
-                for index, (name, row) in enumerate(zip(classes, scored.confusion, strict=True))
-            ),
-        ]
-    )
+    show_rows([*figures.headline_rows(scored), ["Scored on", f"{scored.images} held-out images"]])
+    show_rows(figures.class_rows(scored))
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -3,8 +3,10 @@
 import argparse
 import csv
 import json
+import random
 import re
 import shlex
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,6 +70,8 @@ def add_to(commands: "Commands") -> "Commands":
         parser.add_argument("--skip-bad-rows", action="store_true", help="import the other rows")
         for role in COLUMN_ROLES:
             parser.add_argument(f"--{role}-column", metavar="HEADING")
+    held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
+    held.add_argument("--request", type=int, default=0, metavar="N", help="N more, at random")
     command("withdraw", _withdraw, "end every open request, so that no run waits for this site")
     return site_commands
 
@@ -213,6 +217,23 @@ def _revoke(options: argparse.Namespace) -> None:
 
     annotators.revoke(_open(options), options.name)
     print(f"The link of {options.name} no longer works. Their answers stay.")
+
+
+def _hold_out(options: argparse.Namespace) -> None:
+    from frugalfed.client.site import hold_out, requests
+    from frugalfed.client.site.scan import scan
+
+    if options.request < 0:
+        raise InputError(f"--request {options.request} is no count. Give one such as 50.")
+    scan(site := _open(options))
+    with site.writing() as db:
+        held = [each for each in hold_out.records(db, site.config) if each.held_out]
+        free = set(hold_out.unlabelled(db, site.config)) - requests.open_requests(db).keys()
+        if asked := random.sample(sorted(free), min(len(free), options.request)):
+            requests.open_batch(db, uuid.uuid4().hex, 0, "random", dict.fromkeys(asked))
+    print(f"{len(held)} images are held out, and {sum(bool(e.label) for e in held)} have a label.")
+    if options.request:
+        print(f"Requested {len(asked)} more. Answer them with `site label` or `site export`.")
 
 
 def _withdraw(options: argparse.Namespace) -> None:

@@ -16,7 +16,7 @@ from frugalfed.cli.display import console, show_rows
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.run_folder import RunFolder
 from frugalfed.core.settings import Settings
-from frugalfed.report.page import percent
+from frugalfed.report.figures import percent
 
 
 def job_folder(settings: Settings) -> Path:

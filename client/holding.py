@@ -36,11 +36,21 @@ class Site(Protocol):
     def request_limit(self) -> int | None:
         """The most labels that one request may ask of this site."""
 
+    @property
+    def min_images(self) -> int:
+        """The fewest held-out images that a figure may rest on, if it leaves the site."""
+
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""
 
     def candidates(self, cycle: int) -> Holding:
         """The labelled images, and those that this cycle's request may name."""
+
+    def hold_out_candidates(self) -> Sequence[str]:
+        """The ids of held-out images that nobody has labelled. No query may see them."""
+
+    def hold_out_part(self, budget: int) -> int:
+        """How much of a site's first, random request goes to those."""
 
     def requested(self, cycle: int) -> Sequence[str] | None:
         """The ids of this cycle's request, or None if it has not been made."""

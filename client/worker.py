@@ -17,6 +17,7 @@ from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import LocalRound, Objective, SiteData
 from frugalfed.core import messages
+from frugalfed.core.arrays import Floats
 from frugalfed.core.blueprint import Blueprint, SavedModel
 from frugalfed.core.device import pick_device, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
@@ -152,7 +153,8 @@ class _Visit:
         holding, wanted = self._site.candidates(cycle), self._settings.query
         unlabelled = np.flatnonzero(holding.labels == UNLABELLED)
         has_labels = len(unlabelled) < len(holding.ids)
-        budget = wanted.labels_for(len(holding.ids))
+        held_out = self._site.hold_out_candidates()
+        budget = wanted.labels_for(len(holding.ids) + len(held_out))
         if self._site.request_limit is not None:
             budget = min(budget, self._site.request_limit)
         if not budget or (cycle == 1 and has_labels):
@@ -165,10 +167,15 @@ class _Visit:
             query = self._bench.query or QUERIES.build(wanted.name, wanted.options)
         pool = Pool(SiteData.on(self._device, holding), network, self._settings)
         rng = stream(self._settings.seed, self._site.name, cycle, "request")
+        to_score: list[str] = []
+        if held_out and not has_labels:
+            count = self._site.hold_out_part(min(budget, len(pool) + len(held_out)))
+            drawn = rng.permutation(len(held_out))[: max(count, budget - len(pool))]
+            to_score = [held_out[at] for at in drawn]
         with seeded(draw_seed(rng), self._device):
-            picks = choose(query, pool, budget, rng)
+            picks = choose(query, pool, budget - len(to_score), rng)
         ids = [holding.ids[row] for row in unlabelled[picks]]
-        guesses: dict[str, str | None] = dict.fromkeys(ids)
+        guesses: dict[str, str | None] = dict.fromkeys(sorted(ids + to_score))
         if cycle > 1:
             probs = network.score(pool.data.unlabelled.subset(torch.tensor(picks).long())).probs
             for key, row in zip(ids, probs.cpu(), strict=True):
@@ -218,7 +225,10 @@ class _Visit:
     def _evaluate(self, cycle: int, packet: Packet) -> messages.Evaluated:
         network = self._bench.network(self.run)
         network.load(packet.weights())
-        return messages.Evaluated(tally=tally(network, self._site.held_out(cycle)))
+        held = self._site.held_out(cycle)
+        return messages.Evaluated(
+            tally=Tally.of(probabilities(network, held), held.labels, self._site.min_images)
+        )
 
     def _finish(self, packet: Packet) -> None:
         network = self._bench.network(self.run)
@@ -227,9 +237,10 @@ class _Visit:
         self._resident = None
 
 
-def tally(network: Network, labelled: Holding) -> Tally:
-    probs = network.score(ImageSet.on(network.device, labelled.pixels, labelled.rows)).probs
-    return Tally.of(probs.cpu().numpy(), labelled.labels)
+def probabilities(network: Network, images: Holding) -> Floats:
+    return (
+        network.score(ImageSet.on(network.device, images.pixels, images.rows)).probs.cpu().numpy()
+    )
 
 
 def real_worker(site: Path, bench: Workbench, *, write_through: bool, remote: bool) -> Worker:

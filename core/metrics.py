@@ -1,65 +1,86 @@
-"""Accuracy and AUC from sums, so that sites can report them without per-image values."""
+"""What scoring adds up to, in a form that sites can send and the server can sum."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from frugalfed.core.arrays import Floats, Integers
 from frugalfed.core.settings import Params
 
+# Even steps in log-odds, since a confident model's probabilities crowd at 0 and 1.
+EDGES = 1 / (1 + np.exp(-np.linspace(-9.5, 9.5, 39)))
+BINS = len(EDGES) + 1
+
+Counts = list[list[NonNegativeInt]]
+
 
 class Tally(Params):
-    """What scoring a set of images adds up to. Tallies of different sites can be summed."""
-
-    confusion: list[list[NonNegativeInt]]  # [true class][predicted class]
-    pairs: list[NonNegativeInt]  # per class: positives times negatives
-    ranked_pairs: list[NonNegativeFloat]  # those that rank the positive higher; ties count half
+    confusion: Counts  # [true class][predicted class]
+    positives: Counts  # [class][bin]: that class's probability, on its own images
+    negatives: Counts  # the same, on the other classes' images
+    pooled: NonNegativeInt = 0  # images of classes too small for a row of their own
+    pooled_correct: NonNegativeInt = 0
 
     @classmethod
-    def of(cls, probs: Floats, labels: Integers) -> Self:
-        """[N, C] probabilities and [N] true classes."""
-        classes = probs.shape[1]
+    def of(cls, probs: Floats, labels: Integers, least: int = 1) -> Self:
+        """[N, C] probabilities and [N] true classes. Nothing rests on fewer than `least` images.
+
+        Smaller classes are pooled, and a pool that is too small as well is left out.
+        """
+        classes, predicted = probs.shape[1], probs.argmax(axis=1)
+        shown = np.bincount(labels, minlength=classes)[labels] >= least
+        pool = (predicted == labels)[~shown] if (~shown).sum() >= least else labels[:0]
         confusion = np.zeros((classes, classes), np.int64)
-        np.add.at(confusion, (labels, probs.argmax(axis=1)), 1)
-        pairs, ranked_pairs = [], []
-        for index in range(classes):
-            positives = probs[labels == index, index]
-            negatives = np.sort(probs[labels != index, index])
-            below = np.searchsorted(negatives, positives, side="left").sum()
-            up_to = np.searchsorted(negatives, positives, side="right").sum()
-            pairs.append(len(positives) * len(negatives))
-            ranked_pairs.append(float(below + up_to) / 2)
-        return cls(confusion=confusion.tolist(), pairs=pairs, ranked_pairs=ranked_pairs)
+        np.add.at(confusion, (labels[shown], predicted[shown]), 1)
+        histograms = np.zeros((2, classes, BINS), np.int64)
+        is_own = (labels[shown, None] == np.arange(classes)).astype(int)
+        np.add.at(histograms, (is_own, np.arange(classes), EDGES.searchsorted(probs[shown])), 1)
+        return cls(
+            confusion=confusion.tolist(),
+            positives=histograms[1].tolist(),
+            negatives=histograms[0].tolist(),
+            pooled=len(pool),
+            pooled_correct=int(pool.sum()),
+        )
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"], classes: int) -> Self:
-        confusion = np.zeros((classes, classes), np.int64)
-        pairs, ranked = np.zeros(classes, np.int64), np.zeros(classes)
+        sums = cls.of(np.empty((0, classes)), np.empty(0, int)).model_dump()
         for tally in tallies:
-            confusion += tally.confusion
-            pairs += tally.pairs
-            ranked += tally.ranked_pairs
-        return cls(confusion=confusion.tolist(), pairs=pairs.tolist(), ranked_pairs=ranked.tolist())
+            sums = {key: np.add(value, getattr(tally, key)).tolist() for key, value in sums.items()}
+        return cls(**sums)
 
     @property
     def images(self) -> int:
-        return sum(map(sum, self.confusion))
+        return sum(map(sum, self.confusion)) + self.pooled
 
-    def figures(self) -> dict[str, Any]:
-        """Accuracy, mean recall and mean one-versus-rest AUC; None where no image defines one.
+    def is_possible(self, classes: int) -> bool:
+        tables = ((self.confusion, classes), (self.positives, BINS), (self.negatives, BINS))
+        if any([len(row) for row in rows] != [width] * classes for rows, width in tables):
+            return False
+        own, positives, negatives = (np.sum(rows, axis=1) for rows, _ in tables)
+        agree = (positives == own).all() and (negatives == own.sum() - own).all()
+        return bool(agree) and self.pooled_correct <= self.pooled
 
-        In a sum of tallies, AUC compares only images of the same site.
-        """
-        rows = list(enumerate(self.confusion))
-        correct = sum(row[index] for index, row in rows)
-        recalls = [row[index] / sum(row) for index, row in rows if sum(row)]
-        areas = [
-            won / pairs for won, pairs in zip(self.ranked_pairs, self.pairs, strict=True) if pairs
-        ]
-        return {
-            "accuracy": correct / self.images if self.images else None,
-            "balanced_accuracy": sum(recalls) / len(recalls) if recalls else None,
-            "auc": sum(areas) / len(areas) if areas else None,
-        }
+    def areas(self) -> list[float | None]:
+        """Each class's one-versus-rest ROC area, with scores in one bin counting as ties."""
+        rows = zip(self.positives, self.negatives, strict=True)
+        return [_area(np.array(own), np.array(others)) for own, others in rows]
+
+
+def exact_areas(probs: Floats, labels: Integers) -> list[float | None]:
+    """As `Tally.areas`, where every image's score is at hand."""
+    areas = []
+    for index, scores in enumerate(probs.T):
+        values, ranks = np.unique(scores, return_inverse=True)
+        sides = (ranks[labels == index], ranks[labels != index])
+        areas.append(_area(*(np.bincount(side, minlength=len(values)) for side in sides)))
+    return areas
+
+
+def _area(positives: Integers, negatives: Integers) -> float | None:
+    """From counts per rising score. Ties count half."""
+    pairs = positives.sum() * negatives.sum()
+    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None

@@ -20,6 +20,7 @@ from safetensors.numpy import save
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.blueprint import MODEL_FILE, read_tensors
 from frugalfed.core.errors import InputError
+from frugalfed.core.evaluation import Evaluation
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, Settings, validated
 
@@ -35,7 +36,9 @@ class Cycle(Params):
     accuracy: float | None
     balanced_accuracy: float | None
     auc: float | None
-    confusion: list[list[int]]
+    evaluation: Evaluation
+    per_site: dict[str, Evaluation]  # where sites score their own hold-outs
+    withheld: int  # held-out images that sites kept out of their figures, as too few
     evaluated_on: list[str]
     model_sha256: str
 

@@ -100,4 +100,4 @@ def use_proxy(url: str | None) -> None:
     """gRPC reads this, here and in the SuperNode."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if url is not None:
-        os.environ["grpc_proxy"] = url
+        os.environ["grpc_proxy"] = url  # noqa: SIM112 (gRPC reads it in lower case)

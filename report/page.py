@@ -5,6 +5,8 @@ from html import escape
 
 from frugalfed.core.files import write_bytes
 from frugalfed.core.run_folder import RunFolder
+from frugalfed.report import figures
+from frugalfed.report.figures import percent
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
@@ -14,10 +16,6 @@ th:first-child, td:first-child { text-align: left }
 """
 
 
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
-
-
 def write_report(folder: RunFolder) -> None:
     settings, summary = folder.settings, folder.summary()
     last = summary.cycles[-1]
@@ -25,25 +23,30 @@ def write_report(folder: RunFolder) -> None:
         [number, each.labels, *map(percent, (each.accuracy, each.balanced_accuracy, each.auc))]
         for number, each in enumerate(summary.cycles, 1)
     ]
-    confusion = [
-        [name, *row, percent(row[index] / sum(row) if sum(row) else None)]
-        for index, (name, row) in enumerate(zip(summary.classes, last.confusion, strict=True))
-    ]
+    rows = zip(summary.classes, last.evaluation.confusion, strict=True)
+    confusion = [[name, *row] for name, row in rows]
     labels = [[site, *counts] for site, counts in last.label_counts.items()]
     about = (
         f"strategy={settings.strategy.name} query={settings.query.name} "
         f"model={settings.model.name} seed={settings.seed}. "
-        f"Scored on: {', '.join(last.evaluated_on) or 'nothing'}."
+        f"Scored on {figures.scored_on(last)}. Brackets give 95% intervals."
     )
+    tables: dict[str, Sequence[Sequence[object]]] = {
+        "The last model": [["Figure", "Value"], *figures.headline_rows(last.evaluation)],
+        "Cycles": [["Cycle", "Labels", "Accuracy", "Balanced accuracy", "AUC"], *cycles],
+        "Classes": figures.class_rows(last.evaluation),
+        "Predictions": [["True class", *summary.classes], *confusion],
+        "Labels per site": [["Site", *summary.classes], *labels],
+    }
+    if last.per_site:
+        tables["Sites"] = figures.site_rows(last)
+        for site, scored in last.per_site.items():
+            tables[f"Classes at {site}"] = figures.class_rows(scored)
     title = escape(folder.path.name)
     page = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f"<style>{STYLE}</style><h1>{title}</h1><p>{escape(about)}</p>",
-        _table("Cycles", ["Cycle", "Labels", "Accuracy", "Balanced accuracy", "AUC"], cycles),
-        _table(
-            "The last model's predictions", ["True class", *summary.classes, "Recall"], confusion
-        ),
-        _table("Labels per site", ["Site", *summary.classes], labels),
+        *(_table(name, header, body) for name, (header, *body) in tables.items()),
     ]
     write_bytes(folder.report_file, "\n".join(page).encode())
 

@@ -12,6 +12,7 @@ from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.dataset import Split
 from frugalfed.core.device import using_threads
 from frugalfed.core.errors import FrugalfedError, WaitingForLabels
+from frugalfed.core.evaluation import HEADLINE, Evaluation
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.metrics import Tally
 from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
@@ -109,13 +110,10 @@ class Loop:
             line["left_out"] = sorted(absent)
         ends_cycle = round_ == strategy.inner.rounds
         if strategy.inner.evaluation_due(round_):
-            scored, confusion = self._evaluate(step)
-            line |= scored
+            scored = self._evaluate(step, labels, label_counts)
+            line |= scored.model_dump(include={*HEADLINE, "evaluated_on", "model_sha256"})
             if ends_cycle:
-                ended = Cycle(
-                    labels=labels, label_counts=label_counts, confusion=confusion, **scored
-                )
-                self._cycles.append(ended)
+                self._cycles.append(scored)
         seconds = self._working_clock() - started
         self._folder.append_metrics(line | {"seconds": round(seconds, 4)})
         self._done, self._seconds = step, self._seconds + seconds
@@ -129,21 +127,34 @@ class Loop:
         """Stands still while people label."""
         return time.monotonic() - self._federation.seconds_waited
 
-    def _evaluate(self, step: int) -> tuple[dict[str, Any], list[list[int]]]:
+    def _evaluate(self, step: int, labels: int, label_counts: dict[str, list[int]]) -> Cycle:
         federation, strategy = self._federation, self._strategy
         network, weights = federation.network, messages.from_arrays(self._arrays)
+        classes, tallies = federation.run.classes, {}
         if self._test is None:
             tasks = strategy.configure_evaluate(step, self._arrays, ConfigRecord(), federation.grid)
             strategy.aggregate_evaluate(step, federation.send(tasks))
             tallies = strategy.inner.tallies
+            total = Evaluation.of(Tally.total(tallies.values(), len(classes)), classes)
+            covered = list(tallies)
         else:
             network.load(weights)
             probs = network.score(ImageSet.on(network.device, self._test.images)).probs
-            name = "validation set" if federation.settings.dataset.validation_images else TEST_SET
-            tallies = {name: Tally.of(probs.cpu().numpy(), self._test.labels)}
-        total = Tally.total(tallies.values(), len(federation.run.classes))
-        covers = {"evaluated_on": list(tallies), "model_sha256": network.layout.sha256(weights)}
-        return total.figures() | covers, total.confusion
+            total = Evaluation.exact(probs.cpu().numpy(), self._test.labels, classes)
+            covered = [
+                "validation set" if federation.settings.dataset.validation_images else TEST_SET
+            ]
+        held = federation.holdings()
+        return Cycle(
+            labels=labels,
+            label_counts=label_counts,
+            **total.headline(),
+            evaluation=total,
+            per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
+            withheld=sum(held[site].held_out - tally.images for site, tally in tallies.items()),
+            evaluated_on=covered,
+            model_sha256=network.layout.sha256(weights),
+        )
 
     def _checkpoint(self) -> None:
         federation = self._federation
@@ -189,7 +200,7 @@ class Loop:
         federation.note(f"Going on after round {round_} of cycle {cycle}.")
 
     def _summarise(self, **changes: Any) -> None:
-        headline = {"accuracy", "balanced_accuracy", "auc", "labels", "model_sha256"}
+        headline = {*HEADLINE, "labels", "model_sha256"}
         self._folder.update_summary(
             **self._cycles[-1].model_dump(include=headline),
             classes=self._federation.run.classes,

@@ -18,6 +18,7 @@ from frugalfed.simulation.shares import Shares
 class VirtualSite:
     is_real = False
     request_limit = None
+    min_images = 1
 
     def __init__(self, shares: Shares, index: int, order: Sequence[str], folder: Path) -> None:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
@@ -38,6 +39,12 @@ class VirtualSite:
 
     def candidates(self, cycle: int) -> Holding:
         return self.pinned(cycle - 1)
+
+    def hold_out_candidates(self) -> Sequence[str]:
+        return []
+
+    def hold_out_part(self, budget: int) -> int:
+        return 0
 
     def requested(self, cycle: int) -> Sequence[str] | None:
         path = self._request_file(cycle)

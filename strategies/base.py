@@ -13,6 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from frugalfed.core import messages
 from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.evaluation import Evaluation
 from frugalfed.core.messages import Packet, Plan
 from frugalfed.core.metrics import Tally
 from frugalfed.core.settings import Params, Settings, validated
@@ -134,7 +135,10 @@ class CycleStrategy(Strategy):
             self.federation.sender(reply): self.federation.read(reply, messages.Evaluated).tally
             for reply in self._in_order(replies)
         }
-        figures = Tally.total(self.tallies.values(), len(self.federation.run.classes)).figures()
+        classes = self.federation.run.classes
+        figures = Evaluation.of(
+            Tally.total(self.tallies.values(), len(classes)), classes
+        ).headline()
         return MetricRecord({k: v for k, v in figures.items() if v is not None}) or None
 
     def _in_order(self, replies: Iterable[Message]) -> Iterable[Message]:

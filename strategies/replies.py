@@ -70,13 +70,7 @@ def check_contents(
             and header.pseudo_labelled <= held.unlabelled
         )
     elif isinstance(header, messages.Evaluated) and held is not None:
-        tally = header.tally
-        lists = (tally.confusion, *tally.confusion, tally.pairs, tally.ranked_pairs)
-        possible = (
-            {len(each) for each in lists} == {classes}
-            and tally.images == held.held_out
-            and all(won <= n for won, n in zip(tally.ranked_pairs, tally.pairs, strict=True))
-        )
+        possible = header.tally.is_possible(classes) and header.tally.images <= held.held_out
     else:
         return
     if not possible:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from frugalfed.core.cells import without_guard
 from frugalfed.core.errors import InputError
@@ -43,6 +43,7 @@ class SiteConfig(Params):
     folder_labels: bool = True
     groups: str | None = None  # BY_FOLDER, or a pattern to search the file name for
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    min_images: PositiveInt = 5  # that a hold-out figure must rest on before it is sent
     max_requests: NonNegativeInt | None = None  # labels per request, whatever the run's budget
 
     @field_validator("aliases", mode="before")

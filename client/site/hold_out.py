@@ -1,18 +1,15 @@
-"""Which labelled images are kept for evaluation.
+"""Which patients are kept for evaluation.
 
-Only labels that no model chose can be held out, since the others are unusually hard. A patient's
-images stay on one side, and an image never moves from training to the hold-out.
+Each gets a side before any query or training can see it, and none moves into the hold-out later.
 """
 
 import sqlite3
-from collections import defaultdict
 from dataclasses import dataclass
 
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.core.errors import Refusal
 
 TRAIN, HOLD_OUT = "train", "hold_out"
-UNBIASED = (None, "random")  # labels that nobody asked for, or that were asked for at random
 
 
 @dataclass(frozen=True)
@@ -22,47 +19,59 @@ class Record:
     image: str
     label: str | None
     skipped: bool
-    held_out: bool  # also true of a held-out patient's unlabelled images
+    held_out: bool
 
 
 def records(db: sqlite3.Connection, config: SiteConfig) -> list[Record]:
-    """Give each new label its side, for good, and return the site's images in order of id."""
+    """Give each new patient a side, for good, and return the site's images in order of id."""
     rows = db.execute(
-        "SELECT id, look, coalesce(sheet_group, path_group), role, label, chosen_by, "
+        "SELECT id, look, coalesce(sheet_group, path_group), role, label, "
         "labels.image IS NOT NULL, id IN (SELECT image FROM files WHERE image IS NOT NULL) "
         "FROM images LEFT JOIN labels ON id = labels.image ORDER BY id"
     ).fetchall()
     unit_of = _units([row[:3] for row in rows])
     sides: dict[str, str] = {}
-    new = defaultdict(list)
-    labelled = held = 0
-    for image, _, _, role, label, chosen_by, _, present in rows:
+    classes: dict[str, str] = {}
+    for image, _, _, role, label, _, present in rows:
         # Groups that arrive late can join both sides. Then the patient has been trained on.
         if role is not None and sides.get(unit_of[image]) != TRAIN:
             sides[unit_of[image]] = role
-        if label is not None and present:
-            if role is None:
-                new[unit_of[image]].append((_class_of(label, config), image, chosen_by in UNBIASED))
-            elif chosen_by in UNBIASED:
-                labelled, held = labelled + 1, held + (role == HOLD_OUT)
-    # Going through the units by class spreads the hold-out over the classes.
-    for unit, members in sorted(new.items(), key=lambda item: min(item[1])):
-        unbiased = sum(each[2] for each in members)
-        labelled += unbiased
-        fits = unbiased == len(members) and held + unbiased <= config.hold_out * labelled + 1e-9
-        side = sides.setdefault(unit, HOLD_OUT if fits else TRAIN)
-        held += unbiased if side == HOLD_OUT else 0
-        db.executemany("UPDATE images SET role = ? WHERE id = ?", [(side, m[1]) for m in members])
+        if present and not classes.get(unit_of[image]):
+            classes[unit_of[image]] = _class_of(label, config) if label else ""
+    _deal(classes, sides, config.hold_out)
+    db.executemany(
+        "UPDATE images SET role = ? WHERE id = ?",
+        ((sides[unit_of[row[0]]], row[0]) for row in rows if row[3] is None and row[6]),
+    )
     return [
         Record(
             image,
             label and _class_of(label, config),
             skipped=answered and label is None,
-            held_out=sides.get(unit_of[image]) == HOLD_OUT,
+            held_out=sides[unit_of[image]] == HOLD_OUT,
         )
-        for image, _, _, _, label, _, answered, present in rows
+        for image, _, _, _, label, answered, present in rows
         if present
     ]
+
+
+def unlabelled(db: sqlite3.Connection, config: SiteConfig) -> list[str]:
+    """The held-out images that a request may name."""
+    found = records(db, config)
+    return [each.image for each in found if each.held_out and not (each.label or each.skipped)]
+
+
+def _deal(classes: dict[str, str], sides: dict[str, str], share: float) -> None:
+    """Hold out new units at even steps. Going by class spreads the hold-out over the classes.
+
+    `classes` has each unit's class, or "" without a label, in the order of the images' hashes.
+    """
+    count, held = len(sides), sum(side == HOLD_OUT for side in sides.values())
+    for unit in sorted(classes, key=lambda unit: (not classes[unit], classes[unit])):
+        if unit not in sides:
+            count += 1
+            sides[unit] = HOLD_OUT if held + 1 <= share * count + 1e-9 else TRAIN
+            held += sides[unit] == HOLD_OUT
 
 
 def _class_of(label: str, config: SiteConfig) -> str:

@@ -68,6 +68,10 @@ class RealSite:
     def request_limit(self) -> int | None:
         return self._site.config.max_requests
 
+    @property
+    def min_images(self) -> int:
+        return self._site.config.min_images
+
     def problems(self) -> int:
         return len(check(self._site).all_problems)
 
@@ -75,6 +79,14 @@ class RealSite:
         taken = snapshot(self._site, self._run.classes)
         wanted = ~taken["held_out"] & ~taken["skipped"]
         return _holding(self._site, taken, wanted, self._run.settings.dataset)
+
+    def hold_out_candidates(self) -> Sequence[str]:
+        with self._site.writing() as db:
+            return hold_out.unlabelled(db, self._site.config)
+
+    def hold_out_part(self, budget: int) -> int:
+        config = self._site.config
+        return min(budget // 2, max(config.min_images, round(budget * config.hold_out)))
 
     def requested(self, cycle: int) -> Sequence[str] | None:
         with self._site.reading() as db:

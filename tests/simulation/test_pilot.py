@@ -63,14 +63,16 @@ def test_a_run_waits_for_people_and_a_second_run_reuses_every_label(tmp_path):
     assert summary_of("run")["waiting"]["owed"] == {"west": 3}
     first += answer_requests("west")
     assert "Cycle 2 is waiting" in cli("resume", "run", status=3)
-    assert len(first + answer_requests("site") + answer_requests("west")) == 40
-    cli("resume", "run")
+    chosen = answer_requests("site") + answer_requests("west")
+    assert len(first + chosen) == 40
+    assert not held_out() & set(chosen[:10])
+    assert "Balanced accuracy  too few images to tell" in cli("resume", "run")
     summary = summary_of("run")
     assert [cycle["labels"] for cycle in summary["cycles"]] == [20, 40]
     assert summary["cycles"][-1]["evaluated_on"] == ["site", "west"]
-    assert np.sum(summary["cycles"][-1]["confusion"]) == 4
+    assert summary["cycles"][-1]["evaluation"]["images"] == 10
     (kept,) = Path("west/models").iterdir()
-    assert json.loads(cli("evaluate", kept, "west", "--json"))["images"] == 2
+    assert json.loads(cli("evaluate", kept, "west", "--json"))["evaluation"]["images"] == 5
     pilot("site,west", "cycles=1", run="second")
     assert (summary_of("second")["labels"], check()["requested"]) == (40, 0)
 
@@ -86,7 +88,7 @@ def test_requests_end_as_answered_skipped_gone_or_withdrawn():
     cli("site", "withdraw", "west")
     assert "Cycle 2 is waiting" in cli("resume", "run", status=3)
     pilot("site", "query.budget=99", run="everything", status=3)
-    assert set(answer_requests("site")) == set(flat("ac")) - {gone, skipped, *answered}
+    assert set(answer_requests("site")) == set(flat("ac")) - {gone, skipped, *answered} - held_out()
 
 
 @pytest.mark.usefixtures("unlabelled")
@@ -131,11 +133,22 @@ def test_classes_are_matched_by_name_and_the_model_can_be_used():
     assert list(broken) == ["image", "label", "confidence", "c", "b", "a"]
     assert sum(row["label"] == truth(row["image"]) for row in rows) >= 27
     assert all(row["confidence"] == row[row["label"]] for row in rows)
-    scores = [json.loads(cli("evaluate", "run", name, "--json")) for name in ("east", "west")]
+
+
+def test_a_site_decides_how_few_images_a_figure_may_rest_on():
+    make_site(foldered("abc", 60), name="east")
+    make_site(foldered("abc", 15), name="west", start=60)
+    config = Path("east/site.yaml")
+    config.write_text(config.read_text().replace("min_images: 5", "min_images: 4"))
+    assert "12 images (east, west); 3 more are too few" in pilot("west,east", "query=none")
+    (cycle,) = summary_of("run")["cycles"]
+    alone = json.loads(cli("evaluate", "run", "east", "--json"))["evaluation"]
+    assert cycle["evaluation"]["confusion"] == alone["confusion"]
     assert (
-        np.add(*(each["confusion"] for each in scores)).tolist()
-        == summary["cycles"][0]["confusion"]
+        cycle["per_site"]["east"]["per_class"]["b"]["sensitivity"]
+        == alone["per_class"]["b"]["sensitivity"]
     )
+    assert cycle["per_site"]["west"]["accuracy"] is None
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sites import check, cli, held_out, import_text, labels, make_site, put, request
+from sites import (
+    answer_requests,
+    check,
+    cli,
+    held_out,
+    import_text,
+    labels,
+    make_site,
+    put,
+)
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
@@ -188,15 +197,27 @@ def test_images_without_a_group_are_named():
     assert "stray.png has no group" in problems()
 
 
-def test_labels_that_a_model_chose_are_never_held_out():
-    make_site(PATIENTS)
-    request(PATIENTS[:30], query="logo")
-    request(PATIENTS[30:], cycle=2)
-    import_text(
-        "\n".join(["image,label", *(f"{p},{'abc'[i % 3]}" for i, p in enumerate(PATIENTS))])
-    )
-    assert held_out() <= set(PATIENTS[30:])
-    assert sorted(labels()[path] for path in held_out()) == list("aabbcc")
+def test_the_hold_out_is_fixed_before_any_label_and_keeps_its_share_as_images_arrive():
+    make_site([f"{index}.png" for index in range(30)])
+    before = held_out()
+    import_text("\n".join(["image,label", *(f"{index}.png,b" for index in range(20))]))
+    for index in range(30, 50):
+        put(f"site-images/{index}.png", index=index)
+    assert (len(before), len(held_out())) == (6, 10)
+    assert {path for path in held_out() if int(path[:-4]) < 30} == before
+
+
+def test_the_hold_out_is_spread_over_the_labels_that_a_site_starts_with():
+    make_site([f"{'abc'[index % 3]}/{index}.png" for index in range(30)] + ["x.png", "y.png"])
+    assert sorted(path[0] for path in held_out()) == list("aabbcc")
+
+
+def test_more_of_the_hold_out_can_be_requested():
+    make_site([f"{index}.png" for index in range(30)])
+    assert "Requested 4 more" in cli("site", "hold-out", "site", "--request", 4)
+    assert "Requested 2 more" in cli("site", "hold-out", "site", "--request", 4)
+    assert set(answer_requests("site")) == held_out()
+    assert "6 images are held out, and 6 have a label" in cli("site", "hold-out", "site")
 
 
 def test_a_late_group_takes_a_trained_patient_out_of_the_hold_out():

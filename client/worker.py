@@ -19,7 +19,7 @@ from frugalfed.client.training.local_round import LocalRound, Objective, SiteDat
 from frugalfed.core import messages
 from frugalfed.core.arrays import Floats
 from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import pick_device, seeded, using_threads
+from frugalfed.core.device import check_support, pick_device, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.messages import Packet, Run
@@ -42,7 +42,10 @@ class Workbench:
     def network(self, run: Run) -> Network:
         if self._built is None or self._built[0] != run:
             blueprint = Blueprint.of(run.settings, run.classes)
-            self._built = run, Network(blueprint, pick_device(run.settings.device), self.model)
+            device = pick_device(run.settings.device)
+            bf16, compiled = run.settings.precision == "bf16", run.settings.compile
+            check_support(device, bf16, compiled)
+            self._built = run, Network(blueprint, device, self.model, bf16=bf16, compiled=compiled)
         network = self._built[1]
         if network.digest != run.digest:
             raise Refusal(
@@ -232,7 +235,7 @@ class _Visit:
 
     def _finish(self, packet: Packet) -> None:
         network = self._bench.network(self.run)
-        self._site.keep_model(SavedModel(network.blueprint, network.layout.split(packet.weights())))
+        self._site.keep_model(SavedModel(network.blueprint, network.layout.whole(packet.weights())))
         self._store.clear()
         self._resident = None
 

@@ -20,6 +20,8 @@ eval_every: null # rounds; null is at each cycle's end only
 restart: true # each cycle starts from new weights; false goes on from the last model
 device: auto
 threads: 1 # per site
+precision: float32 # of training; bf16 needs a GPU or CPU that has it
+compile: false # torch.compile for training
 run_dir: null
 start_from: null
 superlink: null

@@ -1,7 +1,9 @@
 """Choosing a device, and making torch's global state repeatable for the length of a task."""
 
 import ctypes
+import os
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -26,6 +28,17 @@ def pick_device(name: str) -> torch.device:
             f"device={name}: PyTorch finds {gpus} CUDA GPUs here. Use device=auto or cpu."
         )
     return torch.device("cuda", index)
+
+
+def check_support(device: torch.device, bf16: bool, compiled: bool) -> None:
+    on_cpu = device.type == "cpu"
+    has_bf16 = (
+        torch.ops.mkldnn._is_mkldnn_bf16_supported if on_cpu else torch.cuda.is_bf16_supported
+    )
+    if bf16 and not has_bf16():
+        raise Refusal(f"precision=bf16: {device} has no bfloat16 arithmetic. Use float32.")
+    if compiled and on_cpu and not shutil.which(os.environ.get("CXX", "c++")):
+        raise Refusal("compile=true needs a C++ compiler on a CPU. Install g++, or leave it out.")
 
 
 @cache

@@ -12,6 +12,7 @@ from frugalfed.core.blueprint import Blueprint, SavedModel
 from frugalfed.core.device import CPU, reuse_freed_memory, seeded
 from frugalfed.core.errors import Refusal
 from frugalfed.core.image_set import Images
+from frugalfed.core.models.shortcuts import PointConv
 from frugalfed.core.registry import CUSTOM, MODELS
 from frugalfed.core.weights import Layout, Slot, Weights
 
@@ -36,23 +37,34 @@ class Network:
         device: torch.device = CPU,
         factory: ModelFactory | None = None,
         seed: int = 0,
+        bf16: bool = False,
+        compiled: bool = False,
     ) -> None:
+        """`bf16` and `compiled` apply to training alone; scoring is always plain float32."""
         reuse_freed_memory()
-        self.blueprint, self.device = blueprint, device
+        self.blueprint, self.device, self._bf16 = blueprint, device, bf16
         self._factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
         inputs = blueprint.preprocessing
         with seeded(seed):
             self.module = self._factory(inputs.channels, inputs.size, len(blueprint.classes))
         self.head = _head_of(self.module, len(blueprint.classes))
         # Faster, but it breaks models that call `view`, so a model has to ask for it.
-        fast = getattr(self.module, "channels_last", False)
-        self._memory_format = torch.channels_last if fast else torch.contiguous_format
-        self.module.to(device, memory_format=self._memory_format if fast else torch.preserve_format)  # type: ignore[call-overload]
+        self._channels_last = getattr(self.module, "channels_last", False)
+        layout = torch.channels_last if self._channels_last else torch.preserve_format
+        self.module.to(device, memory_format=layout)  # type: ignore[call-overload]
+        self._train_forward = torch.compile(self.module) if compiled else self.module
         self._mean = torch.tensor(inputs.mean, device=device).view(1, -1, 1, 1) * 255
         self._std = torch.tensor(inputs.std, device=device).view(1, -1, 1, 1) * 255
-        tensors = self.module.state_dict().items()
+        margins = {
+            f"{name}.weight": part.margins
+            for name, part in self.module.named_modules()
+            if isinstance(part, PointConv)
+        }
         self.layout = Layout(
-            tuple(Slot(n, tuple(t.shape), t.is_floating_point()) for n, t in tensors)
+            tuple(
+                Slot(name, tuple(tensor.shape), tensor.is_floating_point(), margins.get(name))
+                for name, tensor in self.module.state_dict().items()
+            )
         )
         contract = [PROTOCOL, astuple(self.layout), blueprint.classes, inputs.model_dump()]
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
@@ -67,16 +79,20 @@ class Network:
                 "Use frugalfed.resume(RUN, model=...).load_model()."
             )
         network = cls(saved.blueprint, device, factory)
-        network.load(network.layout.join(saved.tensors))
+        network.load(network.layout.from_whole(saved.tensors))
         network.module.eval()
         return network
 
     def fresh(self, seed: int) -> "Network":
         """Another of the same kind, newly initialised."""
-        return Network(self.blueprint, self.device, self._factory, seed)
+        return Network(self.blueprint, self.device, self._factory, seed, self._bf16)
 
     def weights(self) -> Weights:
-        return self.layout.join({n: t.cpu().numpy() for n, t in self.module.state_dict().items()})
+        weights = self.layout.empty()
+        arrays = self.layout.split(weights)
+        for name, tensor in self.module.state_dict().items():
+            torch.from_numpy(arrays[name]).copy_(tensor)
+        return weights
 
     def load(self, weights: Weights) -> None:
         arrays = self.layout.split(weights)
@@ -85,9 +101,14 @@ class Network:
 
     def logits(self, pixels: Tensor) -> Tensor:
         """[B, C, H, W] in 0..255 -> [B, classes]."""
-        inputs = (pixels - self._mean).div_(self._std).contiguous(memory_format=self._memory_format)
-        logits: Tensor = self.module(inputs)
-        return logits
+        inputs = (pixels - self._mean).div_(self._std)
+        if self._channels_last:
+            # `contiguous` would leave one channel as it is, and every later map would follow it.
+            inputs = inputs.clone(memory_format=torch.channels_last)
+        forward = self._train_forward if self.module.training else self.module
+        with torch.autocast(self.device.type, torch.bfloat16, self._bf16 and self.module.training):
+            logits: Tensor = forward(inputs)
+        return logits.float()
 
     @torch.no_grad()
     def score(self, images: Images, features: bool = False) -> Scores:

@@ -165,6 +165,8 @@ class Settings(Params):
     restart: bool
     device: str
     threads: PositiveInt
+    precision: Literal["float32", "bf16"]
+    compile: bool
     run_dir: str | None
     start_from: str | None
     superlink: str | None

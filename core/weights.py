@@ -56,6 +56,14 @@ class Slot:
     name: str
     shape: tuple[int, ...]
     is_float: bool
+    # Of a kernel: how many taps the model leaves out before and after, along each side.
+    margins: tuple[int, int] | None = None
+
+    @property
+    def whole_shape(self) -> tuple[int, ...]:
+        if self.margins is None:
+            return self.shape
+        return (*self.shape[:2], *(side + sum(self.margins) for side in self.shape[2:]))
 
 
 @dataclass(frozen=True)
@@ -64,12 +72,14 @@ class Layout:
 
     slots: tuple[Slot, ...]
 
+    def empty(self) -> Weights:
+        floats = sum(math.prod(slot.shape) for slot in self.slots if slot.is_float)
+        integers = sum(math.prod(slot.shape) for slot in self.slots if not slot.is_float)
+        return Weights(np.empty(floats, np.float32), np.empty(integers, np.int64))
+
     def fits(self, weights: Weights) -> bool:
-        for flat, kind in ((weights.floats, np.float32), (weights.integers, np.int64)):
-            own = (slot for slot in self.slots if slot.is_float == (kind is np.float32))
-            if flat.dtype != kind or flat.shape != (sum(math.prod(slot.shape) for slot in own),):
-                return False
-        return True
+        pairs = zip(weights.named().values(), self.empty().named().values(), strict=True)
+        return all((given.dtype, given.shape) == (own.dtype, own.shape) for given, own in pairs)
 
     def split(self, weights: Weights) -> NamedArrays:
         """Views of the flat arrays, under the model's own tensor names."""
@@ -90,10 +100,26 @@ class Layout:
             np.concatenate([*integers, np.empty(0, np.int64)], dtype=np.int64),
         )
 
+    def whole(self, weights: Weights) -> NamedArrays:
+        """The tensors as they are saved: those of the plain model, with zeros for unused taps."""
+        tensors = self.split(weights)
+        for slot in self.slots:
+            if slot.margins is not None:
+                tensors[slot.name] = np.pad(tensors[slot.name], [(0, 0)] * 2 + [slot.margins] * 2)
+        return tensors
+
+    def from_whole(self, tensors: NamedArrays) -> Weights:
+        used = dict(tensors)
+        for slot in self.slots:
+            if slot.margins is not None:
+                taps = slice(slot.margins[0], slot.margins[0] + slot.shape[-1])
+                used[slot.name] = tensors[slot.name][..., taps, taps]
+        return self.join(used)
+
     def sha256(self, weights: Weights) -> str:
         """The hash of the tensors' bytes, taken in the order of their names."""
         digest = hashlib.sha256()
-        tensors = self.split(weights)
+        tensors = self.whole(weights)
         for name in sorted(tensors):
             digest.update(tensors[name].tobytes())
         return digest.hexdigest()

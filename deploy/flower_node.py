@@ -5,10 +5,12 @@ import os
 from pathlib import Path
 
 import grpc
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.client.grpc_rere_client.node_auth_client_interceptor import NodeAuthClientInterceptor
-from flwr.proto.fleet_pb2 import PullMessagesRequest
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
 from flwr.proto.fleet_pb2_grpc import FleetStub
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from frugalfed.client.app import SOCKET_KEY
 from frugalfed.deploy.bundles import SiteBundle
@@ -63,29 +65,23 @@ def node_command(
 
 def diagnose(folder: Path, bundle: SiteBundle) -> str | None:
     """Why no SuperNode could connect now, if so. A SuperNode itself mostly ends without saying."""
-    fresh = [("grpc.use_local_subchannel_pool", 1)]  # or gRPC would replay the last failure
-    if bundle.insecure:
-        channel = grpc.insecure_channel(bundle.address, fresh)
-    else:
-        trust = grpc.ssl_channel_credentials((folder / "ca.crt").read_bytes())
-        channel = grpc.secure_channel(bundle.address, trust, fresh)
     key = ec.generate_private_key(ec.SECP384R1())
-    with channel:
-        signed = grpc.intercept_channel(channel, NodeAuthClientInterceptor(key, key.public_key()))
-        try:
-            FleetStub(signed).PullMessages(PullMessagesRequest(), timeout=PROBE_SECONDS)
-        except grpc.RpcError as error:
-            detail = str(error.details())
-            cause = next(cause for sign, cause in _CAUSES if sign in detail.lower())
-            return cause and cause.format(address=bundle.address, detail=detail.rpartition(": ")[2])
-    return None
-
-
-def explain_exit(output: str, bundle: SiteBundle) -> str | None:
-    """Why a SuperNode that did reach the server was turned away."""
-    if "Failed to initialize the connection" not in output:
+    detail = _refusal(folder, bundle, key, PullMessagesRequest())
+    if not detail:
         return None
-    if "RESERVED_UNKNOWN" in output:
+    cause = next(cause for sign, cause in _CAUSES if sign in detail.lower())
+    return cause and cause.format(address=bundle.address, detail=detail.rpartition(": ")[2])
+
+
+def explain_exit(output: str, folder: Path, bundle: SiteBundle) -> str | None:
+    """Why a SuperNode that did reach the server was turned away."""
+    if "Failed to activate" not in output:
+        return None
+    # Flower gives one answer for both causes. But it looks up the key before it checks the rest
+    # of a request, so a request that cannot succeed tells them apart and changes nothing.
+    key = _site_key(folder)
+    impossible = ActivateNodeRequest(public_key=public_key_to_bytes(key.public_key()))
+    if "heartbeat" not in _refusal(folder, bundle, key, impossible).lower():
         return (
             f"The server does not know the key of {bundle.site}: it was revoked, or never added. "
             "Ask the operator for a new bundle."
@@ -94,6 +90,38 @@ def explain_exit(output: str, bundle: SiteBundle) -> str | None:
         f"The server still has {bundle.site} as connected. After a crash that passes within a "
         "minute; otherwise another machine is using this bundle."
     )
+
+
+def _site_key(folder: Path) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_ssh_private_key((folder / "site.key").read_bytes(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)  # the SuperNode has just used it
+    return key
+
+
+def _refusal(
+    folder: Path,
+    bundle: SiteBundle,
+    key: ec.EllipticCurvePrivateKey,
+    request: ActivateNodeRequest | PullMessagesRequest,
+) -> str:
+    """What gRPC or the server says against that request."""
+    fresh = [("grpc.use_local_subchannel_pool", 1)]  # or gRPC would replay the last failure
+    if bundle.insecure:
+        channel = grpc.insecure_channel(bundle.address, fresh)
+    else:
+        trust = grpc.ssl_channel_credentials((folder / "ca.crt").read_bytes())
+        channel = grpc.secure_channel(bundle.address, trust, fresh)
+    with channel:
+        signer = NodeAuthClientInterceptor(key, key.public_key())
+        fleet = FleetStub(grpc.intercept_channel(channel, signer))
+        call = (
+            fleet.ActivateNode if isinstance(request, ActivateNodeRequest) else fleet.PullMessages
+        )
+        try:
+            call(request, timeout=PROBE_SECONDS)
+        except grpc.RpcError as error:
+            return str(error.details())
+    return ""
 
 
 def use_proxy(url: str | None) -> None:

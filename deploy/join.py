@@ -60,7 +60,10 @@ def _run_node(folder: Path, bundle: SiteBundle, socket: Path, port: int) -> str 
         log.warning("The connection ended; connecting again.")
         return None
     output = "\n".join(recent)
-    return flower_node.explain_exit(output, bundle) or f"The SuperNode did not start:\n{output}\n"
+    return (
+        flower_node.explain_exit(output, folder, bundle)
+        or f"The SuperNode did not start:\n{output}\n"
+    )
 
 
 def keep_site(

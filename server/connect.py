@@ -85,7 +85,7 @@ def build_network(
     if saved is None:
         return network, None
     shapes = {name: tensor.shape for name, tensor in saved.tensors.items()}
-    expected = {slot.name: slot.shape for slot in network.layout.slots}
+    expected = {slot.name: slot.whole_shape for slot in network.layout.slots}
     if saved.blueprint != network.blueprint or shapes != expected:
         theirs = saved.blueprint
         raise InputError(
@@ -93,7 +93,7 @@ def build_network(
             f"{theirs.preprocessing}, for {', '.join(theirs.classes)}. "
             "Use the same model, dataset settings and classes."
         )
-    return network, network.layout.join(saved.tensors)
+    return network, network.layout.from_whole(saved.tensors)
 
 
 def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> list[int]:

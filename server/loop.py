@@ -211,7 +211,7 @@ class Loop:
 
     def _finish(self) -> None:
         federation, network = self._federation, self._federation.network
-        tensors = network.layout.split(messages.from_arrays(self._arrays))
+        tensors = network.layout.whole(messages.from_arrays(self._arrays))
         SavedModel(network.blueprint, tensors).write(self._folder.model_file)
         federation.ask(messages.Finish(run=federation.run), messages.Done, self._arrays)
         self._summarise(status="finished")

@@ -13,7 +13,7 @@ from frugalfed.client.query.pool import Query
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.core.dataset import Dataset, Split, load_dataset
-from frugalfed.core.device import pick_device
+from frugalfed.core.device import check_support, pick_device
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_json
 from frugalfed.core.network import ModelFactory
@@ -134,7 +134,7 @@ def _check_sites(settings: Settings) -> tuple[str, ...]:
 
 
 def _check_machine(settings: Settings) -> None:
-    pick_device(settings.device)
+    check_support(pick_device(settings.device), settings.precision == "bf16", settings.compile)
     if settings.engine.name != "ray":
         return
     if importlib.util.find_spec("ray") is None:

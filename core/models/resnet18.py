@@ -1,6 +1,10 @@
 """torchvision's ResNet-18 with its standard stem, so that saved weights load there as they are."""
 
+import math
+
 from torch import nn
+
+from frugalfed.core.models.shortcuts import DenseConv, PointConv
 
 
 def resnet18(channels: int, size: int, classes: int) -> nn.Module:
@@ -8,10 +12,22 @@ def resnet18(channels: int, size: int, classes: int) -> nn.Module:
 
     model = torchvision.models.resnet18(num_classes=classes)
     model.channels_last = True
+    model.relu, model.maxpool = model.maxpool, model.relu  # the same function, on fewer values
+    side = math.ceil(size / 4)  # after the stem
+    for block in (*model.layer1, *model.layer2, *model.layer3, *model.layer4):
+        block.conv1 = _for_maps_of(side, block.conv1)
+        side = math.ceil(side / block.stride)
+        block.conv2 = _for_maps_of(side, block.conv2)
     if channels == 1:
         model.register_forward_pre_hook(lambda _, inputs: inputs[0].expand(-1, 3, -1, -1))
     built: nn.Module = model
     return built
+
+
+def _for_maps_of(side: int, conv: nn.Conv2d) -> nn.Module:
+    if side <= conv.stride[0]:
+        return PointConv(conv, side)
+    return DenseConv(conv) if side == 2 else conv
 
 
 MODEL = resnet18

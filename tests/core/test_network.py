@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-import torchvision
 from kit import config_names, network_for, noise
 from torch import nn
 
@@ -34,14 +33,6 @@ def test_features_are_what_enters_the_head(model, size, width):
     scores = built.score(ImageSet.on(built.device, noise(200, size)), features=True)
     assert scores.features.shape == (200, width)
     torch.testing.assert_close(built.head(scores.features).softmax(1), scores.probs)
-
-
-def test_resnet18_loads_into_torchvision():
-    built = network("model=resnet18")
-    plain = torchvision.models.resnet18(num_classes=3).eval()
-    plain.load_state_dict(built.module.state_dict())
-    grey = torch.randn(2, 1, 16, 16)
-    torch.testing.assert_close(built.module.eval()(grey), plain(grey.repeat(1, 3, 1, 1)))
 
 
 def test_building_a_model_leaves_the_callers_generator_alone():

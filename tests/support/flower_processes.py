@@ -11,6 +11,23 @@ from kit import COMMAND, wait_until
 from frugalfed.deploy.child import environment, free_port, is_listening
 
 
+def descendants(pid):
+    with suppress(OSError):  # it has just ended
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in map(int, (task / "children").read_text().split()):
+                yield child
+                yield from descendants(child)
+
+
+def find_process(ancestor, words):
+    """The id of the first process below that one whose command holds those words, or None."""
+    for pid in descendants(ancestor):
+        with suppress(OSError):
+            if words.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" "):
+                return pid
+    return None
+
+
 class Processes:
     def __init__(self, folder):
         self.folder, self.running = Path(folder), {}
@@ -31,6 +48,11 @@ class Processes:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
+    def stop(self, name):
+        self.running[name].terminate()
+        self.running[name].wait(30)
+        self.kill(name)
+
     def kill(self, name):
         process = self.running.pop(name)
         with suppress(ProcessLookupError):
@@ -41,7 +63,8 @@ class Processes:
         return self
 
     def __exit__(self, *_):
-        for process in self.running.values():
+        for name, process in self.running.items():
+            print(f"--- {name}\n{self.log(name)[-3000:]}")  # pytest shows it after a failure
             process.terminate()  # lets Flower end the children that it put in other groups
         for name, process in list(self.running.items()):
             with suppress(subprocess.TimeoutExpired):

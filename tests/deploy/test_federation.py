@@ -1,0 +1,167 @@
+"""A federation from `federation init`, with TLS and keys, as real Flower processes on loopback."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from federations import NAMES, RUN, make_sites, on_one_machine, waiting_in
+from flower_processes import Processes, find_process
+from kit import COMMAND, rounds_done, summary_of, wait_until
+from sites import answer_requests, check, cli
+
+from frugalfed.core.run_folder import RunFolder
+from frugalfed.deploy import certificates
+from frugalfed.deploy.child import free_port, is_listening
+
+pytestmark = pytest.mark.processes
+
+
+class Lab(Processes):
+    def init(self, sites, *flags):
+        self.port = free_port()
+        where = ("--host", "localhost", "--port", self.port)
+        cli("federation", "init", "fed", *where, "--sites", ",".join(sites), *flags)
+
+    def serve(self):
+        before = self.log("server").count("Serving") if Path("server.log").exists() else 0
+        self.start("server", *COMMAND, "federation", "start", "fed/server")
+        wait_until(lambda: self.log("server").count("Serving") > before)
+
+    def join(self, name):
+        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}")
+
+    def node(self, name, bundle, *flags):
+        socket = ("--socket", "absent.sock")
+        self.start(name, *COMMAND, "site", "node", "--bundle", bundle, *socket, *flags)
+
+    def submit(self, *overrides):
+        return self.start("submit", *COMMAND, "submit", "superlink=fed", "run_dir=run", *overrides)
+
+    def says(self, name, text):
+        wait_until(lambda: text in self.log(name))
+        assert "Traceback" not in self.log(name)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with Lab(tmp_path) as started:
+        yield started
+
+
+def status():
+    return json.loads(cli("status", "fed", "--json"))
+
+
+def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model(lab):
+    make_sites()
+    lab.init(NAMES)
+    for name in NAMES:
+        lab.join(name)
+    lab.says("west", "Cannot reach localhost")
+    lab.serve()
+    expected = on_one_machine(*RUN)
+    assert all(line["pseudo_labels"] for line in RunFolder(Path("pilot")).metrics()[1::2])
+    submit = lab.submit(*RUN)
+    wait_until(lambda: waiting_in("run", 1))
+    assert status()["sites"] == dict.fromkeys(NAMES, "connected")
+    assert "12 from east, 12 from north, 12 from west" in cli("status", "fed")
+    for name in NAMES:
+        answer_requests(name)
+    wait_until(lambda: waiting_in("run", 2), 300)
+    answer_requests("east")
+
+    lab.kill("server")
+    wait_until(lambda: not is_listening(lab.port))
+    shutil.rmtree("fed/server/state/flwr")
+    lab.serve()
+    lab.says("submit", "waiting for labels: 12 from north, 12 from west")
+    for name in NAMES:
+        answer_requests(name)
+    assert submit.wait(300) == 0, lab.log("submit")
+    assert summary_of("run")["model_sha256"] == expected["model_sha256"]
+    assert summary_of("run")["cycles"] == expected["cycles"]
+    assert [check(name)["labelled"] for name in NAMES] == [24] * 3
+    sent = [json.loads(line) for line in Path("west/sent.jsonl").read_text().splitlines()]
+    assert sum("floats" in line["arrays"] for line in sent) == 4
+
+
+def test_a_frozen_site_is_left_out_restarted_and_back(lab):
+    make_sites(labelled=True)
+    config = Path("north/site.yaml")
+    config.write_text(config.read_text().replace("name: north", "name: east"))
+    lab.init(NAMES)
+    lab.serve()
+    for name in NAMES:
+        lab.join(name)
+    for name in NAMES:
+        lab.says(name, "The worker is ready")
+    submit = lab.submit(*RUN, "query=none", "rounds=99", "quorum=2", "deadline_seconds=25")
+
+    def left_out():
+        return [line.get("left_out") for line in RunFolder(Path("run")).metrics()]
+
+    wait_until(lambda: rounds_done("run") and left_out()[-1] is None, 300)
+    os.kill(find_process(lab.running["west"].pid, "site worker"), signal.SIGSTOP)
+    wait_until(lambda: left_out()[-1] == ["west"])
+    wait_until(lambda: left_out()[-1] is None, 300)
+    lab.says("west", "missed a deadline, and is restarted")
+    for text in ("west is left out", "west is back", "north, known by its key, calls itself"):
+        lab.says("submit", text)
+    submit.send_signal(signal.SIGINT)
+    assert submit.wait(90) == 1
+    wait_until(lambda: status()["runs"][0]["status"] == "stopped")
+
+
+def test_strangers_are_turned_away_with_the_reason(lab):
+    lab.init(["east", "west"])
+    shutil.copytree("fed/sites/east", "unknown")
+    certificates.make_site_key(Path("unknown/site.key"))
+    shutil.copytree("fed/sites/east", "other")
+    certificates.make_authority(Path("other"))
+    lab.serve()
+    lab.node("west", "fed/sites/west")
+    lab.node("unknown", "unknown")
+    lab.node("other", "other")
+    lab.says("west", "Connected to")
+    lab.says("unknown", "does not know the key of east")
+    lab.says("other", "not signed by this bundle's ca.crt")
+    assert status()["sites"] == {"east": "not connected", "west": "connected"}
+    for name in ("unknown", "other"):
+        assert "Connected" not in lab.log(name)
+        lab.stop(name)
+
+    lab.node("twin", "fed/sites/west")
+    lab.says("twin", "another machine is using this bundle")
+    lab.stop("twin")
+
+    cli("federation", "revoke", "fed", "west")
+    lab.says("west", "does not know the key of west")
+    assert status()["sites"] == {"east": "not connected", "west": "revoked"}
+
+
+def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
+    from flwr.client.grpc_rere_client import node_auth_client_interceptor as signing
+
+    from frugalfed.deploy import bundles, flower_node
+
+    lab.init(["east"])
+    certificates.certify_server(Path("fed/authority"), Path("fed/server"), "localhost", days=-0.5)
+    assert "federation renew" in cli("status", "fed")
+    lab.start("server", *COMMAND, "federation", "start", "fed")
+    proxy = free_port()
+    Path("proxy.conf").write_text(f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\n")
+    lab.start("proxy", "tinyproxy", "-d", "-c", "proxy.conf")
+    lab.node("east", "fed/sites/east", "--proxy", f"http://127.0.0.1:{proxy}")
+    lab.says("east", "certificate has expired")
+    cli("federation", "renew", "fed")
+    lab.says("east", "Connected to")
+    lab.stop("proxy")
+    assert f"CONNECT localhost:{lab.port}" in lab.log("proxy")
+
+    folder, now = Path("fed/sites/east"), signing.now()
+    assert flower_node.diagnose(folder, bundles.read_site_bundle(folder)) is None
+    monkeypatch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
+    assert "clocks differ" in flower_node.diagnose(folder, bundles.read_site_bundle(folder))

@@ -40,7 +40,7 @@ def keep_node(folder: Path, socket: Path, port: int | None, proxy: str | None) -
 
 def _run_node(folder: Path, bundle: SiteBundle, socket: Path, port: int) -> str | None:
     recent: deque[str] = deque(maxlen=20)
-    connected = False
+    connected, told = False, None
     with (
         tempfile.TemporaryDirectory() as home,
         Child(
@@ -54,7 +54,13 @@ def _run_node(folder: Path, bundle: SiteBundle, socket: Path, port: int) -> str 
             if "SuperNode ID" in line:
                 connected = True
                 log.info("Connected to %s as %s.", bundle.address, bundle.site)
-            elif connected and "INFO" not in line:
+            elif connected and "Connection attempt failed" in line:
+                if (problem := flower_node.diagnose(folder, bundle)) and problem != told:
+                    log.error("%s Trying again until it works.", told := problem)
+            elif connected and "Connection successful" in line and told:
+                log.info("Connected again.")
+                told = None
+            elif connected and "INFO" not in line and "Successfully installed" not in line:
                 print(line, flush=True)
     if connected:
         log.warning("The connection ended; connecting again.")

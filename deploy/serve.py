@@ -3,6 +3,8 @@
 import logging
 import shutil
 import socket
+import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -79,7 +81,10 @@ def _serve_once(state: ServerState, fleet: str) -> None:
         state.flower_home, control_port, None if record.insecure else bundle / "ca.crt"
     )
     command = superlink_command(bundle, record.insecure, fleet, control_port)
-    with Child(command, {"FLWR_HOME": str(state.flower_home), "FLWR_LOG_LEVEL": "WARNING"}) as link:
+    variables = {"FLWR_HOME": str(state.flower_home), "FLWR_LOG_LEVEL": "WARNING"}
+    with Child(command, variables, subprocess.PIPE) as link:
+        ready = threading.Event()
+        threading.Thread(target=_relay_output, args=(link, ready), daemon=True).start()
         while not is_listening(control_port):
             if not link.alive():
                 raise FrugalfedError("The SuperLink did not start; its reason is above.")
@@ -88,6 +93,7 @@ def _serve_once(state: ServerState, fleet: str) -> None:
         with ThreadPoolExecutor(4) as pool:
             nodes = dict(zip(keys, pool.map(control.register, keys.values()), strict=True))
         write_json(state.nodes_file, nodes)
+        ready.set()
         log.info("Serving %s at %s", ", ".join(record.sites) or "no site", record.address)
         driver = None
         while link.alive() and _watched(bundle) == watched:
@@ -96,6 +102,17 @@ def _serve_once(state: ServerState, fleet: str) -> None:
         log.info(
             "The %s; starting again.", "record has changed" if link.alive() else "SuperLink ended"
         )
+
+
+def _relay_output(link: Child, ready: threading.Event) -> None:
+    """A site that is turned away tries again every few seconds, which is worth one line."""
+    told = set()
+    for line in link.lines():
+        if "Fleet/ActivateNode" not in line:
+            print(line, flush=True)
+        elif "No SuperNode found" in line and ready.is_set() and line not in told:
+            told.add(line)
+            log.warning("Turned away a key that is unknown or revoked.")
 
 
 def _watched(bundle: Path) -> list[bytes]:

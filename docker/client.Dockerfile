@@ -1,15 +1,19 @@
-# Build from the repository's root: docker build -f docker/client.Dockerfile -t frugalfed-client .
+# Built by docker/compose.yaml. A site runs it as its worker, its SuperNode and its labelling page.
 FROM python:3.11-slim-bookworm
 
+# PyPI's own PyTorch is the CUDA build, with its libraries.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+COPY constraints.txt /source/
+RUN pip install --no-cache-dir --constraint /source/constraints.txt \
+    --index-url "$TORCH_INDEX" --no-deps torch torchvision
 COPY . /source
-RUN pip install --no-cache-dir -c /source/constraints.txt /source \
-    && useradd --create-home --uid 1000 frugalfed \
-    && install -d -o frugalfed /state
+# A new volume takes the socket folder's mode, so that any OWNER can use it.
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
+    && useradd --uid 1000 frugalfed \
+    && install -d -m 1777 /run/frugalfed
 
-ENV FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 FLWR_HOME=/state/flwr
-USER 1000
-WORKDIR /state
-VOLUME /state
+ENV HOME=/tmp
+USER 1000:1000
 
-# A site runs this image twice, with a shared /state: as `frugalfed site worker` and as `flower-supernode`.
-CMD ["frugalfed", "site", "worker", "--help"]
+HEALTHCHECK --start-period=60s CMD ["test", "-S", "/run/frugalfed/worker.sock"]
+CMD ["frugalfed", "site", "start", "/site", "--socket", "/run/frugalfed/worker.sock", "--worker-only"]

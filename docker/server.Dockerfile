@@ -1,16 +1,20 @@
-# Build from the repository's root: docker build -f docker/server.Dockerfile -t frugalfed-server .
+# Built by docker/compose.yaml. The server only averages and scores, so it gets PyTorch for CPUs.
 FROM python:3.11-slim-bookworm
 
+COPY constraints.txt /source/
+RUN pip install --no-cache-dir --constraint /source/constraints.txt \
+    --index-url https://download.pytorch.org/whl/cpu --no-deps torch torchvision
 COPY . /source
-RUN pip install --no-cache-dir -c /source/constraints.txt /source \
-    && useradd --create-home --uid 1000 frugalfed \
-    && install -d -o frugalfed /state
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
+    && useradd --uid 1000 frugalfed
 
-ENV FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 FLWR_HOME=/state/flwr
-USER 1000
-WORKDIR /state
-VOLUME /state
+ENV HOME=/tmp
+USER 1000:1000
+WORKDIR /bundle
+VOLUME /bundle
 
-# Only the Fleet API is open. Whoever reaches the Control API can run code, so it stays on loopback.
+# Only the Fleet API. Whoever reaches the Control API can run code, so it stays on loopback.
 EXPOSE 9092
-ENTRYPOINT ["flower-superlink", "--disable-runtime-dependency-installation", "--database", "/state/link.db"]
+HEALTHCHECK --start-period=60s \
+    CMD ["python", "-c", "import socket; socket.create_connection(('127.0.0.1', 9092), 5)"]
+CMD ["frugalfed", "federation", "start", "/bundle", "--port", "9092"]

@@ -11,12 +11,15 @@ from kit import COMMAND, wait_until
 from frugalfed.deploy.child import environment, free_port, is_listening
 
 
-def descendants(pid):
-    with suppress(OSError):  # it has just ended
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            for child in map(int, (task / "children").read_text().split()):
-                yield child
-                yield from descendants(child)
+def descendants(ancestor):
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has just ended
+            parents[int(path.name)] = int((path / "stat").read_text().rpartition(")")[2].split()[1])
+    found = [ancestor]
+    for pid in found:
+        found += [child for child, parent in parents.items() if parent == pid]
+    return found[1:]
 
 
 def find_process(ancestor, words):
@@ -64,7 +67,8 @@ class Processes:
 
     def __exit__(self, *_):
         for name, process in self.running.items():
-            print(f"--- {name}\n{self.log(name)[-3000:]}")  # pytest shows it after a failure
+            if shown := self.log(name)[-3000:]:
+                print(f"--- {name}\n{shown}")  # pytest shows it after a failure
             process.terminate()  # lets Flower end the children that it put in other groups
         for name, process in list(self.running.items()):
             with suppress(subprocess.TimeoutExpired):

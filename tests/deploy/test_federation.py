@@ -111,7 +111,7 @@ def test_a_frozen_site_is_left_out_restarted_and_back(lab):
     lab.says("west", "missed a deadline, and is restarted")
     for text in ("west is left out", "west is back", "north, known by its key, calls itself"):
         lab.says("submit", text)
-    submit.send_signal(signal.SIGINT)
+    submit.terminate()
     assert submit.wait(90) == 1
     wait_until(lambda: status()["runs"][0]["status"] == "stopped")
 

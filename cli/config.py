@@ -24,7 +24,7 @@ from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIE
 from frugalfed.core.settings import ALL_SITES, Settings, validated
 
 CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
-GROUPS = ("dataset", "engine", "experiment", "model", "partition", "query", "strategy")
+GROUPS = ("dataset", "engine", "experiment", "model", "partition", "query", "strategy", "warmup")
 PATH_KEYS = ("run_dir", "start_from", "dataset.path")
 
 
@@ -75,6 +75,8 @@ def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
             raise InputError(
                 f"{override.input_line} cannot be swept. List values, as in {key}=1,2."
             )
+    for group in values.keys() & set(GROUPS):  # Hydra would take a name such as 3 for a number
+        values[group] = [re.sub(r"=(\d+)$", r"='\1'", each) for each in values[group]]
     return [list(job) for job in itertools.product(*values.values())]
 
 
@@ -173,8 +175,8 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
     groups = [f"{key}={value}" for key, value in given.items() if key in GROUPS]
     for group in sorted(given.keys() & set(GROUPS)):
         known = set(GlobalHydra.instance().config_loader().get_group_options(group)) - {CUSTOM}
-        if given[group] not in (*known, CUSTOM):
-            return f"There is no {group}={given[group]}. {choices(given[group], known)}"
+        if (name := given[group].strip("'")) not in (*known, CUSTOM):
+            return f"There is no {group}={name}. {choices(name, known)}"
     try:
         tree: Any = OmegaConf.to_container(compose(CONFIG_NAME, groups))
     except HydraException:

@@ -67,5 +67,8 @@ class Site(Protocol):
     def held_out(self, cycle: int) -> Holding:
         """Labelled images that only evaluation may see."""
 
+    def audit(self, cycle: int, guesses: Integers) -> tuple[int, int] | None:
+        """How many unlabelled images have a guess, and how many are right, if an oracle knows."""
+
     def keep_model(self, model: SavedModel) -> None:
         """Take the run's final model."""

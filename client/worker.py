@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from frugalfed.client.holding import UNLABELLED, Holding, Site
-from frugalfed.client.query.pool import Pool, Query, choose
+from frugalfed.client.query.pool import Pool, Query, Surveying, choose
 from frugalfed.client.query.random import at_random
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
@@ -119,7 +119,7 @@ class _Visit:
             case messages.Hello():
                 return Packet.of(self._introduce())
             case messages.Request():
-                return Packet.of(self._request(task.cycle, packet))
+                return Packet.of(self._request(task, packet))
             case messages.Pin():
                 return Packet.of(self._pin(task.cycle))
             case messages.Train():
@@ -141,18 +141,37 @@ class _Visit:
             problems=self._site.problems(),
         )
 
-    def _request(self, cycle: int, packet: Packet) -> messages.Requested:
+    def _request(self, task: messages.Request, packet: Packet) -> messages.Requested:
+        cycle = task.cycle
+        if (survey := self._survey(task, packet)) is not None:
+            return messages.Requested(count=0, owed=0, labelled=0, survey=survey)
         # A request that was made stands, whatever the model or the images have become since.
         ids = self._site.requested(cycle)
         if ids is None:
-            guesses, how = self._choose(cycle, packet)
+            guesses, how = self._choose(task, packet)
             self._site.request(cycle, guesses, how)
             ids = list(guesses)
         labelled, owed = self._site.progress(cycle)
         return messages.Requested(count=len(ids), owed=owed, labelled=labelled)
 
-    def _choose(self, cycle: int, packet: Packet) -> tuple[dict[str, str | None], str]:
+    def _query(self) -> Query:
+        wanted = self._settings.query
+        return self._bench.query or QUERIES.build(wanted.name, wanted.options)
+
+    def _survey(self, task: messages.Request, packet: Packet) -> float | None:
+        if task.consensus is not None or packet.arrays is None:
+            return None
+        if not isinstance(query := self._query(), Surveying):
+            return None
+        # From the last cycle's labels, so that a resumed run gets the same answer.
+        data = SiteData.on(self._device, self._site.pinned(task.cycle - 1))
+        network = self._bench.network(self.run)
+        network.load(packet.weights())
+        return query.survey(Pool(data, network, self._settings)) if len(data.labelled) else None
+
+    def _choose(self, task: messages.Request, packet: Packet) -> tuple[dict[str, str | None], str]:
         """The ids to request, each with the last model's guess, and the query that chose them."""
+        cycle = task.cycle
         holding, wanted = self._site.candidates(cycle), self._settings.query
         unlabelled = np.flatnonzero(holding.labels == UNLABELLED)
         has_labels = len(unlabelled) < len(holding.ids)
@@ -165,10 +184,8 @@ class _Visit:
         network = self._bench.network(self.run)
         if cycle > 1:
             network.load(packet.weights())
-        query: Query = at_random
-        if has_labels:
-            query = self._bench.query or QUERIES.build(wanted.name, wanted.options)
-        pool = Pool(SiteData.on(self._device, holding), network, self._settings)
+        query = self._query() if has_labels else at_random
+        pool = Pool(SiteData.on(self._device, holding), network, self._settings, task.consensus)
         rng = stream(self._settings.seed, self._site.name, cycle, "request")
         to_score: list[str] = []
         if held_out and not has_labels:
@@ -209,8 +226,9 @@ class _Visit:
             state=self._store.get(task.accepted),
         )
         with seeded(draw_seed(local.rng), self._device):
-            update = objective(local)
-        if not (np.isfinite(update.loss_sum) and np.isfinite(update.weights.floats).all()):
+            updates = [objective(local) for _ in range(task.plan.copies)]
+        update, loss_sum = updates[-1], sum(each.loss_sum for each in updates)
+        if not np.isfinite(loss_sum) or not all(each.weights.is_finite() for each in updates):
             raise Refusal("Training diverged. Lower train.lr, or set train.clip_norm.")
         if local.state:
             self._store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
@@ -219,11 +237,14 @@ class _Visit:
             labelled=update.labelled,
             pseudo_labelled=update.pseudo_labelled,
             class_counts=update.class_counts.tolist(),
-            steps=update.steps,
-            loss_sum=update.loss_sum,
+            unlabelled=update.unlabelled,
+            statistics=update.statistics,
+            audit=None if update.guesses is None else self._site.audit(task.cycle, update.guesses),
+            steps=sum(each.steps for each in updates),
+            loss_sum=loss_sum,
             kept_state=bool(local.state),
         )
-        return Packet.of(reply, messages.to_arrays(update.weights))
+        return Packet.of(reply, messages.to_arrays(*(each.weights for each in updates)))
 
     def _evaluate(self, cycle: int, packet: Packet) -> messages.Evaluated:
         network = self._bench.network(self.run)

@@ -9,6 +9,7 @@ defaults:
   - engine: local
   - optional published: ${dataset}_${strategy} # a paper's values for this pair
   - experiment: null
+  - warmup: null # 1 to 6: the warm-up strategies of CBAFed's paper
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 

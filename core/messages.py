@@ -34,6 +34,7 @@ class Plan(Params):
     options: dict[str, Any]
     epochs: int
     lr_scale: float
+    copies: int = 1  # how many models to train, each from the received weights
 
 
 class Task(Params):
@@ -49,6 +50,7 @@ class Request(Task):
 
     kind: Literal["request"] = "request"
     cycle: int
+    consensus: float | None = None  # the mean of the sites' surveys
 
 
 class Pin(Task):
@@ -105,6 +107,7 @@ class Requested(Reply):
     count: NonNegativeInt
     owed: NonNegativeInt  # of those, how many are still open
     labelled: NonNegativeInt
+    survey: float | None = None  # if set, nothing is requested until the consensus comes
 
 
 class Holdings(Reply):
@@ -120,9 +123,16 @@ class Trained(Reply):
     labelled: NonNegativeInt
     pseudo_labelled: NonNegativeInt
     class_counts: list[NonNegativeInt]  # of both kinds of label
+    unlabelled: NonNegativeInt = 0  # images trained on without a fixed label
+    statistics: list[float] = Field(default_factory=list)  # a method's own, per class
+    audit: tuple[NonNegativeInt, NonNegativeInt] | None = None  # virtual sites: guesses, and right
     steps: NonNegativeInt
     loss_sum: float
     kept_state: bool
+
+    @property
+    def images(self) -> int:
+        return self.labelled + self.pseudo_labelled + self.unlabelled
 
 
 class Evaluated(Reply):
@@ -173,14 +183,23 @@ class Packet:
         return _HEADERS.validate_json(self.header)
 
     def weights(self) -> Weights:
+        return self.models()[0]
+
+    def models(self) -> list[Weights]:
         if self.arrays is None:
             raise ValueError("The message should carry weights, and has none.")
-        return from_arrays(self.arrays)
+        return [from_arrays(self.arrays, copy) for copy in range(max(1, len(self.arrays) // 2))]
 
 
-def to_arrays(weights: Weights) -> ArrayRecord:
-    return ArrayRecord({name: Array(array) for name, array in weights.named().items()})
+def to_arrays(*models: Weights) -> ArrayRecord:
+    named = (each.named(_prefix(copy)).items() for copy, each in enumerate(models))
+    return ArrayRecord({name: Array(array) for items in named for name, array in items})
 
 
-def from_arrays(arrays: ArrayRecord) -> Weights:
-    return Weights.from_named({name: array.numpy() for name, array in arrays.items()})
+def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
+    prefix = _prefix(copy)
+    return Weights(arrays[f"{prefix}floats"].numpy(), arrays[f"{prefix}integers"].numpy())
+
+
+def _prefix(copy: int) -> str:
+    return f"copy{copy}/" if copy else ""

@@ -14,6 +14,9 @@ class Weights:
     floats: Floats  # float32: every floating-point parameter and buffer
     integers: Integers  # int64: counters, which are copied and never averaged
 
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.floats).all())
+
     def named(self, prefix: str = "") -> NamedArrays:
         return {f"{prefix}floats": self.floats, f"{prefix}integers": self.integers}
 

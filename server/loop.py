@@ -166,6 +166,7 @@ class Loop:
             "digest": federation.run.digest,
             "sites": list(federation.nodes),
             "accepted": federation.accepted,
+            "consensus": federation.consensus,
             "cycles": [cycle.model_dump() for cycle in self._cycles],
         }
         arrays = messages.from_arrays(self._arrays).named("model/")
@@ -190,6 +191,7 @@ class Loop:
         self._cycles = [Cycle.model_validate(cycle) for cycle in state["cycles"]]
         self._arrays = messages.to_arrays(Weights.from_named(checkpoint.arrays, "model/"))
         federation.accepted, federation.checkpointed = state["accepted"], dict(state["accepted"])
+        federation.consensus = state["consensus"]
         saved = {
             name.removeprefix("strategy/"): array
             for name, array in checkpoint.arrays.items()

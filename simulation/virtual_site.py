@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.core.arrays import Integers
 from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
@@ -66,6 +67,11 @@ class VirtualSite:
     def held_out(self, cycle: int) -> Holding:
         """Nothing: the server scores simulated sites on the data set's test images."""
         return Holding([], self._shares.images, self._rows[:0], self._rows[:0])
+
+    def audit(self, cycle: int, guesses: Integers) -> tuple[int, int]:
+        """For the report alone: no method reads it."""
+        hidden = self._shares.labels[self._rows[self.pinned(cycle).labels == UNLABELLED]]
+        return int((guesses != UNLABELLED).sum()), int((guesses == self._positions[hidden]).sum())
 
     def keep_model(self, model: SavedModel) -> None:
         """Nobody works at a virtual site, so the run folder's copy is enough."""

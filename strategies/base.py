@@ -32,7 +32,11 @@ class Schedule(Params):
 class Contribution:
     site: str
     report: messages.Trained
-    weights: Weights
+    models: Sequence[Weights]  # one, unless the strategy asked for copies
+
+    @property
+    def weights(self) -> Weights:
+        return self.models[0]
 
 
 class CycleStrategy(Strategy):
@@ -61,6 +65,10 @@ class CycleStrategy(Strategy):
     ) -> tuple[Weights, Metrics]:
         """The next global model. Contributions come one at a time, in the order of site names."""
 
+    def copies(self, round_: int) -> dict[str, int]:
+        """How many models each site trains in that round. One that is not named sits out."""
+        return dict.fromkeys(self.federation.holdings(), 1)
+
     def state(self) -> NamedArrays:
         """What `load_state` needs to go on from here."""
         return {}
@@ -77,15 +85,21 @@ class CycleStrategy(Strategy):
         federation, self._sent = self.federation, arrays
         federation.step += 1
         epochs, lr_scale = self._epochs(server_round), self._lr_scale(server_round)
-        tasks = []
+        tasks, copies = [], self.copies(server_round)
         for site, holdings in federation.holdings().items():
-            if (chosen := self.objective(server_round, holdings)) is None:
+            if site not in copies or (chosen := self.objective(server_round, holdings)) is None:
                 continue
             task = messages.Train(
                 run=federation.run,
                 cycle=federation.cycle,
                 round=server_round,
-                plan=Plan(objective=chosen[0], options=chosen[1], epochs=epochs, lr_scale=lr_scale),
+                plan=Plan(
+                    objective=chosen[0],
+                    options=chosen[1],
+                    epochs=epochs,
+                    lr_scale=lr_scale,
+                    copies=copies[site],
+                ),
                 step=federation.step,
                 accepted=federation.accepted.get(site),
                 checkpointed=federation.checkpointed.get(site),
@@ -112,6 +126,10 @@ class CycleStrategy(Strategy):
         metrics["steps"] = sum(report.steps for report in reports)
         if metrics["steps"]:
             metrics["loss"] = sum(report.loss_sum for report in reports) / metrics["steps"]
+        audits = [report.audit for report in reports if report.audit is not None]
+        if guesses := sum(audit[0] for audit in audits):
+            metrics["pseudo_labels"] = guesses
+            metrics["pseudo_precision"] = sum(audit[1] for audit in audits) / guesses
         return messages.to_arrays(weights), MetricRecord(metrics)
 
     def evaluation_due(self, round_: int) -> bool:
@@ -152,7 +170,7 @@ class CycleStrategy(Strategy):
         site, report = federation.sender(reply), federation.read(reply, messages.Trained)
         if report.kept_state:
             federation.accepted[site] = federation.step
-        return Contribution(site, report, Packet.from_record(reply.content).weights())
+        return Contribution(site, report, Packet.from_record(reply.content).models())
 
     def _epochs(self, round_: int) -> int:
         epochs = self.federation.settings.train.epochs

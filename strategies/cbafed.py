@@ -21,6 +21,7 @@ class CBAFedOptions(ResidualOptions):
     tau: Share
     tau_h: Share
     beta: NonNegativeFloat
+    fixed_threshold: Share | None  # in place of the class-balanced ones
     scaled_shares: bool
     second_choices: bool | None  # None: on, unless there are only two classes
     labelled_weight: LabelledWeight | None
@@ -37,7 +38,7 @@ class CBAFed(FedAvgPlus):
             return super().objective(round_, site)
         if not (site.unlabelled or any(site.label_counts)):
             return None
-        return "fixed_pseudo_labels", self.local_options() | self._rule(self.counts)
+        return "fixed_pseudo_labels", self.local_options(round_) | self._rule(self.counts)
 
     def combine(
         self, round_: int, previous: Weights, contributions: Iterator[Contribution]
@@ -73,10 +74,13 @@ class CBAFed(FedAvgPlus):
     def _rule(self, counts: Integers) -> dict[str, Any]:
         options = self.options
         thresholds = balanced_thresholds(counts, options.tau, options.scaled_shares)
+        thresholds = np.minimum(thresholds, options.tau_h)
+        if options.fixed_threshold is not None:
+            thresholds[:] = options.fixed_threshold
         # Of two classes the second choice is just the other, so every doubt would become the tail.
         second = len(counts) > 2 if options.second_choices is None else options.second_choices
         return {
-            "thresholds": np.minimum(thresholds, options.tau_h).tolist(),
+            "thresholds": thresholds.tolist(),
             "is_tail": (tail_classes(counts, options.beta) & second).tolist(),
         }
 

@@ -17,15 +17,15 @@ def average(
 ) -> Weights | None:
     """The mean, weighted by the images that each site trained on; None if none did.
 
-    `labelled_weight` gives true labels that share of the total, and pseudo-labels the rest.
+    `labelled_weight` gives true labels that share of the total, and other images the rest.
     """
     labelled, pseudo = RunningMean(), RunningMean()
     for each in contributions:
         if labelled_weight is None:
-            labelled.add(each.weights, each.report.labelled + each.report.pseudo_labelled)
+            labelled.add(each.weights, each.report.images)
         else:
             labelled.add(each.weights, each.report.labelled)
-            pseudo.add(each.weights, each.report.pseudo_labelled)
+            pseudo.add(each.weights, each.report.images - each.report.labelled)
     first, second = labelled.mean(), pseudo.mean()
     if first is None or second is None or labelled_weight is None:
         return first or second

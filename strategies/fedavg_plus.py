@@ -19,6 +19,12 @@ class ResidualOptions(Schedule):
     residual_every: PositiveInt  # the paper's s
     residual_keep: Share  # the paper's alpha 1
     local_anchor: Literal["received", "first_epoch"]
+    warmup_residual: Literal["none", "local", "global", "both"] | None  # None: as after it
+
+    def has_residual(self, where: Literal["local", "global"], round_: int) -> bool:
+        if round_ <= self.warmup_rounds and self.warmup_residual is not None:
+            return self.warmup_residual in (where, "both")
+        return self.local_residual if where == "local" else self.global_residual
 
 
 class FedAvgPlus(CycleStrategy):
@@ -27,21 +33,21 @@ class FedAvgPlus(CycleStrategy):
     anchor: Weights | None = None  # until the first round brings the initial model
 
     def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
-        return ("supervised", self.local_options()) if any(site.label_counts) else None
+        return ("supervised", self.local_options(round_)) if any(site.label_counts) else None
 
     def combine(
         self, round_: int, previous: Weights, contributions: Iterator[Contribution]
     ) -> tuple[Weights, Metrics]:
         return self.connect(round_, previous, average(contributions), self.options.residual_keep)
 
-    def local_options(self) -> dict[str, Any]:
+    def local_options(self, round_: int) -> dict[str, Any]:
         options = self.options
         residual = {
             "every": options.residual_every,
             "keep": options.residual_keep,
             "anchor": options.local_anchor,
         }
-        return {"residual": residual if options.local_residual else None}
+        return {"residual": residual if options.has_residual("local", round_) else None}
 
     def connect(
         self, round_: int, previous: Weights, mean: Weights | None, keep: float
@@ -50,7 +56,7 @@ class FedAvgPlus(CycleStrategy):
         self.anchor = self.anchor or previous
         if mean is None:
             return previous, {}
-        if not self.options.global_residual or round_ % self.options.residual_every:
+        if not self.options.has_residual("global", round_) or round_ % self.options.residual_every:
             return mean, {}
         self.anchor = mix(self.anchor, mean, keep)
         return self.anchor, {"residual_keep": keep}

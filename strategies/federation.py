@@ -70,6 +70,7 @@ class Federation:
     roster: Callable[[], dict[str, int]] | None = None
     keep_waiting: Callable[[int, Mapping[str, int], bool], bool] = wait_for_all
     seconds_waited: float = 0
+    consensus: float | None = None  # the mean of the sites' surveys, for a query that takes one
     cycle: int = 1
     step: int = 0  # rounds begun, over all cycles
     # Per site, the version of its state that the server has accepted, and that in the checkpoint.
@@ -133,8 +134,7 @@ class Federation:
 
     def request_labels(self, model: ArrayRecord | None) -> None:
         """Open this cycle's requests, and return when the run may go on."""
-        task = messages.Request(run=self.run, cycle=self.cycle)
-        replies = self.ask(task, messages.Requested, model)
+        replies = self._request(model)
         started = time.monotonic()
         while True:
             owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
@@ -143,12 +143,21 @@ class Federation:
                 break
             # A site that missed the request still needs the model.
             missed = len(replies) < len(self.nodes)
-            replies |= self.ask(task, messages.Requested, model if missed else None)
+            replies |= self._request(model if missed else None)
         self.seconds_waited += time.monotonic() - started
         if not labelled:
             raise InputError(
                 "Every request ended without a label. Import some labels, then resume."
             )
+
+    def _request(self, model: ArrayRecord | None) -> dict[str, messages.Requested]:
+        task = messages.Request(run=self.run, cycle=self.cycle, consensus=self.consensus)
+        replies = self.ask(task, messages.Requested, model)
+        surveys = [reply.survey for reply in replies.values() if reply.survey is not None]
+        if self.consensus is not None or not surveys:
+            return replies
+        self.consensus = sum(surveys) / len(surveys)
+        return self._request(model)
 
     def holdings(self) -> dict[str, messages.Holdings]:
         """What each site trains on in this cycle. One that has not said is asked once a round."""

@@ -2,7 +2,6 @@
 
 from typing import TypeVar
 
-import numpy as np
 from flwr.app import Message
 
 from frugalfed.core import messages
@@ -67,7 +66,8 @@ def check_contents(
             len(header.class_counts) == classes
             and sum(header.class_counts) == header.labelled + header.pseudo_labelled
             and header.labelled <= sum(held.label_counts)
-            and header.pseudo_labelled <= held.unlabelled
+            and header.pseudo_labelled + header.unlabelled <= held.unlabelled
+            and len(header.statistics) in (0, classes, classes**2)
         )
     elif isinstance(header, messages.Evaluated) and held is not None:
         possible = header.tally.is_possible(classes) and header.tally.images <= held.held_out
@@ -81,10 +81,10 @@ def _check_weights(header: messages.Trained, reply: Message, network: Network) -
     if header.digest != network.digest:
         raise Rejected("It trained another model than the one that it was sent.")
     try:
-        weights = Packet.from_record(reply.content).weights()
+        models = Packet.from_record(reply.content).models()
     except (KeyError, ValueError, TypeError, EOFError):
         raise Rejected("Its update has no readable weights.") from None
-    if not network.layout.fits(weights):
+    if not all(map(network.layout.fits, models)):
         raise Rejected("Its update has the wrong shape.")
-    if not np.isfinite(weights.floats).all():
+    if not all(each.is_finite() for each in models):
         raise Rejected("Its update has NaN or infinite weights.")

@@ -1,10 +1,9 @@
-"""Request the images about which the global model is least certain."""
+"""Request the images whose predicted distribution is most spread out."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from frugalfed.client.query.pool import Pool
+from frugalfed.client.query.selector import Uncertainty
 
 
 def entropy(probs: Tensor) -> Tensor:
@@ -13,13 +12,9 @@ def entropy(probs: Tensor) -> Tensor:
     return values
 
 
-def highest_first(scores: Tensor) -> list[int]:
-    """Positions by falling score; ties go to the lowest position."""
-    return scores.argsort(descending=True, stable=True).tolist()
+class Entropy(Uncertainty):
+    def uncertainty(self, probs: Tensor) -> Tensor:
+        return entropy(probs)
 
 
-def highest_entropy(pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
-    return highest_first(entropy(pool.scores().probs))[:budget]
-
-
-QUERY = highest_entropy
+QUERY = Entropy

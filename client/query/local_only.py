@@ -20,9 +20,11 @@ class LocalOnly(Params):
     # The authors' code counts steps, where epochs were probably meant.
     lr_drop_unit: Literal["steps", "epochs"] = "steps"
 
-    def train(self, pool: Pool, rng: np.random.Generator) -> Network:
+    def train(self, pool: Pool, rng: np.random.Generator, from_global: bool = False) -> Network:
         """Train a new network until it fits the site's labels."""
         network, data, settings = pool.network.fresh(draw_seed(rng)), pool.data, pool.settings
+        if from_global:
+            network.load(pool.network.weights())
         epochs = 0
 
         def lr(steps: int) -> float:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from torch import Tensor
 
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.core.errors import Refusal
@@ -18,17 +20,36 @@ class Pool:
     data: SiteData
     network: Network
     settings: Settings
+    consensus: float | None = None  # the mean of the sites' surveys, if the query takes one
 
     def __len__(self) -> int:
         return len(self.data.unlabelled)
 
     def scores(self, network: Network | None = None, features: bool = False) -> Scores:
         """Class probabilities of each image, by the global model unless another is given."""
-        scores = (network or self.network).score(self.data.unlabelled, features)
-        return Scores(scores.probs.cpu(), scores.features.cpu())
+        return _on_cpu((network or self.network).score(self.data.unlabelled, features))
+
+    def labelled_scores(self, network: Network | None = None) -> Scores:
+        """The same, with features, for the images that have `labels`."""
+        return _on_cpu((network or self.network).score(self.data.labelled, features=True))
+
+    @property
+    def labels(self) -> Tensor:
+        return self.data.labels.cpu()
+
+
+def _on_cpu(scores: Scores) -> Scores:
+    return Scores(scores.probs.cpu(), scores.features.cpu())
 
 
 Query = Callable[[Pool, int, np.random.Generator], Iterable[int]]
+
+
+@runtime_checkable
+class Surveying(Protocol):
+    """A query that needs one number from every site. Their mean is taken once, and then frozen."""
+
+    def survey(self, pool: Pool) -> float: ...
 
 
 def choose(query: Query, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:

@@ -12,7 +12,7 @@ from frugalfed.client.site import cache, hold_out, requests
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.core.arrays import Mask, NamedArrays
+from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
@@ -113,6 +113,9 @@ class RealSite:
 
     def held_out(self, cycle: int) -> Holding:
         return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)
+
+    def audit(self, cycle: int, guesses: Integers) -> None:
+        """Nobody knows the unlabelled images' classes."""
 
     def keep_model(self, model: SavedModel) -> None:
         model.write(self._site.models / f"{self._run.settings.name}-{self._run.id[:8]}.safetensors")

@@ -1,8 +1,11 @@
 """CBAFed at a site (Li, Li and Wang, 2023): label the pool once, then train on that fixed set."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
+from frugalfed.client.holding import UNLABELLED
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import LocalRound, Update, merged
 from frugalfed.client.training.supervised import Supervised
@@ -47,7 +50,8 @@ class FixedPseudoLabels(Supervised):
         )
         with local.trainer("unlabelled", local.settings.train.unlabelled_lr) as trainer:
             trainer.epoch(len(kept), cross_entropy(network, views.subset(kept), labels), local.rng)
-        return local.update(trainer, labels, pseudo=True)
+        guesses = labels.new_full([len(views)], UNLABELLED).index_copy_(0, kept, labels)
+        return replace(local.update(trainer, labels, pseudo=True), guesses=guesses.cpu().numpy())
 
 
 OBJECTIVE = FixedPseudoLabels

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -43,6 +43,9 @@ class Update:
     pseudo_labelled: int = 0
     steps: int = 0
     loss_sum: float = 0.0
+    unlabelled: int = 0  # images trained on without a fixed label
+    statistics: list[float] = field(default_factory=list)  # for the strategy: C or C * C values
+    guesses: Integers | None = None  # per unlabelled image, or UNLABELLED; these never leave
 
 
 def merged(updates: Sequence[Update]) -> Update:
@@ -57,6 +60,7 @@ def merged(updates: Sequence[Update]) -> Update:
         sum(update.pseudo_labelled for update in updates),
         sum(update.steps for update in updates),
         sum(update.loss_sum for update in updates),
+        guesses=updates[-1].guesses,
     )
 
 

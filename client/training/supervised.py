@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import LocalRound, Update
-from frugalfed.client.training.trainer import cross_entropy
+from frugalfed.client.training.trainer import BatchLoss, cross_entropy
 from frugalfed.core.network import Network
 from frugalfed.core.settings import Params, Share
 from frugalfed.core.weights import mix
@@ -39,6 +39,9 @@ class Residual(Params):
 class Supervised(Params):
     residual: Residual | None = None
 
+    def loss(self, local: LocalRound, views: Views) -> BatchLoss:
+        return cross_entropy(local.network, views, local.data.labels)
+
     def __call__(self, local: LocalRound) -> Update:
         network, data = local.network, local.data
         network.load(local.received)
@@ -46,7 +49,7 @@ class Supervised(Params):
 
             def epoch() -> None:
                 views = Views.draw(data.labelled, local.settings.augment, local.rng)
-                trainer.epoch(len(views), cross_entropy(network, views, data.labels), local.rng)
+                trainer.epoch(len(views), self.loss(local, views), local.rng)
 
             if self.residual is None:
                 for _ in range(local.epochs):

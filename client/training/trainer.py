@@ -50,7 +50,13 @@ class Trainer:
         self.steps = 0
         self.loss_sum = torch.zeros((), device=network.device)
 
-    def epoch(self, count: int, loss: BatchLoss, rng: np.random.Generator) -> None:
+    def epoch(
+        self,
+        count: int,
+        loss: BatchLoss,
+        rng: np.random.Generator,
+        after_step: Callable[[], None] = lambda: None,
+    ) -> None:
         """One pass over `count` images in random order."""
         self._network.module.train()
         order = torch.from_numpy(rng.permutation(count)).to(self._network.device)
@@ -58,6 +64,7 @@ class Trainer:
             order, self._settings.batch_size, self._settings.equal_batches
         ):
             self._step(loss(batch))
+            after_step()
 
     def momentum(self) -> Floats:
         return torch.cat([buffer.reshape(-1) for buffer in self._buffers]).cpu().numpy()

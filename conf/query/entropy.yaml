@@ -1,1 +1,6 @@
+defaults:
+  - /parts/local_only@_here_
+  - _self_
+
 name: entropy
+selector: global # or local

@@ -1,6 +1,5 @@
+defaults:
+  - /parts/local_only@_here_
+  - _self_
+
 name: logo
-local_only:
-  max_epochs: 50
-  enough_accuracy: 0.99
-  lr_drop_after: 37
-  lr_drop_unit: steps # as in the authors' code; or epochs

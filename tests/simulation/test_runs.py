@@ -1,31 +1,9 @@
-import dataclasses
-import json
-
 import numpy as np
 import pytest
 import torch
-from kit import CBAFED, config_names, noise, tiny
+from kit import CBAFED, noise, requests, tiny
 
 import frugalfed
-from frugalfed.core.images import content_id
-from frugalfed.simulation.shares import Shares
-
-
-def requests(result):
-    files = sorted(result.run_dir.glob("checkpoint/sites/*/request-*.json"))
-    return {(p.parent.name, p.stem): json.loads(p.read_text()) for p in files}
-
-
-@pytest.mark.parametrize("strategy", config_names("strategy"))
-@pytest.mark.parametrize("query", config_names("query"))
-def test_every_pair_trains(strategy, query):
-    cycles, labels = (1, 20) if query == "none" else (2, 60)
-    result = tiny(
-        f"strategy={strategy} query={query} cycles={cycles}",
-        "partition=equal partition.labelled_share=0.1",
-    )
-    assert result.labels == labels
-    assert result.metrics[-1]["loss"] < result.metrics[0]["loss"]
 
 
 def test_a_rerun_repeats_and_another_seed_does_not():
@@ -41,25 +19,6 @@ def test_every_method_gets_the_same_sites_and_first_labels():
     assert len({(each.run_dir / "partition.json").read_text() for each in (first, second)}) == 1
     assert requests(first)["site1", "request-1"] == requests(second)["site1", "request-1"]
     assert [each["query"] for each in requests(first).values()] == ["random", "logo"] * 2
-
-
-@pytest.mark.parametrize(("shuffle_requested", "same"), [(False, True), (True, False)])
-def test_labels_that_were_never_requested_play_no_part(monkeypatch, shuffle_requested, same):
-    honest = tiny(*CBAFED)
-    assert honest.metrics[-1]["pseudo_labels"] > 0
-    asked = {key for each in requests(honest).values() for key in each["images"]}
-    deal = Shares.deal
-
-    def deal_then_shuffle(dataset, settings):
-        shares = deal(dataset, settings)
-        chosen = [(content_id(x.tobytes()) in asked) == shuffle_requested for x in shares.images]
-        labels = shares.labels.copy()
-        labels[chosen] = np.random.default_rng(0).permutation(labels[chosen])
-        assert (labels != shares.labels).sum() > 50
-        return dataclasses.replace(shares, labels=labels)
-
-    monkeypatch.setattr(Shares, "deal", deal_then_shuffle)
-    assert (tiny(*CBAFED).model_sha256 == honest.model_sha256) == same
 
 
 def test_sites_of_five_images_and_a_pool_below_the_budget():

@@ -2,14 +2,17 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from kit import scalar
+from kit import config_names, scalar
 
 import frugalfed
 from frugalfed.core import messages
 from frugalfed.core.messages import Holdings, Packet
 from frugalfed.core.registry import STRATEGIES
+from frugalfed.core.weights import Layout, Slot
 from frugalfed.simulation.grid import act_as_server
+from frugalfed.strategies import fedirm, rscfed
 from frugalfed.strategies.base import Contribution
 from frugalfed.strategies.fedavg import average
 
@@ -49,7 +52,7 @@ def sent(value, labelled=0, pseudo=0, counts=(0, 0, 0)):
         loss_sum=0,
         kept_state=False,
     )
-    return Contribution("site", report, scalar(value))
+    return Contribution("site", report, [scalar(value)])
 
 
 def trajectory(method, rounds):
@@ -115,7 +118,7 @@ def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
     assert plans(method, 2)[0].options["is_tail"] == [False, expected]
 
 
-@pytest.mark.parametrize("name", ["fedavg", "fedavg_plus", "cbafed"])
+@pytest.mark.parametrize("name", sorted(set(config_names("strategy")) - {"rscfed"}))
 def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
     method = strategy(f"experiment=small_semi strategy={name}")
     assert sum(plans(method, round_)[0].epochs for round_ in range(1, method.rounds + 1)) == 300
@@ -124,3 +127,50 @@ def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
 def test_small_active_drops_the_rate_for_the_last_quarter():
     method = strategy("experiment=small_active")
     assert [plans(method, round_)[0].lr_scale for round_ in (1, 75, 76, 100)] == [1, 1, 0.1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("number", "epochs", "local", "mixed"),
+    [(1, 1, 0, 0), (2, 1, 0, 1), (3, 11, 1, 1), (4, 11, 0, 0), (5, 11, 1, 0), (6, 11, 0, 1)],
+)
+def test_the_six_warm_ups(number, epochs, local, mixed):
+    method = strategy(f"warmup={number} strategy.warmup_rounds=5", sites=[LABELLED] * 2)
+    first = plans(method, 1)[0]
+    assert (first.epochs, bool(first.options["residual"])) == (epochs, local)
+    assert trajectory(method, 5)[-1] == pytest.approx(10 if mixed else 50)
+    assert plans(method, 6)[0].options["residual"]
+
+
+def test_without_its_other_parts_cbafed_is_fed_consist_plus():
+    off = "fixed_threshold=0.9 second_choices=false local_residual=false warmup_rounds=1"
+    ablated = strategy(*(f"strategy.{each}" for each in off.split()))
+    trajectory(ablated, 1)
+    plain = plans(strategy("strategy=fed_consist_plus strategy.warmup_rounds=1"), 2)[1]
+    assert plans(ablated, 2)[1].options == plain.options | {"residual": None}
+
+
+def test_fedirms_ramp_and_mean():
+    assert [fedirm.ramp(done, 30) for done in (15, 30, 99)] == [pytest.approx(np.exp(-1.25)), 1, 1]
+    matrices = np.array([[[0.8, 0.2], [0, 0]], [[0.6, 0.4], [0.1, 0.9]]])
+    assert fedirm.mean_relation(matrices).ravel() == pytest.approx([0.7, 0.3, 0.1, 0.9])
+
+
+def test_rscfeds_group_model():
+    options, layout = strategy("strategy=rscfed").options, Layout((Slot("w", (1,), True),))
+
+    def model(labelled):
+        sizes, models = np.array([100.0, 200]), [scalar(0), scalar(4)]
+        return rscfed.group_model(models, sizes, np.array(labelled), layout, options).floats.item()
+
+    # u = (600, 200), so the centre is 1 and d = (1, 3); v = (3600 / e, 200 / e^1.5)
+    assert model([True, False]) == pytest.approx(4 / (1 + 18 * np.exp(0.5)))
+    # d / n = (2 / 75, 1 / 150), times 10,000: all but the nearer one vanish
+    assert model([False, False]) == 4
+
+
+def test_rscfed_trains_a_model_for_each_place_in_a_group():
+    method = strategy("strategy=rscfed strategy.warmup_rounds=0", sites=[UNLABELLED] * 10)
+    first, second = ([plan.copies for plan in plans(method, round_)] for round_ in (1, 2))
+    assert sum(first) == sum(second) == 15
+    assert first != second
+    assert 1 < max(first) <= 3

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -36,6 +37,9 @@ TINY = [
 CBAFED = ["strategy=cbafed", "query=logo", "strategy.residual_every=2", "strategy.tau=0"]
 
 
+configured = cache(frugalfed.configure)
+
+
 def tiny(*overrides, **parts):
     return frugalfed.simulate(*TINY, "engine.workers=1", *overrides, progress=False, **parts)
 
@@ -65,9 +69,9 @@ def site_data(labelled, unlabelled, device="cpu"):
     )
 
 
-def local_round(data, *overrides, state=None):
-    settings = frugalfed.configure("dataset.size=8", *overrides)
-    network = network_for(settings, device=data.labelled.device)
+def local_round(data, *overrides, state=None, **options):
+    settings = configured("dataset.size=8", *overrides)
+    network = network_for(settings, device=data.labelled.device, **options)
     rng = np.random.default_rng(0)
     return LocalRound(network, network.weights(), data, settings, 1, 1.0, rng, state or {})
 
@@ -93,3 +97,8 @@ def wait_until(condition, seconds=180):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return found
+
+
+def requests(result):
+    files = sorted(result.run_dir.glob("checkpoint/sites/*/request-*.json"))
+    return {(p.parent.name, p.stem): json.loads(p.read_text()) for p in files}

@@ -5,44 +5,63 @@ import pytest
 import torch
 from kit import config_names, local_round, noise, site_data
 
+import frugalfed
 from frugalfed import InputError
 from frugalfed.client.query import logo
-from frugalfed.client.query.entropy import entropy, highest_entropy, highest_first
+from frugalfed.client.query.entropy import entropy
 from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool, choose
+from frugalfed.client.query.selector import highest_first
 from frugalfed.client.training.local_round import SiteData
-from frugalfed.core.device import CPU
+from frugalfed.core.device import CPU, seeded
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.network import Scores
 from frugalfed.core.registry import QUERIES
 
-NAMES = [name for name in config_names("query") if name != "none"]
+
+def variants(name):
+    """A query's overrides: by default, and with each other selector or base that it has."""
+    options = frugalfed.configure(f"query={name}").query.options
+    others = {"selector": "local", "base": "badge", "distance": "variant", "per_class": "false"}
+    return [name, *(f"{name} query.{key}={others[key]}" for key in others if key in options)]
 
 
-def pool_of(data, *overrides):
-    local = local_round(data, *overrides)
+NAMES = [each for name in config_names("query") if name != "none" for each in variants(name)]
+QUICK = {"local_only": {"max_epochs": 2}, "steps": 5}
+
+
+def pool_of(data, *overrides, **options):
+    local = local_round(data, *overrides, **options)
     return Pool(data, local.network, local.settings)
 
 
-def pick(name, data, budget):
-    pool = pool_of(data, f"query={name}")
-    query = QUERIES.build(name, pool.settings.query.options)
-    return choose(query, pool, budget, np.random.default_rng(0))
+def pick(name, data, budget, **options):
+    pool = pool_of(data, f"query={name}", **options)
+    wanted = pool.settings.query
+    query = QUERIES.build(wanted.name, {k: QUICK.get(k, v) for k, v in wanted.options.items()})
+    with seeded(0):
+        return choose(query, pool, budget, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize(("labelled", "size"), [(6, 0), (6, 3), (6, 30), (1, 30)])
-def test_the_budget_goes_to_distinct_images_and_repeats(name, labelled, size):
-    picks = pick(name, site_data(labelled, size), 5)
-    assert len(picks) == len(set(picks) & set(range(size))) == min(5, size)
-    assert picks == pick(name, site_data(labelled, size), 5)
+def test_the_budget_goes_to_distinct_images_and_repeats(name):
+    for labelled, size in [(6, 0), (6, 3), (6, 6), (1, 30), (6, 30)]:
+        picks = pick(name, site_data(labelled, size), 5)
+        assert len(picks) == len(set(picks) & set(range(size))) == min(5, size)
+    assert picks == pick(name, site_data(6, 30), 5)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_images_that_look_alike(name):
-    data = site_data(6, 0)
-    alike = SiteData(data.labelled, data.labels, ImageSet.on(CPU, noise(1).repeat(20, axis=0)))
-    assert len(set(pick(name, alike, 5))) == 5
+def test_identical_images_of_two_classes(name):
+    labelled, pool = (ImageSet.on(CPU, noise(1).repeat(count, axis=0)) for count in (4, 20))
+    assert len(set(pick(name, SiteData(labelled, torch.arange(4) % 2, pool), 5, classes=2))) == 5
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if "selector" in name])
+def test_the_local_selector_ignores_the_global_model(name):
+    assert pick(name, site_data(6, 30), 5) == pick(name, site_data(6, 30), 5, seed=1)
+    by_global = name.split()[0]
+    assert pick(by_global, site_data(6, 30), 5) != pick(by_global, site_data(6, 30), 5, seed=1)
 
 
 @pytest.mark.parametrize("picks", [[0, 0], [0], [0, 9], [-1, 0], [0, 1, 1]])
@@ -60,7 +79,7 @@ def test_entropy_and_its_ties():
 def test_entropy_takes_the_least_certain():
     pool = pool_of(site_data(2, 30))
     scores = entropy(pool.scores().probs)
-    assert scores[highest_entropy(pool, 4, None)].tolist() == scores.topk(4).values.tolist()
+    assert scores[pick("entropy", pool.data, 4)].tolist() == scores.topk(4).values.tolist()
 
 
 def test_logos_embedding_is_the_predicted_class_block_of_the_gradient():

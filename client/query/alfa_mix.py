@@ -1,0 +1,58 @@
+"""ALFA-Mix (Parvaneh et al., 2022): images whose class flips on a small step to a labelled one."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from frugalfed.client.query.geometry import k_means
+from frugalfed.client.query.pool import Pool
+from frugalfed.client.query.selector import WithSelector, highest_first
+from frugalfed.core.network import Network, Scores
+
+STEP_SIZES = (0.2, 0.4, 0.6, 0.8, 1.0)
+
+
+def class_anchors(features: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """[C, D]: each class's mean, or the mean of all for a class without a label."""
+    rows = [features[labels == c] if (labels == c).any() else features for c in range(classes)]
+    return torch.stack([each.mean(dim=0) for each in rows])
+
+
+def flips(scores: Scores, anchors: Tensor, weight: Tensor, step: float) -> Tensor:
+    """[N] bool: whether that step, scaled by some anchor's distance, changes the class."""
+    predicted, features = scores.probs.argmax(dim=1), scores.features
+    errors = scores.probs - functional.one_hot(predicted, len(weight))
+    shift = functional.normalize(errors @ weight, eps=1e-30) @ weight.T  # of the logits, per unit
+    logits, found = scores.probs.log(), torch.zeros(len(features), dtype=torch.bool)
+    for anchor in anchors:
+        length = step / math.sqrt(features.shape[1]) * (anchor - features).norm(dim=1, keepdim=True)
+        found |= (logits + length * shift).argmax(dim=1) != predicted
+    return found
+
+
+class AlfaMix(WithSelector):
+    def select(
+        self, pool: Pool, network: Network, budget: int, rng: np.random.Generator
+    ) -> list[int]:
+        scores, weight = pool.scores(network, features=True), network.head.weight.detach().cpu()
+        anchors = class_anchors(pool.labelled_scores(network).features, pool.labels, len(weight))
+        flipped = torch.zeros(len(pool), dtype=torch.bool)
+        for step in STEP_SIZES:
+            flipped |= flips(scores, anchors, weight, step)
+            if flipped.sum() > budget:
+                break
+        candidates, nearest = flipped.nonzero()[:, 0], {}
+        if len(candidates):
+            points = functional.normalize(scores.features[candidates])
+            clusters, distances = k_means(points, min(budget, len(points)), rng)
+            for at in reversed(highest_first(-distances)):
+                nearest[clusters[at]] = int(candidates[at])
+        picks = sorted(nearest.values())
+        others = rng.permutation(np.setdiff1d(np.arange(len(pool)), picks))
+        return picks + [int(each) for each in others[: budget - len(picks)]]
+
+
+QUERY = AlfaMix

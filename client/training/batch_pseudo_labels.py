@@ -1,0 +1,64 @@
+"""Fed-Consist, FixMatch and FlexMatch at a site: the model labels each batch as it trains."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from frugalfed.client.holding import UNLABELLED
+from frugalfed.client.training.local_round import LocalRound, Update
+from frugalfed.client.training.strong_views import strengthened
+from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled, target_logits
+from frugalfed.core.settings import Share
+
+RECORDS = "flexmatch/records"
+
+
+def flexible_thresholds(records: Tensor, classes: int, threshold: float) -> Tensor:
+    """[C], from each image's last confident class, or UNLABELLED (Zhang et al., 2021)."""
+    counts = records.new_zeros(classes + 1).index_add_(0, records + 1, torch.ones_like(records))
+    learnt = counts[1:] / counts.max()
+    return threshold * learnt / (2 - learnt)
+
+
+class BatchPseudoLabels(WithUnlabelled):
+    threshold: Share
+    strong: bool = False
+    flexible: bool = False
+
+    def term(self, local: LocalRound) -> Term:
+        return _Confident(local, self)
+
+
+class _Confident(Term):
+    def __init__(self, local: LocalRound, options: BatchPseudoLabels) -> None:
+        super().__init__(local)
+        self._options, device = options, local.network.device
+        self._guesses = torch.full([len(self.first)], UNLABELLED, device=device)
+        self._records = self._guesses.clone()
+        if RECORDS in local.state:
+            self._records = torch.tensor(local.state[RECORDS], device=device)
+
+    def loss(self, batch: Tensor) -> Tensor:
+        network, options = self.local.network, self._options
+        probs = target_logits(network, self.first.batch(batch)).softmax(dim=1)
+        confidence, labels = probs.max(dim=1)
+        mask = confident = confidence >= options.threshold
+        if options.flexible:
+            lowered = flexible_thresholds(self._records, probs.shape[1], options.threshold)
+            mask = confidence >= lowered[labels]
+            self._records[batch] = torch.where(confident, labels, self._records[batch])
+        self._guesses[batch] = torch.where(mask, labels, UNLABELLED)
+        pixels = self.second.batch(batch)
+        logits = network.logits(strengthened(pixels) if options.strong else pixels)
+        # Over the whole batch, so that a few confident images cannot dominate.
+        return (functional.cross_entropy(logits, labels, reduction="none") * mask).mean()
+
+    def finish(self, update: Update) -> Update:
+        if self._options.flexible:
+            self.local.state[RECORDS] = self._records.cpu().numpy()
+        return replace(update, guesses=self._guesses.cpu().numpy())
+
+
+OBJECTIVE = BatchPseudoLabels

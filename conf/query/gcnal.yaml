@@ -1,0 +1,9 @@
+defaults:
+  - /parts/local_only@_here_
+  - _self_
+
+name: gcnal
+selector: global # or local
+most_images: 10000 # of the pool, in the graph
+steps: 200
+pool_weight: 1.2

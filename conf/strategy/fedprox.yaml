@@ -1,0 +1,6 @@
+defaults:
+  - fedavg
+  - _self_
+
+name: fedprox
+mu: 0.01

@@ -1,0 +1,3 @@
+# @package strategy
+warmup_epochs: 1
+warmup_residual: global

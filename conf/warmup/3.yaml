@@ -1,0 +1,3 @@
+# @package strategy
+warmup_epochs: 11
+warmup_residual: both

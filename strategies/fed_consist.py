@@ -1,0 +1,16 @@
+"""Fed-Consist (Yang et al., 2021): one weak view of each batch labels another."""
+
+from typing import Any
+
+from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOptions
+
+
+class FedConsist(SemiSupervised):
+    Options = ThresholdOptions
+    options: ThresholdOptions
+
+    def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
+        return "batch_pseudo_labels", {"threshold": self.options.threshold}
+
+
+STRATEGY = FedConsist

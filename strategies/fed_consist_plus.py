@@ -1,0 +1,18 @@
+"""Fed-Consist+ (Li, Li and Wang, 2023): CBAFed's fixed set, with one threshold and no more."""
+
+from typing import Any
+
+from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOptions
+
+
+class FedConsistPlus(SemiSupervised):
+    Options = ThresholdOptions
+    options: ThresholdOptions
+
+    def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
+        classes = len(self.federation.run.classes)
+        rule = {"thresholds": [self.options.threshold] * classes, "is_tail": [False] * classes}
+        return "fixed_pseudo_labels", rule
+
+
+STRATEGY = FedConsistPlus

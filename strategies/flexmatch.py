@@ -1,0 +1,17 @@
+"""Federated FlexMatch (Zhang et al., 2021): FixMatch with lower thresholds for harder classes."""
+
+from typing import Any
+
+from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOptions
+
+
+class FlexMatch(SemiSupervised):
+    Options = ThresholdOptions
+    options: ThresholdOptions
+
+    def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
+        options = {"threshold": self.options.threshold, "strong": True, "flexible": True}
+        return "batch_pseudo_labels", options
+
+
+STRATEGY = FlexMatch

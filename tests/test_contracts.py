@@ -1,0 +1,114 @@
+"""What holds for every strategy and query in `conf/`."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from kit import CBAFED, config_names, configured, noise, requests, tiny
+
+import frugalfed
+from frugalfed.core.images import content_id
+from frugalfed.core.run_folder import RunFolder
+from frugalfed.server import loop
+from frugalfed.simulation.shares import Shares
+
+STRATEGIES = config_names("strategy")
+QUERIES = [name for name in config_names("query") if name != "none"]
+# Queries and strategies do not see each other, so each is paired with one of the other kind.
+PAIRS = list(zip(itertools.cycle(STRATEGIES), QUERIES, strict=False))
+EAGER = {"strategy": {"tau": 0, "threshold": 0.1}, "query": {"steps": 5}}
+
+
+def overrides_for(strategy, query="none"):
+    """With thresholds low enough that so short a run has pseudo-labels."""
+    chosen = [f"strategy={strategy}", f"query={query}"]
+    settings = configured(*chosen)
+    for group, values in EAGER.items():
+        known = getattr(settings, group).options
+        chosen += [f"{group}.{key}={value}" for key, value in values.items() if key in known]
+    if "local_only" in settings.query.options:
+        chosen.append("query.local_only.max_epochs=2")
+    return [*chosen, "dataset.train_images=120", "query.budget=10", "train.epochs=1"]
+
+
+def shuffle_labels(patch, chosen):
+    deal = Shares.deal
+
+    def deal_then_shuffle(dataset, settings):
+        shares = deal(dataset, settings)
+        rows, labels = (
+            [chosen(content_id(x.tobytes())) for x in shares.images],
+            shares.labels.copy(),
+        )
+        labels[rows] = np.random.default_rng(0).permutation(labels[rows])
+        assert (labels != shares.labels).sum() > 40
+        return dataclasses.replace(shares, labels=labels)
+
+    patch.setattr(Shares, "deal", deal_then_shuffle)
+
+
+def asked_in(result):
+    return {key for each in requests(result).values() for key in each["images"]}
+
+
+def test_the_pairs_cover_everything():
+    assert [set(column) for column in zip(*PAIRS, strict=True)] == [set(STRATEGIES), set(QUERIES)]
+
+
+@pytest.mark.parametrize(("strategy", "query"), PAIRS)
+def test_seeded_resumable_and_blind_to_hidden_labels(strategy, query, monkeypatch):
+    overrides = overrides_for(strategy, query)
+    honest = tiny(*overrides)
+    assert honest.labels == 40
+    asked = asked_in(honest)
+    shuffle_labels(monkeypatch, lambda key: key not in asked)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    append, stops = RunFolder.append_metrics, [(2, 3), (2, 1)]
+
+    def stopping(folder, line):
+        if stops and stops[-1] == (line["cycle"], line["round"]):
+            stops.pop()
+            raise KeyboardInterrupt
+        append(folder, line)
+
+    monkeypatch.setattr(RunFolder, "append_metrics", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        tiny(*overrides, "run_dir=other")
+    with pytest.raises(KeyboardInterrupt):
+        frugalfed.resume("other", progress=False)
+    assert frugalfed.resume("other", progress=False).model_sha256 == honest.model_sha256
+
+
+def test_the_labels_that_were_requested_do_matter(monkeypatch):
+    honest = tiny(*CBAFED)
+    assert 0 < honest.metrics[-1]["pseudo_precision"] < 1
+    shuffle_labels(monkeypatch, asked_in(honest).__contains__)
+    assert tiny(*CBAFED).model_sha256 != honest.model_sha256
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_two_classes_with_a_site_that_has_no_labels_and_one_that_has_no_pool(strategy):
+    labels = np.arange(150) % 2
+    data = frugalfed.Dataset.from_arrays(
+        noise(150) // 2 + np.uint8(labels * 120)[:, None, None, None], labels
+    )
+    setting = "cycles=1 partition=equal partition.labelled_sites=1 strategy.warmup_rounds=3"
+    result = tiny(*overrides_for(strategy), setting, dataset=data)
+    uses_unlabelled = strategy not in ("fedavg", "fedavg_plus", "fedprox")
+    assert result.metrics[-1]["sites"] == 1 + uses_unlabelled
+    assert result.accuracy > 0.9
+
+
+def test_fairfals_consensus_is_the_sites_mean_and_stays_frozen(monkeypatch):
+    from frugalfed.client.query.fairfal import FairFAL
+
+    surveys, seen = iter([0.2, 0.6]), []
+    monkeypatch.setattr(FairFAL, "survey", lambda self, pool: next(surveys))
+    monkeypatch.setattr(
+        FairFAL,
+        "__call__",
+        lambda self, pool, budget, rng: seen.append(pool.consensus) or range(budget),
+    )
+    tiny(*overrides_for("fedavg", "fairfal"), "cycles=3")
+    assert seen == [pytest.approx(0.4)] * 4

@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli client conf core deploy report server simulation strategies
 
-.PHONY: demo test lint
+.PHONY: demo test bench lint
 
 demo: .venv/.installed
 	$(BIN)/frugalfed simulate
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
+
+bench: .venv/.installed-dev
+	$(BIN)/python benchmarks
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

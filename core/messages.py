@@ -3,11 +3,15 @@
 A message is a JSON header and, for some kinds, the model's weights.
 """
 
+import io
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.metrics import Tally
@@ -193,13 +197,27 @@ class Packet:
 
 def to_arrays(*models: Weights) -> ArrayRecord:
     named = (each.named(_prefix(copy)).items() for copy, each in enumerate(models))
-    return ArrayRecord({name: Array(array) for items in named for name, array in items})
+    return ArrayRecord({name: _packed(array) for items in named for name, array in items})
 
 
 def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
     prefix = _prefix(copy)
-    return Weights(arrays[f"{prefix}floats"].numpy(), arrays[f"{prefix}integers"].numpy())
+    return Weights(_view(arrays[f"{prefix}floats"]), _view(arrays[f"{prefix}integers"]))
 
 
 def _prefix(copy: int) -> str:
     return f"copy{copy}/" if copy else ""
+
+
+def _packed(flat: NDArray[Any]) -> Array:
+    """What `Array(flat)` gives, with one copy in place of three."""
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(flat))
+    data = b"".join([header.getvalue(), np.ascontiguousarray(flat).data])
+    return Array(str(flat.dtype), flat.shape, "numpy.ndarray", data)
+
+
+def _view(array: Array) -> NDArray[Any]:
+    """What `array.numpy()` gives, read-only and with no copy."""
+    header_bytes = 10 + int.from_bytes(array.data[8:10], "little")  # in version 1 of the format
+    return np.frombuffer(array.data, array.dtype, offset=header_bytes).reshape(array.shape)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
@@ -17,6 +18,9 @@ from frugalfed.core.registry import CUSTOM, MODELS
 from frugalfed.core.weights import Layout, Slot, Weights
 
 ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
+
+# Weights arrive as read-only views of a message, and `load` only reads them.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
 PROTOCOL = 1  # raise it when the meaning of a message changes
 PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}  # for scoring; on a CPU it should fit the cache

@@ -8,6 +8,8 @@ import numpy as np
 
 from frugalfed.core.arrays import Floats, Integers, NamedArrays
 
+CHUNK = 2**15  # values at a time, so that what is computed on the way stays in the cache
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -40,18 +42,19 @@ class RunningMean:
     def add(self, weights: Weights, count: float) -> None:
         if count == 0:
             return
-        scaled = np.multiply(weights.floats, count, dtype=np.float64)
         if self._sum is None:
-            self._sum = Weights(scaled, weights.integers)
-        else:
-            np.add(self._sum.floats, scaled, out=self._sum.floats)
+            self._sum = Weights(np.zeros(len(weights.floats)), weights.integers.copy())
+        for start in range(0, len(weights.floats), CHUNK):
+            part = slice(start, start + CHUNK)
+            self._sum.floats[part] += np.multiply(weights.floats[part], count, dtype=np.float64)
         self.total += count
 
     def mean(self) -> Weights | None:
         """None if nothing with a positive count was added."""
         if self._sum is None:
             return None
-        return Weights((self._sum.floats / self.total).astype(np.float32), self._sum.integers)
+        mean = np.empty(len(self._sum.floats), np.float32)
+        return Weights(np.divide(self._sum.floats, self.total, out=mean), self._sum.integers)
 
 
 @dataclass(frozen=True)

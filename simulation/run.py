@@ -39,6 +39,7 @@ class Custom:
 
 
 NO_CUSTOM = Custom()
+MOST_SITES_IN_MEMORY = 50  # above this, state such as momentum lives on disk between rounds
 
 
 class Simulation:
@@ -65,7 +66,8 @@ class Simulation:
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
         """Start or resume the run, on the engine that it names unless a grid is given."""
         settings = self._settings
-        in_memory = grid is None and settings.engine.name == "local"
+        local = grid is None and settings.engine.name == "local"
+        in_memory = local and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
             federation = connect(
                 sites,
@@ -91,7 +93,7 @@ class Simulation:
             sites = SimulatedSites(
                 folder.path, not in_memory, settings.sites, custom.model, custom.query
             )
-            engine = local_grid if in_memory else ray_grid
+            engine = local_grid if settings.engine.name == "local" else ray_grid
             with engine(sites, settings.site_count, settings) as own:
                 yield own
         finally:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,9 +66,9 @@ class Processes:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         for name, process in self.running.items():
-            if shown := self.log(name)[-3000:]:
+            if (failure or "pytest" in sys.modules) and (shown := self.log(name)[-3000:]):
                 print(f"--- {name}\n{shown}")  # pytest shows it after a failure
             process.terminate()  # lets Flower end the children that it put in other groups
         for name, process in list(self.running.items()):

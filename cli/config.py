@@ -24,8 +24,18 @@ from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIE
 from frugalfed.core.settings import ALL_SITES, Settings, validated
 
 CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
-GROUPS = ("dataset", "engine", "experiment", "model", "partition", "query", "strategy", "warmup")
-PATH_KEYS = ("run_dir", "start_from", "dataset.path")
+GROUPS = (
+    "dataset",
+    "engine",
+    "experiment",
+    "model",
+    "partition",
+    "query",
+    "strategy",
+    "variant",
+    "warmup",
+)
+PATH_KEYS = ("run_dir", "start_from", "dataset.path", "model.pretrained")
 
 
 def configure(*overrides: str) -> Settings:
@@ -51,12 +61,15 @@ def split_overrides(overrides: Sequence[str]) -> list[str]:
 
 
 def settings_for(overrides: Sequence[str]) -> Settings:
-    jobs = expand(overrides, sweep=False)
+    return compose_job(only(expand(overrides, sweep=False)))
+
+
+def only(jobs: list[list[str]]) -> list[str]:
     if len(jobs) > 1:
         raise InputError(
             "A comma makes a sweep. Add -m to the command to run one, or give one value."
         )
-    return compose_job(jobs[0])
+    return jobs[0]
 
 
 def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
@@ -87,6 +100,8 @@ def quoted(override: str, sweep: bool) -> str:
         return "sites=" + ",".join(_site_list(each) for each in re.split(r"(?<=\]),(?=\[)", value))
     if key == "superlink" and is_federation(value):
         return f"{key}={_literal(_absolute(value))}"
+    if key == "model.pretrained" and set(value.lower().split(",")) <= {"true", "false"}:
+        return override
     if key.lstrip("+") not in PATH_KEYS or not equals or value == "null":
         return override
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
@@ -135,6 +150,7 @@ def compose_job(overrides: Sequence[str]) -> Settings:
 
 def settings_from(config: DictConfig) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=True)
+    values.pop("epochs_of", None)  # a preset's own look-up table
     settings = validated(Settings, values)
     if settings.superlink is not None:
         return settings
@@ -146,7 +162,7 @@ def own_hydra() -> Iterator[None]:
     """Offer the installed methods to Hydra, and set aside any Hydra app of the caller's."""
     for registry in (DATASETS, MODELS, QUERIES, STRATEGIES):
         for name in (*registry.plugins(), *([] if registry is STRATEGIES else [CUSTOM])):
-            if name not in _built_in(registry.kind):
+            if name not in built_in(registry.kind):
                 ConfigStore.instance().store(name, {"name": name}, group=registry.kind)
     shared = GlobalHydra.instance()
     callers, shared.hydra = shared.hydra, None
@@ -165,7 +181,7 @@ def _parse(text: str) -> Override:
         ) from None
 
 
-def _built_in(group: str) -> list[str]:
+def built_in(group: str) -> list[str]:
     names = (entry.name for entry in (files(CONFIG_MODULE) / group).iterdir())
     return [name.removesuffix(".yaml") for name in names if name.endswith(".yaml")]
 

@@ -13,13 +13,21 @@ from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
 groups:
-  experiment=  small_semi, small_active
-  strategy=    fedavg, fedavg_plus, cbafed
-  query=       none, random, entropy, logo
-  dataset=     digits, fashion_mnist, folder
+  experiment=  small_semi, small_active, throughput,
+               cbafed_svhn, cbafed_cifar10, cbafed_cifar100, cbafed_fashion_mnist, cbafed_isic2018,
+               cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
+               logo_cifar10, logo_svhn, logo_pathmnist, logo_dermamnist
+  strategy=    fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus, fedirm, rscfed,
+               fixmatch, flexmatch
+  query=       none, random, logo, entropy, least_confidence, margin, coreset, badge, gcnal,
+               alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
+  dataset=     digits, fashion_mnist, folder, svhn, cifar10, cifar100, isic2018, ham10000,
+               pathmnist, dermamnist, medmnist
   partition=   equal, dirichlet, dirichlet_equal
-  model=       cnn3, cnn4, resnet18
+  model=       cnn3, cnn4, resnet18, vit_tiny, timm
   engine=      local, ray
+  table=       with -m: cbafed_accuracy, cbafed_ablation, cbafed_vit, cbafed_two_labelled,
+               cbafed_partly_labelled, logo_accuracy, logo_two_models, logo_emd
 
 common settings (--show prints them all):
   seed=1 rounds=10 cycles=3 query.budget=20 partition.sites=5 device=cpu run_dir=DIR
@@ -77,19 +85,25 @@ def _parser() -> argparse.ArgumentParser:
         run.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
         run.add_argument("-m", "--multirun", action="store_true", help="sweep, as in seed=1,2,3")
         run.add_argument("--show", action="store_true", help="print the settings and run nothing")
+        run.add_argument("--dry-run", action="store_true", help="print the steps and time it needs")
         run.set_defaults(handler=_run)
 
     resume = commands.add_parser("resume", help="go on with a stopped run")
     resume.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
     resume.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     resume.set_defaults(handler=_resume)
+    report = commands.add_parser("report", help="a page on one run, or a comparison of many")
+    report.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="or a folder to search")
+    report.add_argument("--out", type=Path, required=True, metavar="FILE.html")
+    report.add_argument("--critical-t", type=float, metavar="T", help="LoGo's paper has 2.776")
+    report.set_defaults(handler=_report)
     model_commands.add_to(commands)
     deploy_commands.add_to(commands, site_commands.add_to(commands))
     return parser
 
 
 def _run(options: argparse.Namespace) -> int:
-    from frugalfed.cli import config
+    from frugalfed.cli import config, tables
 
     deployed = any(word.startswith("superlink=") for word in options.overrides)
     if options.command == "submit" and not deployed:
@@ -98,19 +112,22 @@ def _run(options: argparse.Namespace) -> int:
         )
     if options.command == "simulate" and deployed:
         raise InputError("simulate runs on this machine. For a SuperLink, use `frugalfed submit`.")
+    jobs = tables.jobs_for(options.overrides, options.multirun)
     if options.show:
         import yaml
 
-        jobs = map(config.compose_job, config.expand(options.overrides, options.multirun))
-        yaml.safe_dump_all(
-            (job.model_dump(mode="json") for job in jobs), sys.stdout, sort_keys=False
-        )
+        shown = (config.compose_job(job).model_dump(mode="json") for job in jobs.overrides)
+        yaml.safe_dump_all(shown, sys.stdout, sort_keys=False)
         return 0
+    if options.dry_run:
+        from frugalfed.cli.dry_run import dry_run
+
+        return dry_run(jobs)
     if options.multirun:
         from frugalfed.cli.sweep import sweep
 
-        return sweep(options.overrides)
-    settings = config.settings_for(options.overrides)
+        return sweep(jobs)
+    settings = config.compose_job(jobs.overrides[0])
 
     from frugalfed.cli import display, runs
 
@@ -132,3 +149,10 @@ def _resume(options: argparse.Namespace) -> None:
 
     runs.go_on(folder)
     display.show_result(folder)
+
+
+def _report(options: argparse.Namespace) -> None:
+    from frugalfed.report.comparison import report
+
+    beside = report(options.runs, options.out, options.critical_t)
+    print(f"Wrote {options.out}, and its tables and figures in {beside}")

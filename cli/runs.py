@@ -19,7 +19,7 @@ from frugalfed.core.registry import CUSTOM
 from frugalfed.core.run_folder import Cycle, RunFolder, check_unused
 from frugalfed.core.settings import Settings
 from frugalfed.deploy.submit import check_superlink, submit
-from frugalfed.report.page import write_report
+from frugalfed.report.one_run import write_report
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
 from frugalfed.strategies.active import rounds_per_cycle
 

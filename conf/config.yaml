@@ -7,8 +7,12 @@ defaults:
   - strategy: cbafed
   - query: logo
   - engine: local
-  - optional published: ${dataset}_${strategy} # a paper's values for this pair
+  - optional published/dataset: ${dataset}_${strategy} # a paper's values for this pair
+  - optional published/model: ${model}_${strategy}
   - experiment: null
+  - variant: null # code or paper, where the two differ
+  - optional published/strategy: ${variant}_${strategy}
+  - optional published/query: ${variant}_${query}
   - warmup: null # 1 to 6: the warm-up strategies of CBAFed's paper
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
@@ -18,6 +22,7 @@ seed: 0
 cycles: 2
 rounds: 10 # per cycle, after any warm-up
 eval_every: null # rounds; null is at each cycle's end only
+eval_last: 1 # each cycle's last rounds are all scored; LoGo's paper gives the mean of 5
 restart: true # each cycle starts from new weights; false goes on from the last model
 device: auto
 threads: 1 # per site
@@ -33,6 +38,9 @@ label_deadline_hours: null # go on this long after a request, with the labels th
 
 query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1
+
+model:
+  pretrained: false # true takes ImageNet weights from the Hugging Face hub; or a file
 
 dataset:
   path: null

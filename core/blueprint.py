@@ -23,9 +23,8 @@ class Blueprint(Params):
 
     @classmethod
     def of(cls, settings: Settings, classes: tuple[str, ...]) -> "Blueprint":
-        return cls(
-            model=settings.model, classes=classes, preprocessing=settings.dataset.preprocessing
-        )
+        model = Method(name=settings.model.name, **settings.model.options)
+        return cls(model=model, classes=classes, preprocessing=settings.dataset.preprocessing)
 
 
 def read_tensors(path: Path) -> tuple[NamedArrays, dict[str, str]]:

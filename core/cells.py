@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -19,9 +20,16 @@ def without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[str]]) -> None:
+def write_csv(path: Path, rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
+    """With `numbers`, a negative number or a lone dash is left as it is."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows(map(as_text, row) for row in rows)
+    csv.writer(buffer).writerows(
+        [
+            cell if numbers and re.fullmatch(r"-([\d.]*|inf)", cell) else as_text(cell)
+            for cell in row
+        ]
+        for row in rows
+    )
     text = buffer.getvalue()
     with replacing(path) as file:
         # Excel needs the mark to read UTF-8, while scripts are better off without it.

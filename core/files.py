@@ -69,6 +69,11 @@ def locked(path: Path, taken: str) -> Iterator[None]:
         lock.release()
 
 
+def locked_when_free(path: Path) -> FileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path)
+
+
 def cache_folder() -> Path:
     """Where downloads and other files that can be made again are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "frugalfed"

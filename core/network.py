@@ -47,10 +47,10 @@ class Network:
         """`bf16` and `compiled` apply to training alone; scoring is always plain float32."""
         reuse_freed_memory()
         self.blueprint, self.device, self._bf16 = blueprint, device, bf16
-        self._factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
+        self.factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
         inputs = blueprint.preprocessing
         with seeded(seed):
-            self.module = self._factory(inputs.channels, inputs.size, len(blueprint.classes))
+            self.module = self.factory(inputs.channels, inputs.size, len(blueprint.classes))
         self.head = _head_of(self.module, len(blueprint.classes))
         # Faster, but it breaks models that call `view`, so a model has to ask for it.
         self._channels_last = getattr(self.module, "channels_last", False)
@@ -89,7 +89,7 @@ class Network:
 
     def fresh(self, seed: int) -> "Network":
         """Another of the same kind, newly initialised."""
-        return Network(self.blueprint, self.device, self._factory, seed, self._bf16)
+        return Network(self.blueprint, self.device, self.factory, seed, self._bf16)
 
     def weights(self) -> Weights:
         weights = self.layout.empty()

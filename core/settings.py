@@ -70,6 +70,10 @@ class Method(Params):
         return dict(self.model_extra or {})
 
 
+class ModelSettings(Method):
+    pretrained: bool | str = False  # true, or a file; only the server reads it
+
+
 class QuerySettings(Method):
     budget: PositiveFloat
 
@@ -104,6 +108,7 @@ class Preprocessing(Params):
 class DatasetSettings(Preprocessing):
     name: str
     path: str | None
+    file: str | None = None  # which of a collection's files
     train_images: PositiveInt | None
     validation_images: NonNegativeInt
 
@@ -162,6 +167,7 @@ class Settings(Params):
     cycles: PositiveInt
     rounds: NonNegativeInt
     eval_every: PositiveInt | None
+    eval_last: PositiveInt = 1
     restart: bool
     device: str
     threads: PositiveInt
@@ -176,7 +182,7 @@ class Settings(Params):
     label_deadline_hours: NonNegativeFloat | None
     strategy: Method
     query: QuerySettings
-    model: Method
+    model: ModelSettings
     dataset: DatasetSettings
     augment: AugmentSettings
     partition: PartitionSettings
@@ -201,6 +207,11 @@ class Settings(Params):
     def site_count(self) -> int:
         return len(self.sites) or self.partition.sites
 
+    def deciding(self) -> dict[str, Any]:
+        """The values that decide a result, as opposed to where and on what it is computed."""
+        where = dict.fromkeys(("name", "run_dir", "superlink", "engine", "device"), True)
+        return self.model_dump(mode="json", exclude=where)
+
     def for_sites(self) -> Self:
         """A copy without the server's paths and addresses, which no site may act on."""
         return self.model_copy(
@@ -209,6 +220,7 @@ class Settings(Params):
                 "start_from": None,
                 "superlink": None,
                 "sites": (),
+                "model": self.model.model_copy(update={"pretrained": False}),
                 "dataset": self.dataset.model_copy(update={"path": None}),
                 "engine": EngineSettings(name=self.engine.name),
             }

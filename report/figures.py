@@ -1,5 +1,8 @@
 """An evaluation as rows of text, for the terminal and the report alike."""
 
+from collections.abc import Iterable
+from statistics import fmean, stdev
+
 from frugalfed.core.evaluation import Evaluation, Figure
 from frugalfed.core.run_folder import Cycle
 
@@ -56,3 +59,18 @@ def site_rows(cycle: Cycle) -> list[list[str]]:
             for site, e in cycle.per_site.items()
         ),
     ]
+
+
+def names_for(last_rounds: int) -> dict[str, str]:
+    """The figures to show, with their headings."""
+    names = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+    return names | (
+        {"last_rounds": f"Mean of last {last_rounds} rounds"} if last_rounds > 1 else {}
+    )
+
+
+def mean_and_spread(values: Iterable[float | None]) -> str:
+    """In percent, with the standard deviation if there are several."""
+    if not (known := [100 * each for each in values if each is not None]):
+        return "-"
+    return f"{fmean(known):.1f}" + (f" ± {stdev(known):.1f}" if len(known) > 1 else "")

@@ -11,9 +11,10 @@ from flwr.serverapp import Grid
 
 from frugalfed.core import messages
 from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import CPU
+from frugalfed.core.device import CPU, seeded
 from frugalfed.core.errors import InputError
 from frugalfed.core.network import ModelFactory, Network
+from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
 from frugalfed.core.weights import Weights
 from frugalfed.strategies.federation import (
@@ -76,14 +77,14 @@ def build_network(
     model: ModelFactory | None = None,
     device: torch.device = CPU,
 ) -> tuple[Network, Weights | None]:
-    """The run's network, checked, and the weights of `start_from` if it is set."""
+    """The run's network, checked, and the weights of `start_from` or `model.pretrained`."""
     saved = None if settings.start_from is None else SavedModel.read(Path(settings.start_from))
     if saved is not None and set(saved.blueprint.classes) == set(classes):
         classes = saved.blueprint.classes
     network = Network(Blueprint.of(settings, classes), device, model)
     network.check()
     if saved is None:
-        return network, None
+        return network, _pretrained(network, settings)
     shapes = {name: tensor.shape for name, tensor in saved.tensors.items()}
     expected = {slot.name: slot.whole_shape for slot in network.layout.slots}
     if saved.blueprint != network.blueprint or shapes != expected:
@@ -94,6 +95,22 @@ def build_network(
             "Use the same model, dataset settings and classes."
         )
     return network, network.layout.from_whole(saved.tensors)
+
+
+def _pretrained(network: Network, settings: Settings) -> Weights | None:
+    """They reach the sites as the first round's weights, so sites need no internet."""
+    if not (source := settings.model.pretrained):
+        return None
+    if (load := getattr(network.factory, "pretrained", None)) is None:
+        raise InputError(
+            f"model={settings.model.name} has no pretrained weights. Use resnet18 or timm."
+        )
+    file, inputs = None if source is True else Path(source), settings.dataset
+    if file is not None and not file.is_file():
+        raise InputError(f"model.pretrained={file} is not a file. Give one, or true.")
+    with seeded(draw_seed(stream(settings.seed, "head"))):
+        tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))
+    return network.layout.from_whole({name: each.numpy() for name, each in tensors.items()})
 
 
 def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> list[int]:

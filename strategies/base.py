@@ -27,6 +27,9 @@ class Schedule(Params):
     warmup_rounds: NonNegativeInt
     warmup_epochs: PositiveInt | None  # None: 1 with one labelled site, else train.epochs
 
+    def epochs_in_warmup(self, labelled_sites: int, usual: int) -> int:
+        return self.warmup_epochs or (1 if labelled_sites == 1 else usual)
+
 
 @dataclass(frozen=True)
 class Contribution:
@@ -43,6 +46,7 @@ class CycleStrategy(Strategy):
     """Trains for one cycle. A method says what each site does, and how the results combine."""
 
     Options: ClassVar[type[Schedule]] = Schedule
+    uses_unlabelled: ClassVar[bool] = False  # for a dry run's estimate
 
     def __init__(self, federation: Federation) -> None:
         self.federation = federation
@@ -133,8 +137,8 @@ class CycleStrategy(Strategy):
         return messages.to_arrays(weights), MetricRecord(metrics)
 
     def evaluation_due(self, round_: int) -> bool:
-        every = self.federation.settings.eval_every
-        return round_ == self.rounds or (every is not None and round_ % every == 0)
+        every, last = self.federation.settings.eval_every, self.federation.settings.eval_last
+        return round_ > self.rounds - last or (every is not None and round_ % every == 0)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -177,7 +181,7 @@ class CycleStrategy(Strategy):
         if round_ > self.options.warmup_rounds:
             return epochs
         labelled = sum(any(site.label_counts) for site in self.federation.holdings().values())
-        return self.options.warmup_epochs or (1 if labelled == 1 else epochs)
+        return self.options.epochs_in_warmup(labelled, epochs)
 
     def _lr_scale(self, round_: int) -> float:
         settings = self.federation.settings

@@ -30,6 +30,7 @@ class CBAFedOptions(ResidualOptions):
 class CBAFed(FedAvgPlus):
     Options = CBAFedOptions
     options: CBAFedOptions
+    uses_unlabelled = True
     counts: Integers | None = None  # of the last round's labels, true and pseudo
 
     def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:

@@ -54,6 +54,7 @@ def group_model(
 class RSCFed(FedAvg):
     Options = RSCOptions
     options: RSCOptions
+    uses_unlabelled = True
     _groups: Sequence[Sequence[str]] = ()  # of the round that is under way
 
     def copies(self, round_: int) -> dict[str, int]:

@@ -22,6 +22,7 @@ class ThresholdOptions(SemiOptions):
 class SemiSupervised(FedAvg):
     Options: ClassVar[type[Schedule]] = SemiOptions
     options: SemiOptions
+    uses_unlabelled = True
 
     @abstractmethod
     def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:

@@ -1,7 +1,15 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
 import frugalfed  # noqa: F401  (turns telemetry off before any test imports Flower)
+
+# Each test gets a cache folder of its own, but these two are slow to fill.
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
+os.environ.setdefault("MPLCONFIGDIR", str(_CACHE / "matplotlib"))
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -9,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _scratch(tmp_path, monkeypatch):
-    """Every test works in a folder of its own, and touches nothing in the user's home."""
+    """Every test works in a folder of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("FLWR_HOME", str(tmp_path / "flwr"))

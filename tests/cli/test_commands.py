@@ -1,11 +1,13 @@
+import re
 import shlex
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from kit import COMMAND, TINY, config_names, rounds_done, run_command, summary_of, wait_until
+from kit import COMMAND, TINY, config_names, rounds_done, run_command, summary_of, tiny, wait_until
 
 import frugalfed
 from frugalfed.cli.display import seconds_left
@@ -21,6 +23,19 @@ QUICK = [*TINY, "engine.workers=1", "strategy=fedavg", "query=random"]
         ("simulate lr=0.1", "Did you mean train.lr?"),
         ("simulate train.epoch=1", "Did you mean train.epochs?"),
         ("simulate strategy=cbfed", "Did you mean cbafed?"),
+        ("simulate strategy=1", "There is no strategy=1"),
+        ("simulate warmup=7", "Choose from: 1, 2"),
+        ("simulate table=logo_emd", "Add -m"),
+        ("simulate -m table=logo", "logo_emd"),
+        ("simulate -m table=cbafed_vit table.row=CBAfed", "Did you mean CBAFed?"),
+        ("simulate -m table=cbafed_vit rounds=1,2", "only the seed"),
+        ("simulate model.pretrained=true", "has no pretrained weights"),
+        ("simulate model=resnet18 model.pretrained=absent", "absent is not a file"),
+        ("simulate model=timm model.architecture=nope", "timm has no model nope"),
+        ("simulate model=timm model.architecture=hf-hub:a/b", "timm has no model"),
+        ("simulate dataset=medmnist dataset.file=blodmnist", "Did you mean bloodmnist?"),
+        ("simulate dataset=ham10000", "no HAM10000_metadata.csv"),
+        ("report absent --out x.html", "holds no run"),
         ("simulate experiment=nope", "small_active"),
         ("simulate strategy=fedavg strategy.tau=0.5", "no setting strategy.tau"),
         ("simulate +strategy.taw=0.5", "Did you mean tau?"),
@@ -80,7 +95,7 @@ def test_any_path_can_be_the_run_folder_and_is_never_overwritten(name, capsys, t
 def test_every_option_composes_and_is_in_the_help(group):
     for name in config_names(group):
         settings = frugalfed.configure(f"{group}={name}")
-        assert getattr(settings, group, settings).name.startswith(name)
+        assert name in settings.model_dump_json()
         assert name in OVERRIDES_HELP
 
 
@@ -113,8 +128,10 @@ def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(capsys):
 
 
 @pytest.mark.processes
-def test_a_sweep_takes_hydras_launchers():
-    done = run_command("simulate", "-m", *QUICK, "seed=1,2", "hydra/launcher=joblib", "run_dir=a b")
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_sweep_takes_hydras_launchers(launcher):
+    sweep = ["-m", *QUICK, "cycles=1", "seed=1,2", f"hydra/launcher={launcher}"]
+    done = run_command("simulate", *sweep, "run_dir=a b")
     assert done.returncode == 0, done.stderr
     assert len({summary_of(path)["model_sha256"] for path in Path("a b").glob("fedavg-*")}) == 2
 
@@ -122,10 +139,21 @@ def test_a_sweep_takes_hydras_launchers():
 @pytest.mark.processes
 def test_ctrl_c_says_how_to_go_on(tmp_path):
     command = [*COMMAND, "simulate", *TINY, "rounds=9999", "run_dir=run"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell that starts pytest in the background has it ignore Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         wait_until(lambda: rounds_done("run"))
         process.send_signal(signal.SIGINT)
         shown = process.communicate(timeout=60)[1]
     assert shown.endswith(f"Stopped.\nTo go on: frugalfed resume {tmp_path / 'run'}\n")
     assert "Traceback" not in shown
     assert (process.returncode, summary_of("run")["status"]) == (1, "stopped")
+
+
+@pytest.mark.parametrize("strategy", ["fedavg", "fed_consist"])
+def test_a_dry_run_counts_the_steps_of_the_real_one(strategy, capsys):
+    overrides = [f"strategy={strategy}", "query=none", "cycles=1", "partition.labelled_sites=1"]
+    assert main(["simulate", "--dry-run", *TINY, *overrides]) == 0
+    assert not Path("runs").exists()
+    steps = sum(line["steps"] for line in tiny(*overrides).metrics)
+    assert re.search(rf"the only job +{steps} +0:00:", capsys.readouterr().out)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from kit import ROOT, summary_of, tiny
+from kit import ROOT, run_command, summary_of, tiny
 from torch import nn
 
 import frugalfed
@@ -62,17 +62,16 @@ def test_a_part_of_the_wrong_kind_is_explained(parts):
         tiny(**parts)
 
 
-def test_another_package_adds_a_query_by_an_entry_point(tmp_path, monkeypatch):
-    from frugalfed.core import registry
-
-    info = tmp_path / "plugin" / "mine-1.0.dist-info"
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[frugalfed.queries]\nfirst = my_queries:first\n")
-    (info.parent / "my_queries.py").write_text("def first(pool, budget, rng): return range(budget)")
-    monkeypatch.syspath_prepend(info.parent)
-    monkeypatch.setattr(registry, "_entry_points", registry._entry_points.__wrapped__)
-    assert (
-        tiny("query=first").model_sha256
-        == tiny(query=lambda _, budget, __: range(budget)).model_sha256
-    )
+@pytest.mark.processes
+def test_the_docs_package_adds_a_query_and_a_model(tmp_path, monkeypatch):
+    page = (ROOT / "docs/extending.md").read_text()
+    for name, code in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", page, re.S):
+        assert code.count("\n") < 30
+        Path(name).write_text(code)
+    flags = ["--no-build-isolation", "--no-index", "--disable-pip-version-check"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, "-t", "added", "."], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "added"))
+    done = run_command(*re.search(r"^frugalfed (.*)", page, re.M)[1].split(), "run_dir=run")
+    assert done.returncode == 0, done.stderr
+    assert summary_of("run")["accuracy"] > 0.6
+    assert '"rarest"' in Path("run/checkpoint/sites/site0/request-2.json").read_text()

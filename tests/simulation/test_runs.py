@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from kit import CBAFED, noise, requests, tiny
+from kit import CBAFED, requests, tiny
 
 import frugalfed
 
@@ -68,13 +68,6 @@ def test_evaluation_is_as_often_as_asked_and_changes_nothing():
 def test_divergence_is_named():
     with pytest.raises(frugalfed.InputError, match=r"site0: Training diverged\. Lower train\.lr"):
         tiny("train.lr=1e30 train.clip_norm=null")
-
-
-def test_class_names_stay_text_in_the_report():
-    data = frugalfed.Dataset.from_arrays(noise(300), ["<script>", "b"] * 150)
-    page = (tiny(dataset=data).run_dir / "report.html").read_text()
-    assert "&lt;script&gt;" in page
-    assert "<script>" not in page
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

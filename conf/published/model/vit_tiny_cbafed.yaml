@@ -1,0 +1,3 @@
+# @package _global_
+strategy:
+  tau_h: 0.95

@@ -1,0 +1,4 @@
+# @package _global_
+query:
+  local_only:
+    lr_drop_unit: epochs

@@ -1,0 +1,3 @@
+# @package _global_
+strategy:
+  local_anchor: first_epoch

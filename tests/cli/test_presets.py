@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import published_files
+import pytest
+from kit import config_names, configured, tiny
+from sites import cli, read_csv
+
+import frugalfed
+from frugalfed.cli import config, tables
+
+SMALL = [
+    "dataset.path=data",
+    "dataset.train_images=null",
+    "partition.sites=2",
+    "engine.workers=1",
+    "device=cpu",
+    "cycles=1",
+    "rounds=1",
+    "strategy.warmup_rounds=0",
+    "train.epochs=1",
+]
+
+
+@pytest.mark.parametrize("name", config_names("experiment"))
+def test_every_preset_runs_a_round(name, monkeypatch):
+    settings = configured(f"experiment={name}")
+    published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
+    monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda _: None)
+    cheaper = {
+        "cbafed_vit": "model.pretrained=false model.input_size=32",
+        "cbafed_isic2018": "dataset.size=56 augment.resize=60",
+    }
+    result = frugalfed.simulate(f"experiment={name}", *SMALL, cheaper.get(name, ""), progress=False)
+    assert result.metrics[0]["sites"]
+
+
+def test_presets_have_the_papers_values():
+    ours, plain = (
+        configured(f"experiment=cbafed_isic2018 strategy={s}") for s in ("cbafed", "rscfed")
+    )
+    assert (ours.train.epochs, plain.train.epochs, ours.train.batch_size) == (11, 1, 12)
+    assert (ours.strategy.beta, ours.strategy.labelled_weight) == (0.03, 0.5)
+    assert configured("experiment=cbafed_vit").strategy.tau_h == 0.95
+    assert configured("experiment=cbafed_partly_labelled").train.epochs == 6
+    assert configured("experiment=cbafed_svhn variant=code").strategy.local_anchor == "first_epoch"
+    logo = configured("experiment=logo_cifar10 variant=paper")
+    assert (logo.cycles * logo.query.budget, logo.query.local_only["lr_drop_unit"]) == (
+        0.8,
+        "epochs",
+    )
+
+
+@pytest.mark.parametrize("name", config_names("table"))
+def test_every_row_and_column_of_a_table_composes(name):
+    jobs = tables.jobs_for([f"table={name}", "seed=1"], sweep=True)
+    cells = jobs.table[1].cells
+    edge = [
+        config.compose_job(job).model_dump_json()
+        for job, cell in zip(jobs.overrides, cells, strict=True)
+        if cell.row == cells[0].row or cell.column == cells[0].column
+    ]
+    assert len(set(edge)) == len(edge) > 3
+
+
+def test_a_tables_report_has_the_published_figures_and_marks_a_smaller_run(monkeypatch):
+    published_files.write("fashion_mnist", Path("data"), monkeypatch)
+    monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda _: None)
+    sweep = ["simulate", "-m", "table=cbafed_accuracy", "table.column=Fashion-MNIST", *SMALL]
+    for row in ("Lower bound", "CBAFed"):
+        cli(*sweep, "model=cnn3", f"table.row={row}")
+    cli("report", "runs", "--out", "all.html")
+    lower, ours = read_csv("all_files/published-fashion-mnist.csv")
+    assert (lower["Accuracy"][-7:], ours["AUC"][-7:]) == ("(74.87)", "(98.48)")
+    assert (ours["Seeds"], ours["As published"]) == ("1", "no")
+    assert "Not run at full size" in Path("all.html").read_text()
+
+
+def test_a_cycles_last_rounds_are_all_scored():
+    assert [line["round"] for line in tiny("eval_last=2 cycles=1").metrics if "auc" in line] == [
+        2,
+        3,
+    ]

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+from frugalfed.report import statistics
+
+CYCLES = np.array([[0, 0, 0, 0], [1, 2, 3, 2], [1, 1, 2, 4], [1, -1, 2, 0]])
+
+
+def test_t_scores():
+    assert list(map(statistics.t_score, CYCLES)) == pytest.approx(
+        [0, 4.899, 2.828, 0.775], abs=1e-3
+    )
+    assert statistics.t_score([-0.1] * 3) == -np.inf
+    first, second = np.random.default_rng(0).random((2, 5))
+    assert statistics.t_score(first - second) == pytest.approx(ttest_rel(first, second).statistic)
+
+
+def test_winning_rates_and_penalties():
+    assert statistics.critical_t(4) == pytest.approx(3.182, abs=1e-3)
+    assert [statistics.winning_rate(CYCLES, bar) for bar in (2.776, None)] == [0.5, 0.25]
+    assert statistics.winning_rate(-CYCLES) == 0
+    total, means = statistics.penalties([np.array([[0, 0.5], [0, 0]])] * 2)
+    assert (total.tolist(), means.tolist()) == ([[0, 1], [0, 0]], [0, 1])
+
+
+def test_emd():
+    counts = [485, 359, 271, 178, 142, 102, 60, 42, 34, 27]
+    assert statistics.emd(counts) == pytest.approx(0.3606, abs=1e-4)
+    sites = [[3, 1], [1, 3], [0, 0]]
+    assert (statistics.local_emd(sites), statistics.global_emd(sites)) == (0.25, 0)
+
+
+@pytest.mark.parametrize(("target", "labels"), [(0.4, 100), (0.65, 150), (0.75, 200), (0.9, None)])
+def test_labels_to_reach(target, labels):
+    curve = np.array([100, 200, 300]), np.array([0.55, 0.75, 0.7])
+    assert statistics.labels_to_reach(target, *curve) == pytest.approx(labels)

@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/frugalfed simulate
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --maxschedchunk 1
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks

@@ -21,3 +21,13 @@ def _scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("FLWR_HOME", str(tmp_path / "flwr"))
+
+
+def pytest_collection_modifyitems(items):
+    """Deployments mostly wait, so they start first, spread over the workers among other tests."""
+    slow = [item for item in items if "deploy" in item.path.parts and "processes" in item.keywords]
+    others = [item for item in items if item not in slow]
+    step = len(others) // (2 * len(slow) + 1)
+    for at, item in enumerate(slow):
+        others.insert(at * (step + 1), item)
+    items[:] = others

@@ -45,8 +45,9 @@ def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> P
 def _compared(runs: list[Run], skipped: list[list[str]], critical: float | None) -> Iterator[Block]:
     groups, unpaired = grouped(runs)
     paired = []
-    for setting, methods in groups.items():
-        yield Heading(setting, "In percent: the mean over seeds ± their standard deviation.")
+    for number, (setting, methods) in enumerate(groups.items(), 1):
+        note = f"{setting}. Figures are percent: the mean over seeds ± their standard deviation."
+        yield Heading(f"Setting {number}", note)
         yield from _means(methods)
         if differences := _differences(methods):
             paired.append(differences)
@@ -156,7 +157,7 @@ def _tests(differences: Differences, critical: float | None) -> Iterator[Block]:
 
 
 def _rates(differences: Differences, names: list[str], critical: float | None) -> Floats:
-    rates = np.zeros((len(names), len(names)))
+    rates = np.full((len(names), len(names)), np.nan)
     for (first, second), each in differences.items():
         rates[names.index(first), names.index(second)] = statistics.winning_rate(each, critical)
     return rates
@@ -173,7 +174,7 @@ def _matrix(names: list[str], values: Floats) -> list[list[str]]:
 
 def _every_run(groups: dict[str, Methods]) -> Iterator[list[object]]:
     yield ["Run", "Setting", "Method", "Seed", "Accuracy per cycle", "Balanced accuracy", "AUC"]
-    for setting, methods in groups.items():
+    for setting, methods in enumerate(groups.values(), 1):
         for name, seeds in methods.items():
             for seed, run in sorted(seeds.items()):
                 cycles = " ".join(_exact(each.accuracy) for each in run.summary.cycles)

@@ -58,7 +58,7 @@ def _learning(run: Run) -> Iterator[Block]:
 def _over_rounds(run: Run, title: str, key: str, label: str, scale: float = 1) -> Chart:
     series = {}
     for cycle in range(1, len(run.summary.cycles) + 1):
-        own = [line for line in run.metrics if line["cycle"] == cycle and line.get(key) is not None]
+        own = [line for line in run.metrics if line["cycle"] == cycle and line.get(key)]
         rounds = [line["round"] for line in own]
         series[f"Cycle {cycle}"] = Series(rounds, [scale * line[key] for line in own])
     return Chart(title, charts.lines(series, "Round", label))

@@ -30,9 +30,13 @@ def winning_rate(differences: Floats, critical: float | None = None) -> float:
 
 
 def penalties(rates: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The sum of each setting's [methods, methods] winning rates, and each column's mean."""
-    total = np.sum(rates, axis=0)
-    return total, total.sum(axis=0) / (len(total) - 1)
+    """The sum of each setting's [methods, methods] winning rates, and each column's mean.
+
+    NaN stands for a pair that was not compared.
+    """
+    compared = ~np.isnan(rates).all(axis=0) & ~np.eye(len(rates[0]), dtype=bool)
+    total = np.nansum(rates, axis=0)
+    return np.where(compared, total, np.nan), total.sum(axis=0) / compared.sum(axis=0)
 
 
 def emd(counts: ArrayLike) -> float:

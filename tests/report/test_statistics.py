@@ -21,7 +21,7 @@ def test_winning_rates_and_penalties():
     assert [statistics.winning_rate(CYCLES, bar) for bar in (2.776, None)] == [0.5, 0.25]
     assert statistics.winning_rate(-CYCLES) == 0
     total, means = statistics.penalties([np.array([[0, 0.5], [0, 0]])] * 2)
-    assert (total.tolist(), means.tolist()) == ([[0, 1], [0, 0]], [0, 1])
+    assert (total[0, 1], total[1, 0], means.tolist()) == (1, 0, [0, 1])
 
 
 def test_emd():

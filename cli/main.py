@@ -1,6 +1,7 @@
 """The `frugalfed` command. Each handler imports what it needs, so that `--help` is instant."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 from frugalfed.cli import deploy_commands, model_commands, site_commands
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
+
+GC_THRESHOLD = 50_000  # at the default, collecting takes a good part of importing torch
 
 OVERRIDES_HELP = """\
 groups:
@@ -36,6 +39,7 @@ common settings (--show prints them all):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(GC_THRESHOLD)
     parser = _parser()
     options, rest = parser.parse_known_args(arguments)
     if rest and (not hasattr(options, "overrides") or any(word.startswith("-") for word in rest)):

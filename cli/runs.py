@@ -19,7 +19,6 @@ from frugalfed.core.registry import CUSTOM
 from frugalfed.core.run_folder import Cycle, RunFolder, check_unused
 from frugalfed.core.settings import Settings
 from frugalfed.deploy.submit import check_superlink, submit
-from frugalfed.report.one_run import write_report
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
 from frugalfed.strategies.active import rounds_per_cycle
 
@@ -121,6 +120,12 @@ def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
             error.add_note(f"To go on: frugalfed resume {shlex.quote(str(folder.path))}")
         raise
     write_report(folder)
+
+
+def write_report(folder: RunFolder) -> None:
+    from frugalfed.report import one_run  # slow to import, so a run does not wait for it
+
+    one_run.write_report(folder)
 
 
 def _custom(model: ModelFactory | None, dataset: Dataset | None, query: Query | None) -> Custom:

@@ -23,6 +23,13 @@ def _scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("FLWR_HOME", str(tmp_path / "flwr"))
 
 
+@pytest.fixture(autouse=True)
+def _blank_report(request, monkeypatch):
+    """Drawing a report takes longer than most tests' runs, so a test has to ask for it."""
+    if not request.node.get_closest_marker("report"):
+        monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda f: f.report_file.touch())
+
+
 def pytest_collection_modifyitems(items):
     """Deployments mostly wait, so they start first, spread over the workers among other tests."""
     slow = [item for item in items if "deploy" in item.path.parts and "processes" in item.keywords]

@@ -25,7 +25,6 @@ SMALL = [
 def test_every_preset_runs_a_round(name, monkeypatch):
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
-    monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda _: None)
     cheaper = {
         "cbafed_vit": "model.pretrained=false model.input_size=32",
         "cbafed_isic2018": "dataset.size=56 augment.resize=60",
@@ -64,7 +63,6 @@ def test_every_row_and_column_of_a_table_composes(name):
 
 def test_a_tables_report_has_the_published_figures_and_marks_a_smaller_run(monkeypatch):
     published_files.write("fashion_mnist", Path("data"), monkeypatch)
-    monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda _: None)
     sweep = ["simulate", "-m", "table=cbafed_accuracy", "table.column=Fashion-MNIST", *SMALL]
     for row in ("Lower bound", "CBAFed"):
         cli(*sweep, "model=cnn3", f"table.row={row}")

@@ -60,6 +60,7 @@ def test_a_newer_format_is_refused(folder):
         RunFolder(folder.path)
 
 
+@pytest.mark.report
 def test_the_files_of_a_finished_run():
     result = tiny("strategy=fedavg query=random")
     summary = json.loads((result.run_dir / "summary.json").read_text())

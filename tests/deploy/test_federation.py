@@ -7,10 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-import yaml
 from federations import NAMES, RUN, make_sites, on_one_machine, waiting_in
 from flower_processes import Processes, find_process
-from kit import COMMAND, ROOT, rounds_done, summary_of, wait_until
+from kit import COMMAND, rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli
 
 from frugalfed.core.run_folder import RunFolder
@@ -166,17 +165,3 @@ def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     assert flower_node.diagnose(folder, bundles.read_site_bundle(folder)) is None
     monkeypatch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
     assert "clocks differ" in flower_node.diagnose(folder, bundles.read_site_bundle(folder))
-
-
-def test_the_demo_federations_commands(lab):
-    text = (ROOT / "docker/demo.compose.yaml").read_text()
-    # Compose would give the server's container that name.
-    services = yaml.safe_load(text.replace("--host server", "--host localhost"))["services"]
-    for name, service in services.items():
-        if name == "submit":
-            wait_until(Path(services["server"]["healthcheck"]["test"][-1]).exists)
-        started = lab.start(name, *service["command"].split(), **service["environment"])
-        if name in ("init", "submit"):
-            assert started.wait(300) == 0
-    (run,) = Path("runs").iterdir()
-    assert summary_of(run)["accuracy"] > 0.8

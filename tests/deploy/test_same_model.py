@@ -1,5 +1,6 @@
 """One run gives one model, however it is run."""
 
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from flower_processes import Processes
 from kit import CBAFED, COMMAND, ROOT, TINY, rounds_done, run_command, summary_of, tiny, wait_until
+from tracing import addresses, outside
 
 from frugalfed.deploy.child import environment
 
@@ -50,9 +52,9 @@ def flwr(*arguments):
 
 
 @pytest.mark.parametrize("engine", ["local", "ray"])
-def test_each_engine(engine, expected):
-    done = run_command("simulate", *RUN, f"engine={engine}", "engine.workers=2", "run_dir=run")
-    assert done.returncode == 0, done.stderr
+def test_each_engine_which_tries_no_outside_address(engine, expected):
+    command = [*COMMAND, "simulate", *RUN, f"engine={engine}", "engine.workers=2", "run_dir=run"]
+    assert not outside(addresses(shlex.join(command)))
     assert summary_of("run")["model_sha256"] == expected
 
 

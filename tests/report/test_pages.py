@@ -11,10 +11,11 @@ from sites import cli, read_csv
 import frugalfed
 
 
+@pytest.mark.report
 def test_a_runs_page_in_which_names_stay_text():
     names = ["<script>", r"$\bad{$", "=1+1"]
     data = frugalfed.Dataset.from_arrays(noise(300), names * 100)
-    result = tiny(*CBAFED, dataset=data, report=True)
+    result = tiny(*CBAFED, dataset=data)
     cli("report", result.run_dir, "--out", "one.html")
     page = Path("one.html").read_text()
     assert page == (result.run_dir / "report.html").read_text()

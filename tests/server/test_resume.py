@@ -66,7 +66,7 @@ def test_a_moved_folder_resumes():
 
 
 def test_a_finished_run_is_left_alone():
-    folder = tiny(report=True).run_dir
+    folder = tiny().run_dir
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
     frugalfed.resume(folder)
     assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before

@@ -28,7 +28,7 @@ PATIENCE_SECONDS = 400  # for the run to get over one fault
 
 
 def kill_site(lab, rng):
-    name = rng.choice(NAMES)
+    name = rng.choice(lab.names)
     for service in ("node", "worker"):
         lab.power_off(f"{name}-{service}")
 
@@ -42,7 +42,7 @@ def kill_superlink(lab, rng):
 
 
 def cut_link(lab, rng):
-    index = rng.randrange(len(NAMES))
+    index = rng.randrange(len(lab.names))
     lab.ip(HOST, f"link set to{index} down")
     time.sleep(rng.uniform(5, lab.longest_cut))
     lab.ip(HOST, f"link set to{index} up")
@@ -56,12 +56,14 @@ FAULTS = (kill_site, kill_server_app, kill_superlink, cut_link, reboot_server)
 
 
 class Lab(Containers):
-    longest_cut = 10
+    def __init__(self, folder, names, longest_cut):
+        super().__init__(folder)
+        self.names, self.longest_cut = names, longest_cut
 
     def set_up(self):
-        cli("federation", "init", "fed", "--host", SERVER, "--sites", ",".join(NAMES))
+        cli("federation", "init", "fed", "--host", SERVER, "--sites", ",".join(self.names))
         self.add_bundle("host", "fed/server")
-        for index, name in enumerate(NAMES):
+        for index, name in enumerate(self.names):
             folders = {"SITE": str(self.folder / name), "IMAGES": f"{self.folder / name}-images"}
             self.add_bundle(name, f"fed/sites/{name}", **folders)
             self.wire(HOST, f"{name}-node", index)
@@ -90,16 +92,15 @@ class Lab(Containers):
         wait_until(step, PATIENCE_SECONDS)
 
 
-def run(folder, count, seed, longest_cut=10):
+def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90):
     rng = random.Random(seed)
     faults = list(FAULTS * count)[:count]
     rng.shuffle(faults)
     # A round or two end between faults, and the run must outlast them all.
-    overrides = [*RUN, f"rounds={math.ceil(count * 0.7)}"]
-    make_sites()
-    with Lab(folder) as lab:
-        lab.longest_cut = longest_cut
-        expected = on_one_machine(*overrides)
+    overrides = [*RUN, f"cycles={cycles}", f"rounds={math.ceil(count * 1.2 / cycles)}"]
+    make_sites(names)
+    with Lab(folder, names, longest_cut) as lab:
+        expected = on_one_machine(*overrides, names=names)
         lab.set_up()
         lab.submit(overrides)
         broken, finished = RunFolder(Path(RUN_DIR)), []
@@ -114,7 +115,7 @@ def run(folder, count, seed, longest_cut=10):
         lab.pass_until(lambda: summary_of(RUN_DIR)["status"] == "finished")
     # Each line holds its round's time, so a round that was done again would differ.
     assert broken.metrics()[: len(finished)] == finished, "a finished round was lost"
-    for name in NAMES:
+    for name in names:
         assert check(name)["labelled"] == len(history(name)) == check(f"{name}-copy")["labelled"]
     assert summary_of(RUN_DIR)["model_sha256"] == expected["model_sha256"]
     return expected["model_sha256"]
@@ -126,5 +127,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        digest = run(Path(scratch), options.faults, options.seed, longest_cut=90)
+        digest = run(Path(scratch), options.faults, options.seed)
     print(f"No label and no round was lost, and the model is the unbroken run's: {digest}")

@@ -33,9 +33,9 @@ def make_sites(names=NAMES, labelled=False):
             cli("site", "import", name, "labels.csv")
 
 
-def on_one_machine(*overrides):
+def on_one_machine(*overrides, names=NAMES):
     """The summary of that run as a pilot, on copies of the site folders as they are now."""
-    copies = [str(shutil.copytree(name, f"{name}-copy")) for name in NAMES]
+    copies = [str(shutil.copytree(name, f"{name}-copy")) for name in names]
     start = ["simulate", f"sites=[{','.join(copies)}]", "engine.workers=1", "run_dir=pilot"]
     cli(*start, *overrides, status=3)
     while (summary := summary_of("pilot"))["status"] == "waiting":

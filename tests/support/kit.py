@@ -4,11 +4,9 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -42,10 +40,8 @@ CBAFED = ["strategy=cbafed", "query=logo", "strategy.residual_every=2", "strateg
 configured = cache(frugalfed.configure)
 
 
-def tiny(*overrides, report=False, **parts):
-    """Drawing the report would take longer than the run."""
-    with nullcontext() if report else patch("frugalfed.cli.runs.write_report"):
-        return frugalfed.simulate(*TINY, "engine.workers=1", *overrides, progress=False, **parts)
+def tiny(*overrides, **parts):
+    return frugalfed.simulate(*TINY, "engine.workers=1", *overrides, progress=False, **parts)
 
 
 def config_names(group):

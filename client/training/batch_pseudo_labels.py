@@ -9,7 +9,7 @@ from torch.nn import functional
 from frugalfed.client.holding import UNLABELLED
 from frugalfed.client.training.local_round import LocalRound, Update
 from frugalfed.client.training.strong_views import strengthened
-from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled, target_logits
+from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled
 from frugalfed.core.settings import Share
 
 RECORDS = "flexmatch/records"
@@ -42,7 +42,10 @@ class _Confident(Term):
 
     def loss(self, batch: Tensor) -> Tensor:
         network, options = self.local.network, self._options
-        probs = target_logits(network, self.first.batch(batch)).softmax(dim=1)
+        # In train mode, as in FixMatch. Running statistics would give targets that differ from
+        # the batch's own at a skewed site, and chasing that gap collapses the model to one class.
+        with torch.no_grad():
+            probs = network.logits(self.first.batch(batch)).softmax(dim=1)
         confidence, labels = probs.max(dim=1)
         mask = confident = confidence >= options.threshold
         if options.flexible:

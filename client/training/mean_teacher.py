@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from frugalfed.client.training.local_round import LocalRound, Update
-from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled, target_logits
+from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled
 from frugalfed.core.settings import Share
 from frugalfed.core.weights import Weights
 
@@ -34,12 +34,14 @@ class Taught(Term):
     def __init__(self, local: LocalRound, options: MeanTeacher) -> None:
         super().__init__(local)
         self._options, self._teacher = options, local.network.fresh(0)
+        self._teacher.module.eval()
         kept = STEPS in local.state
         self._teacher.load(Weights.from_named(local.state, PREFIX) if kept else local.received)
         self._steps = int(local.state[STEPS][0]) if kept else 0
 
     def loss(self, batch: Tensor) -> Tensor:
-        targets = target_logits(self._teacher, self.first.batch(batch)).softmax(dim=1)
+        with torch.no_grad():
+            targets = self._teacher.logits(self.first.batch(batch)).softmax(dim=1)
         targets = sharpened(targets) if self._options.sharpen else targets
         logits = self.local.network.logits(pixels := self.second.batch(batch))
         loss = consistency(logits.softmax(dim=1), targets) + self.extra(pixels, logits)

@@ -10,16 +10,6 @@ from torch import Tensor
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import LocalRound, Update
 from frugalfed.client.training.supervised import Supervised
-from frugalfed.core.network import Network
-
-
-@torch.no_grad()
-def target_logits(network: Network, pixels: Tensor) -> Tensor:
-    """In eval mode, in the middle of training."""
-    network.module.eval()
-    logits = network.logits(pixels)
-    network.module.train()
-    return logits
 
 
 class Term(ABC):

@@ -46,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # overrides that follow a flag
         options.overrides += rest
+    if sys.getfilesystemencoding() == "ascii" and not "".join(arguments or sys.argv[1:]).isascii():
+        print("Error: this locale is ASCII, and an argument is not. Set PYTHONUTF8=1.", file=sys.stderr)
+        return InputError.exit_status
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(options.handler(options) or 0)

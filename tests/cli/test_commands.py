@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import signal
@@ -157,3 +158,10 @@ def test_a_dry_run_counts_the_steps_of_the_real_one(strategy, capsys):
     assert not Path("runs").exists()
     steps = sum(line["steps"] for line in tiny(*overrides).metrics)
     assert re.search(rf"the only job +{steps} +0:00:", capsys.readouterr().out)
+
+
+@pytest.mark.processes
+def test_an_ascii_locale_is_explained():
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run_command("site", "init", "s", "--images", ".", "--classes", "Nævus,b", env=plain)
+    assert (done.returncode, "PYTHONUTF8=1" in done.stderr) == (2, True)

@@ -15,7 +15,7 @@ from frugalfed.core.device import pick_device
 from frugalfed.core.network import Network
 from frugalfed.core.run_folder import RunFolder
 
-IMAGES, ROUNDS, LIMIT_SECONDS = 6400, 3, 8
+IMAGES, ROUNDS, LIMIT_SECONDS = 6400, 3, 12
 MODELS = {"cnn4": "", "resnet18": "dataset.size=32 dataset.channels=3"}
 
 

@@ -47,7 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if rest:  # overrides that follow a flag
         options.overrides += rest
     if sys.getfilesystemencoding() == "ascii" and not "".join(arguments or sys.argv[1:]).isascii():
-        print("Error: this locale is ASCII, and an argument is not. Set PYTHONUTF8=1.", file=sys.stderr)
+        print(
+            "Error: this locale is ASCII, and an argument is not. Set PYTHONUTF8=1.",
+            file=sys.stderr,
+        )
         return InputError.exit_status
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -23,6 +23,8 @@ from frugalfed.deploy.server_state import ServerState
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, RETRY_SECONDS = 0.5, 5
+# What Flower reports as errors when a site is turned away, or a run or the SuperLink is stopped.
+ROUTINE = ("Fleet/ActivateNode", "task-token authentication", "Connection attempt failed")
 RENEW_WITHIN = timedelta(days=30)
 
 
@@ -108,7 +110,7 @@ def _relay_output(link: Child, ready: threading.Event) -> None:
     """A site that is turned away tries again every few seconds, which is worth one line."""
     told = set()
     for line in link.lines():
-        if "Fleet/ActivateNode" not in line:
+        if not any(sign in line for sign in ROUTINE):
             print(line, flush=True)
         elif "No SuperNode found" in line and ready.is_set() and line not in told:
             told.add(line)

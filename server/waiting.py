@@ -30,6 +30,9 @@ class Waiter:
         if not owed or (told_to and may_go_on):
             if owed:
                 folder.append_log(f"Going on without these labels: {_listed(owed)}.")
+            elif self._shown:
+                folder.append_log(f"The labels of cycle {cycle} are in.")
+            self._shown = {}
             if before is not None:
                 folder.update_summary(status="running", waiting=None)
             return False

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from federations import NAMES, RUN, make_sites, on_one_machine, waiting_in
-from flower_processes import Processes, find_process
+from flower_processes import Processes, descendants, find_process
 from kit import COMMAND, rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli
 
@@ -129,6 +130,13 @@ def test_strangers_are_turned_away_with_the_reason(lab):
     lab.says("unknown", "does not know the key of east")
     lab.says("other", "not signed by this bundle's ca.crt")
     assert status()["sites"] == {"east": "not connected", "west": "connected"}
+    listening = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
+    ours = {
+        f"pid={pid}," for name in ("server", "west") for pid in descendants(lab.running[name].pid)
+    }
+    addresses = [line.split()[3] for line in listening if any(pid in line for pid in ours)]
+    assert len(addresses) >= 3  # the Fleet, Control and SuperNode APIs
+    assert all("127.0.0.1" in address for address in addresses)
     for name in ("unknown", "other"):
         assert "Connected" not in lab.log(name)
         lab.stop(name)

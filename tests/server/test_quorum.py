@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from federations import NAMES, RUN, make_sites
+from federations import NAMES, RUN, make_sites, on_one_machine
 from flwr.app import Message
 from sites import answer_requests, cli
 
@@ -184,6 +184,15 @@ def test_a_site_on_another_version_is_refused_by_name(monkeypatch):
 def answering(site, task, reply):
     if isinstance(task, messages.Request):
         answer_requests(site)
+
+
+def test_methods_that_send_more_than_one_model_or_take_a_survey_deploy_too():
+    make_sites()
+    run = [word for word in RUN if not word.startswith(("strategy.r", "strategy.t"))]
+    run += ["strategy=rscfed", "query=fairfal", "query.local_only.max_epochs=2"]
+    expected = on_one_machine(*run)
+    RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *run))
+    assert deploy(Network(answering)).summary().model_sha256 == expected["model_sha256"]
 
 
 def test_a_new_site_joins_at_the_next_cycle():

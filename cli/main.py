@@ -29,6 +29,8 @@ groups:
   partition=   equal, dirichlet, dirichlet_equal
   model=       cnn3, cnn4, resnet18, vit_tiny, timm
   engine=      local, ray
+  variant=     code, paper
+  warmup=      1 to 6
   table=       with -m: cbafed_accuracy, cbafed_ablation, cbafed_vit, cbafed_two_labelled,
                cbafed_partly_labelled, logo_accuracy, logo_two_models, logo_emd
 

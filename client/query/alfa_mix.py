@@ -47,7 +47,8 @@ class AlfaMix(WithSelector):
         candidates, nearest = flipped.nonzero()[:, 0], {}
         if len(candidates):
             points = functional.normalize(scores.features[candidates])
-            clusters, distances = k_means(points, min(budget, len(points)), rng)
+            clusters, centres = k_means(points.clone(), min(budget, len(points)), rng)
+            distances = (points - centres[clusters]).norm(dim=1)
             for at in reversed(highest_first(-distances)):
                 nearest[clusters[at]] = int(candidates[at])
         picks = sorted(nearest.values())

@@ -69,13 +69,13 @@ def farthest_first(points: Embedding, centres: Embedding, count: int) -> list[in
 
 
 def k_means(points: Tensor, count: int, rng: np.random.Generator) -> tuple[list[int], Tensor]:
-    """Each point's cluster, and its distance from that cluster's centre."""
+    """Each point's cluster, and the centres. To save a copy, `points` may change by rounding."""
     from sklearn.cluster import KMeans  # slow to import
     from sklearn.exceptions import ConvergenceWarning
 
     # On several threads, the order of k-means' sums changes from run to run.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct points than clusters
-        fitted = KMeans(count, n_init=1, random_state=draw_seed(rng)).fit(points.numpy())
-    centres = torch.from_numpy(fitted.cluster_centers_[fitted.labels_])
-    return fitted.labels_.tolist(), (points - centres).norm(dim=1)
+        fitted = KMeans(count, n_init=1, random_state=draw_seed(rng), copy_x=False)
+        fitted.fit(points.numpy())
+    return fitted.labels_.tolist(), torch.from_numpy(fitted.cluster_centers_)

@@ -40,7 +40,9 @@ def main(repeats: int) -> None:
             assert submit.wait() == 0
             config = f"rounds={ROUNDS} out='{out}'"
             command = ["flwr", "run", HERE / "exchange_app", "--run-config", config]
-            subprocess.run(command, env=environment(FLWR_HOME=str(home)), capture_output=True)
+            subprocess.run(
+                command, env=environment(FLWR_HOME=str(home)), stdout=subprocess.DEVNULL, check=True
+            )
             wait_until(out.exists, 900)
             for times, each in zip(
                 (ours, empty, peer), (ends, *json.loads(out.read_text())), strict=True

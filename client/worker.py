@@ -19,7 +19,7 @@ from frugalfed.client.training.local_round import LocalRound, Objective, SiteDat
 from frugalfed.core import messages
 from frugalfed.core.arrays import Floats
 from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import check_support, pick_device, seeded, using_threads
+from frugalfed.core.device import check_support, pick_device, return_freed_memory, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.messages import Packet, Run
@@ -214,6 +214,7 @@ class _Visit:
     def _train(self, task: messages.Train, packet: Packet) -> Packet:
         if self._resident is None or self._resident[0] != task.cycle:
             self._resident = task.cycle, SiteData.on(self._device, self._site.pinned(task.cycle))
+            return_freed_memory()
         objective: Objective = OBJECTIVES.build(task.plan.objective, task.plan.options)
         local = LocalRound(
             network=self._bench.network(self.run),

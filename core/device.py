@@ -50,6 +50,12 @@ def reuse_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
+def return_freed_memory() -> None:
+    """Small things that last, such as a site's, pin the large freed blocks around them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed the generators that initialisers and dropout use, and put the caller's back after."""

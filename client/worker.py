@@ -19,7 +19,13 @@ from frugalfed.client.training.local_round import LocalRound, Objective, SiteDat
 from frugalfed.core import messages
 from frugalfed.core.arrays import Floats
 from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import check_support, pick_device, return_freed_memory, seeded, using_threads
+from frugalfed.core.device import (
+    check_support,
+    pick_device,
+    return_freed_memory,
+    seeded,
+    using_threads,
+)
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.messages import Packet, Run

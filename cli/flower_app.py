@@ -12,11 +12,11 @@ from flwr.serverapp import Grid, ServerApp
 
 from frugalfed.cli import display
 from frugalfed.cli.config import configure
+from frugalfed.cli.runs import write_report
 from frugalfed.client import app
 from frugalfed.core.errors import InputError
 from frugalfed.core.messages import Packet
 from frugalfed.core.run_folder import RunFolder
-from frugalfed.report.one_run import write_report
 from frugalfed.simulation.ray_engine import quiet_ray_environment
 from frugalfed.simulation.run import Simulation
 from frugalfed.simulation.sites import SimulatedSites

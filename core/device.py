@@ -42,18 +42,22 @@ def check_support(device: torch.device, bf16: bool, compiled: bool) -> None:
 
 
 @cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+@cache
 def reuse_freed_memory() -> None:
     """Stop glibc from returning each batch's activations to the system, only to fault them in."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if (libc := _glibc()) is not None:
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
         libc.mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
 def return_freed_memory() -> None:
     """Small things that last, such as a site's, pin the large freed blocks around them."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if (libc := _glibc()) is not None:
+        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -1,10 +1,10 @@
-import gzip
 import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
+import published_files
 import pytest
 from kit import noise
 from PIL import Image
@@ -52,10 +52,7 @@ def test_debians_fashion_mnist():
 
 def write_idx(folder):
     folder.mkdir(parents=True)
-    for name in fashion_mnist.FILES:
-        array = noise(10, 28)[:, 0] if "images" in name else np.arange(10, dtype=np.uint8)
-        header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
-        (folder / f"{name}.gz").write_bytes(gzip.compress(header + array.tobytes()))
+    published_files.idx(folder, noise(10, 28)[:, 0])
 
 
 def test_idx_files_from_a_path_and_a_damaged_one(tmp_path):

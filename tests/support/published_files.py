@@ -76,9 +76,10 @@ def lesions(folder, ham=False):
         (folder / name).write_text("\n".join(lines))
 
 
-def idx(folder):
+def idx(folder, images):
+    labels = np.arange(len(images), dtype=np.uint8) % 10
     for name in fashion_mnist.FILES:
-        array = pictures(28)[..., 0] if "images" in name else np.arange(COUNT, dtype=np.uint8) % 10
+        array = images if "images" in name else labels
         header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
         (folder / f"{name}.gz").write_bytes(gzip.compress(header + array.tobytes()))
 
@@ -94,5 +95,5 @@ def write(name, folder, patch):
         "dermamnist": lambda: medmnist(folder / "dermamnist.npz", 7),
         "isic2018": lambda: lesions(folder),
         "ham10000": lambda: lesions(folder, ham=True),
-        "fashion_mnist": lambda: idx(folder),
+        "fashion_mnist": lambda: idx(folder, pictures(28)[..., 0]),
     }[name]()

@@ -36,6 +36,7 @@ GROUPS = (
     "warmup",
 )
 PATH_KEYS = ("run_dir", "start_from", "dataset.path", "model.pretrained")
+LEAST_FROZEN_SIZE = 96
 
 
 def configure(*overrides: str) -> Settings:
@@ -151,10 +152,19 @@ def compose_job(overrides: Sequence[str]) -> Settings:
 def settings_from(config: DictConfig) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=True)
     values.pop("epochs_of", None)  # a preset's own look-up table
-    settings = validated(Settings, values)
+    settings = _enlarged_if_frozen(validated(Settings, values))
     if settings.superlink is not None:
         return settings
     return settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
+
+
+def _enlarged_if_frozen(settings: Settings) -> Settings:
+    """ImageNet's features say little of a tiny image, and a frozen model cannot adapt to one."""
+    model, tiny = settings.model, settings.dataset.size < LEAST_FROZEN_SIZE
+    if not (model.frozen and model.pretrained and tiny) or model.options.get("input_size", True):
+        return settings
+    enlarged = model.model_copy(update={"input_size": LEAST_FROZEN_SIZE})
+    return settings.model_copy(update={"model": enlarged})
 
 
 @contextmanager

@@ -187,7 +187,8 @@ def _worker(options: argparse.Namespace) -> None:
 
     from frugalfed.client import relay
     from frugalfed.client.sent_log import logging_replies
-    from frugalfed.client.worker import Workbench, real_worker
+    from frugalfed.client.workbench import Workbench
+    from frugalfed.client.worker import real_worker
     from frugalfed.simulation.sites import standalone_worker
 
     folder.mkdir(parents=True, exist_ok=True)

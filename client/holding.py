@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
-from frugalfed.core.arrays import Integers, Pixels
+from frugalfed.core.arrays import Inputs, Integers
 from frugalfed.core.blueprint import SavedModel
 
 UNLABELLED = -1
@@ -15,9 +16,17 @@ class Holding:
     """Distinct images in the order of their ids, with the labels that may be seen."""
 
     ids: Sequence[str]
-    pixels: Pixels  # [M, C, H, W]; often memory-mapped, and larger than this holding
+    pixels: Inputs  # [M, C, H, W]; often memory-mapped, and larger than this holding
     rows: Integers  # [N] rows of `pixels`
     labels: Integers  # [N] positions in the run's classes, or UNLABELLED
+
+
+@dataclass(frozen=True)
+class Stores:
+    """Folders for a frozen run."""
+
+    backbones: Path  # must last as long as the run
+    features: Path  # shared between runs, and can be deleted
 
 
 class Site(Protocol):
@@ -39,6 +48,9 @@ class Site(Protocol):
     @property
     def min_images(self) -> int:
         """The fewest held-out images that a figure may rest on, if it leaves the site."""
+
+    @property
+    def stores(self) -> Stores: ...
 
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""

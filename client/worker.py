@@ -4,7 +4,6 @@ import json
 import logging
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,49 +15,19 @@ from frugalfed.client.query.random import at_random
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import LocalRound, Objective, SiteData
+from frugalfed.client.workbench import Workbench
 from frugalfed.core import messages
 from frugalfed.core.arrays import Floats
-from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import (
-    check_support,
-    pick_device,
-    return_freed_memory,
-    seeded,
-    using_threads,
-)
+from frugalfed.core.device import pick_device, return_freed_memory, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.metrics import Tally
-from frugalfed.core.network import ModelFactory, Network
+from frugalfed.core.network import Network
 from frugalfed.core.registry import OBJECTIVES, QUERIES
 from frugalfed.core.seeds import draw_seed, stream
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Workbench:
-    """What the workers of one process share: a network, and parts given from Python."""
-
-    model: ModelFactory | None = None
-    query: Query | None = None
-    _built: tuple[Run, Network] | None = None
-
-    def network(self, run: Run) -> Network:
-        if self._built is None or self._built[0] != run:
-            blueprint = Blueprint.of(run.settings, run.classes)
-            device = pick_device(run.settings.device)
-            bf16, compiled = run.settings.precision == "bf16", run.settings.compile
-            check_support(device, bf16, compiled)
-            self._built = run, Network(blueprint, device, self.model, bf16=bf16, compiled=compiled)
-        network = self._built[1]
-        if network.digest != run.digest:
-            raise Refusal(
-                f"Its model {run.settings.model.name} has other tensors than the server's. "
-                "Install the same versions of frugalfed and of the model's package on both."
-            )
-        return network
 
 
 class Worker:
@@ -121,6 +90,8 @@ class _Visit:
         self._resident: tuple[int, SiteData] | None = None
 
     def answer(self, task: messages.Task, packet: Packet) -> Packet:
+        if (sent := packet.backbone()) and (backbone := self._bench.backbone(self.run)):
+            backbone.keep(self._site.stores, sent)
         match task:
             case messages.Hello():
                 return Packet.of(self._introduce())
@@ -137,6 +108,13 @@ class _Visit:
             case messages.Finish():
                 self._finish(packet)
         return Packet.of(messages.Done())
+
+    def _inputs(self, holding: Holding) -> Holding:
+        backbone = self._bench.backbone(self.run)
+        return backbone.features(self._site.stores, holding) if backbone else holding
+
+    def _data(self, holding: Holding) -> SiteData:
+        return SiteData.on(self._device, self._inputs(holding))
 
     def _introduce(self) -> messages.Introduction:
         return messages.Introduction(
@@ -170,7 +148,7 @@ class _Visit:
         if not isinstance(query := self._query(), Surveying):
             return None
         # From the last cycle's labels, so that a resumed run gets the same answer.
-        data = SiteData.on(self._device, self._site.pinned(task.cycle - 1))
+        data = self._data(self._site.pinned(task.cycle - 1))
         network = self._bench.network(self.run)
         network.load(packet.weights())
         return query.survey(Pool(data, network, self._settings)) if len(data.labelled) else None
@@ -191,7 +169,9 @@ class _Visit:
         if cycle > 1:
             network.load(packet.weights())
         query = self._query() if has_labels else at_random
-        pool = Pool(SiteData.on(self._device, holding), network, self._settings, task.consensus)
+        # The first request is random, and comes before any backbone.
+        data = self._data(holding) if cycle > 1 else SiteData.on(self._device, holding)
+        pool = Pool(data, network, self._settings, task.consensus)
         rng = stream(self._settings.seed, self._site.name, cycle, "request")
         to_score: list[str] = []
         if held_out and not has_labels:
@@ -219,7 +199,7 @@ class _Visit:
 
     def _train(self, task: messages.Train, packet: Packet) -> Packet:
         if self._resident is None or self._resident[0] != task.cycle:
-            self._resident = task.cycle, SiteData.on(self._device, self._site.pinned(task.cycle))
+            self._resident = task.cycle, self._data(self._site.pinned(task.cycle))
             return_freed_memory()
         objective: Objective = OBJECTIVES.build(task.plan.objective, task.plan.options)
         local = LocalRound(
@@ -256,14 +236,13 @@ class _Visit:
     def _evaluate(self, cycle: int, packet: Packet) -> messages.Evaluated:
         network = self._bench.network(self.run)
         network.load(packet.weights())
-        held = self._site.held_out(cycle)
+        held = self._inputs(self._site.held_out(cycle))
         return messages.Evaluated(
             tally=Tally.of(probabilities(network, held), held.labels, self._site.min_images)
         )
 
     def _finish(self, packet: Packet) -> None:
-        network = self._bench.network(self.run)
-        self._site.keep_model(SavedModel(network.blueprint, network.layout.whole(packet.weights())))
+        self._site.keep_model(self._bench.network(self.run).saved(packet.weights()))
         self._store.clear()
         self._resident = None
 

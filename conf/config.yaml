@@ -41,6 +41,7 @@ query:
 
 model:
   pretrained: false # true takes ImageNet weights from the Hugging Face hub; or a file
+  frozen: false # train the head alone, on features that each site computes once
 
 dataset:
   path: null

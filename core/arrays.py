@@ -10,3 +10,4 @@ Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 NamedArrays = dict[str, NDArray[Any]]
+Inputs = NDArray[Any]  # to a network: pixels, or a frozen backbone's features

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from frugalfed.core.arrays import Integers, Pixels
+from frugalfed.core.arrays import Inputs, Integers
 
 GPU_MEMORY_SHARE = 0.5  # of what is free; the rest is for the model and its activations
 
@@ -21,14 +21,17 @@ class Images(Protocol):
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Some rows of a larger array, which may be memory-mapped and shared with other sites."""
+    """Some rows of a larger array, which may be memory-mapped and shared with other sites.
+
+    With a frozen model, `pixels` holds each image's features: [N, D].
+    """
 
     pixels: Tensor
     rows: Tensor
     device: torch.device
 
     @classmethod
-    def on(cls, device: torch.device, pixels: Pixels, rows: Integers | None = None) -> "ImageSet":
+    def on(cls, device: torch.device, pixels: Inputs, rows: Integers | None = None) -> "ImageSet":
         rows = np.arange(len(pixels)) if rows is None else rows
         if device.type == "cuda":
             free, _ = torch.cuda.mem_get_info(device)
@@ -40,6 +43,10 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def are_features(self) -> bool:
+        return self.pixels.ndim == 2
 
     def batch(self, positions: Tensor) -> Tensor:
         rows = self.rows[positions.to(self.rows.device)]

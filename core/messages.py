@@ -19,6 +19,7 @@ from frugalfed.core.settings import Params, Settings
 from frugalfed.core.weights import Weights
 
 VERSION = version("frugalfed")
+BACKBONE = "backbone/"
 
 
 class Run(Params):
@@ -29,6 +30,7 @@ class Run(Params):
     settings: Settings
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
+    backbone: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
 
 
 class Plan(Params):
@@ -187,12 +189,21 @@ class Packet:
         return _HEADERS.validate_json(self.header)
 
     def weights(self) -> Weights:
-        return self.models()[0]
+        return from_arrays(self._carried())
 
     def models(self) -> list[Weights]:
+        arrays = self._carried()
+        return [from_arrays(arrays, copy) for copy in range(max(1, len(arrays) // 2))]
+
+    def backbone(self) -> Weights | None:
+        if self.arrays is None or f"{BACKBONE}floats" not in self.arrays:
+            return None
+        return _unpacked(self.arrays, BACKBONE)
+
+    def _carried(self) -> ArrayRecord:
         if self.arrays is None:
             raise ValueError("The message should carry weights, and has none.")
-        return [from_arrays(self.arrays, copy) for copy in range(max(1, len(self.arrays) // 2))]
+        return self.arrays
 
 
 def to_arrays(*models: Weights) -> ArrayRecord:
@@ -201,7 +212,15 @@ def to_arrays(*models: Weights) -> ArrayRecord:
 
 
 def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
-    prefix = _prefix(copy)
+    return _unpacked(arrays, _prefix(copy))
+
+
+def with_backbone(arrays: ArrayRecord | None, backbone: Weights) -> ArrayRecord:
+    packed = {name: _packed(array) for name, array in backbone.named(BACKBONE).items()}
+    return ArrayRecord(dict(arrays or {}) | packed)
+
+
+def _unpacked(arrays: ArrayRecord, prefix: str) -> Weights:
     return Weights(_view(arrays[f"{prefix}floats"]), _view(arrays[f"{prefix}integers"]))
 
 

@@ -59,6 +59,7 @@ class Network:
         self._train_forward = torch.compile(self.module) if compiled else self.module
         self._mean = torch.tensor(inputs.mean, device=device).view(1, -1, 1, 1) * 255
         self._std = torch.tensor(inputs.std, device=device).view(1, -1, 1, 1) * 255
+        self.scoring_batch = max(1, PIXELS_PER_BATCH[device.type] // inputs.size**2)
         margins = {
             f"{name}.weight": part.margins
             for name, part in self.module.named_modules()
@@ -103,12 +104,19 @@ class Network:
         for name, tensor in self.module.state_dict().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
 
-    def logits(self, pixels: Tensor) -> Tensor:
-        """[B, C, H, W] in 0..255 -> [B, classes]."""
+    def saved(self, weights: Weights) -> SavedModel:
+        return SavedModel(self.blueprint, self.layout.whole(weights))
+
+    def inputs(self, pixels: Tensor) -> Tensor:
         inputs = (pixels - self._mean).div_(self._std)
         if self._channels_last:
             # `contiguous` would leave one channel as it is, and every later map would follow it.
             inputs = inputs.clone(memory_format=torch.channels_last)
+        return inputs
+
+    def logits(self, pixels: Tensor) -> Tensor:
+        """[B, C, H, W] in 0..255 -> [B, classes]."""
+        inputs = self.inputs(pixels)
         forward = self._train_forward if self.module.training else self.module
         with torch.autocast(self.device.type, torch.bfloat16, self._bf16 and self.module.training):
             logits: Tensor = forward(inputs)
@@ -124,7 +132,7 @@ class Network:
             torch.empty(len(images), width, device=self.device),
         )
         entering: list[Tensor] = []
-        step = max(1, PIXELS_PER_BATCH[self.device.type] // self.blueprint.preprocessing.size**2)
+        step = self.scoring_batch
         with self.head.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
             for start in range(0, len(images), step):
                 rows = torch.arange(start, min(start + step, len(images)), device=self.device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -15,20 +16,28 @@ CHUNK = 256
 MAX_THREADS = 8  # each may hold a whole decoded photo
 
 
+@contextmanager
+def progress_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes how many more are done. It shows only on a terminal."""
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    hidden = not (total and console.is_terminal)
+    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task(doing, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
 def in_chunks(work: Callable[[T], R], items: Sequence[T], doing: str) -> Iterator[list[R]]:
     """The results in order, a chunk at a time. Decoders release the GIL, so threads suffice."""
     if not items:
         return
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
         ThreadPoolExecutor(min(MAX_THREADS, cpu_count())) as pool,
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+        progress_bar(doing, len(items)) as advance,
     ):
-        task = bar.add_task(doing, total=len(items))
         for start in range(0, len(items), CHUNK):
             results = []
             for result in pool.map(work, items[start : start + CHUNK]):
                 results.append(result)
-                bar.advance(task)
+                advance(1)
             yield results

@@ -72,6 +72,7 @@ class Method(Params):
 
 class ModelSettings(Method):
     pretrained: bool | str = False  # true, or a file; only the server reads it
+    frozen: bool = False
 
 
 class QuerySettings(Method):

@@ -123,9 +123,12 @@ class Layout:
         return self.join(used)
 
     def sha256(self, weights: Weights) -> str:
-        """The hash of the tensors' bytes, taken in the order of their names."""
-        digest = hashlib.sha256()
-        tensors = self.whole(weights)
-        for name in sorted(tensors):
-            digest.update(tensors[name].tobytes())
-        return digest.hexdigest()
+        return sha256_of(self.whole(weights))
+
+
+def sha256_of(tensors: NamedArrays) -> str:
+    """The hash of the tensors' bytes, taken in the order of their names."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()

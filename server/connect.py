@@ -13,6 +13,7 @@ from frugalfed.core import messages
 from frugalfed.core.blueprint import Blueprint, SavedModel
 from frugalfed.core.device import CPU, seeded
 from frugalfed.core.errors import InputError
+from frugalfed.core.frozen import Frozen
 from frugalfed.core.network import ModelFactory, Network
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
@@ -53,8 +54,10 @@ def federation_of(
     start: Weights | None,
     note: Callable[[str], None],
 ) -> Federation:
-    run = run.model_copy(update={"classes": network.blueprint.classes, "digest": network.digest})
-    return Federation(grid, run, nodes, network, start, note)
+    agreed = {"classes": network.blueprint.classes, "digest": network.digest}
+    if isinstance(network, Frozen):
+        agreed["backbone"] = network.name_of(network.backbone())
+    return Federation(grid, run.model_copy(update=agreed), nodes, network, start, note)
 
 
 def classes_of(
@@ -78,6 +81,22 @@ def build_network(
     device: torch.device = CPU,
 ) -> tuple[Network, Weights | None]:
     """The run's network, checked, and the weights of `start_from` or `model.pretrained`."""
+    network, start = _whole_network(settings, classes, model, device)
+    if not settings.model.frozen:
+        return network, start
+    if start is None:
+        raise InputError(
+            "model.frozen=true needs a backbone that has learnt something. "
+            "Add model=resnet18 model.pretrained=true, or start_from=RUN."
+        )
+    frozen = Frozen(network)
+    frozen.check()
+    return frozen, frozen.take_from(start)
+
+
+def _whole_network(
+    settings: Settings, classes: tuple[str, ...], model: ModelFactory | None, device: torch.device
+) -> tuple[Network, Weights | None]:
     saved = None if settings.start_from is None else SavedModel.read(Path(settings.start_from))
     if saved is not None and set(saved.blueprint.classes) == set(classes):
         classes = saved.blueprint.classes
@@ -90,7 +109,7 @@ def build_network(
     if saved.blueprint != network.blueprint or shapes != expected:
         theirs = saved.blueprint
         raise InputError(
-            f"start_from={settings.start_from} holds another model: {theirs.model.name}, "
+            f"start_from={settings.start_from} holds another model: {theirs.model}, "
             f"{theirs.preprocessing}, for {', '.join(theirs.classes)}. "
             "Use the same model, dataset settings and classes."
         )

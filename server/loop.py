@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 from flwr.app import ConfigRecord, Message
 
 from frugalfed.core import messages
-from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.dataset import Split
 from frugalfed.core.device import using_threads
 from frugalfed.core.errors import FrugalfedError, WaitingForLabels
 from frugalfed.core.evaluation import HEADLINE, Evaluation
+from frugalfed.core.feature_cache import shared_folder
+from frugalfed.core.frozen import Frozen
 from frugalfed.core.image_set import ImageSet
+from frugalfed.core.images import content_id
 from frugalfed.core.metrics import Tally
 from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
-from frugalfed.core.weights import Weights
+from frugalfed.core.weights import Weights, sha256_of
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.active import Active
 from frugalfed.strategies.federation import Federation
@@ -139,7 +142,7 @@ class Loop:
             covered = list(tallies)
         else:
             network.load(weights)
-            probs = network.score(ImageSet.on(network.device, self._test.images)).probs
+            probs = network.score(self._inputs(self._test)).probs
             total = Evaluation.exact(probs.cpu().numpy(), self._test.labels, classes)
             covered = [
                 "validation set" if federation.settings.dataset.validation_images else TEST_SET
@@ -153,8 +156,16 @@ class Loop:
             per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
             withheld=sum(held[site].held_out - tally.images for site, tally in tallies.items()),
             evaluated_on=covered,
-            model_sha256=network.layout.sha256(weights),
+            model_sha256=sha256_of(network.saved(weights).tensors),
         )
+
+    def _inputs(self, test: Split) -> ImageSet:
+        network, inputs = self._federation.network, test.images
+        if isinstance(network, Frozen):
+            ids, name = [content_id(x.tobytes()) for x in inputs], self._federation.run.backbone
+            features = network.features(shared_folder(), name, ids, inputs, np.arange(len(ids)))
+            return ImageSet.on(network.device, features)
+        return ImageSet.on(network.device, inputs)
 
     def _checkpoint(self) -> None:
         federation = self._federation
@@ -163,7 +174,7 @@ class Loop:
         state = {
             "done": self._done,
             "seconds": self._seconds,
-            "digest": federation.run.digest,
+            "digest": federation.run.digest + federation.run.backbone,
             "sites": list(federation.nodes),
             "accepted": federation.accepted,
             "consensus": federation.consensus,
@@ -182,7 +193,7 @@ class Loop:
                 {s: n for s, n in federation.nodes.items() if s in state["sites"]}
             )
         same_sites = federation.roster is not None or state["sites"] == list(federation.nodes)
-        if state["digest"] != federation.run.digest or not same_sites:
+        if state["digest"] != federation.run.digest + federation.run.backbone or not same_sites:
             raise FrugalfedError(
                 "The model, the classes or the sites are not those of the checkpoint, whose sites "
                 f"are {', '.join(state['sites'])}. Restore them, or start a new run."
@@ -213,7 +224,6 @@ class Loop:
 
     def _finish(self) -> None:
         federation, network = self._federation, self._federation.network
-        tensors = network.layout.whole(messages.from_arrays(self._arrays))
-        SavedModel(network.blueprint, tensors).write(self._folder.model_file)
+        network.saved(messages.from_arrays(self._arrays)).write(self._folder.model_file)
         federation.ask(messages.Finish(run=federation.run), messages.Done, self._arrays)
         self._summarise(status="finished")

@@ -9,8 +9,10 @@ from pathlib import Path
 from flwr.app import Context
 
 from frugalfed.client.query.pool import Query
-from frugalfed.client.worker import Workbench, Worker, real_worker
+from frugalfed.client.workbench import Workbench
+from frugalfed.client.worker import Worker, real_worker
 from frugalfed.core.dataset import load_dataset
+from frugalfed.core.feature_cache import shared_folder
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.network import ModelFactory
 from frugalfed.core.settings import site_name
@@ -60,7 +62,7 @@ class SimulatedSites:
         def worker(index: int) -> Worker:
             folder = self.run_dir / "checkpoint" / "sites" / site_name(index)
             return Worker(
-                lambda run: VirtualSite(shares, index, run.classes, folder),
+                lambda run: VirtualSite(shares, index, run.classes, folder, shared_folder()),
                 lambda run: folder / "state",
                 bench,
                 write_through=self.write_through,
@@ -79,6 +81,6 @@ def standalone_worker(index: int, state: Path, data: Path | None) -> Worker:
         path = None if data is None else str(data)
         source = run.settings.dataset.model_copy(update={"path": path})
         shares = Shares.deal(load_dataset(source, run.settings.seed), run.settings)
-        return VirtualSite(shares, index, run.classes, folder(run))
+        return VirtualSite(shares, index, run.classes, folder(run), state / "features")
 
     return Worker(open_site, lambda run: folder(run) / "state", Workbench(), remote=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.client.holding import UNLABELLED, Holding, Stores
 from frugalfed.core.arrays import Integers
 from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
@@ -21,8 +21,11 @@ class VirtualSite:
     request_limit = None
     min_images = 1
 
-    def __init__(self, shares: Shares, index: int, order: Sequence[str], folder: Path) -> None:
+    def __init__(
+        self, shares: Shares, index: int, order: Sequence[str], folder: Path, cache: Path
+    ) -> None:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
+        self.stores = Stores(cache, cache)
         self.name, self.classes = site_name(index), shares.classes
         self._shares, self._folder = shares, folder
         rows: dict[str, int] = {}

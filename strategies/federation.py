@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 
 from frugalfed.core import messages
 from frugalfed.core.errors import InputError
+from frugalfed.core.frozen import Frozen
 from frugalfed.core.messages import Packet, Run
 from frugalfed.core.network import Network
 from frugalfed.core.seeds import draw_seed, stream
@@ -128,6 +129,9 @@ class Federation:
         arrays: ArrayRecord | None = None,
         sites: Iterable[str] | None = None,
     ) -> dict[str, R]:
+        if isinstance(self.network, Frozen) and (arrays or isinstance(task, messages.Pin)):
+            # With each task that may be a site's first since it joined, or lost its copy.
+            arrays = messages.with_backbone(arrays, self.network.backbone())
         nodes = (self.nodes[site] for site in (self.nodes if sites is None else sites))
         replies = self.send(address(task, node, arrays) for node in nodes)
         return {self.sender(reply): self.read(reply, kind) for reply in replies}

@@ -1,7 +1,7 @@
 """The disposable `cache/`: each image decoded once, and arrays at the sizes that runs use."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from PIL import Image
 
 from frugalfed.client.site.database import BUSY_SECONDS
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.core import images
+from frugalfed.core import feature_cache, images
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import FrugalfedError, Refusal
 from frugalfed.core.files import replacing
@@ -39,7 +39,8 @@ def keep(site: SiteFolder, thumbnails: Iterable[tuple[str, Image.Image]]) -> Non
         db.executemany("INSERT OR IGNORE INTO thumbnails VALUES (?, ?, ?, ?, ?)", rows)
 
 
-def forget(site: SiteFolder, ids: Iterable[str]) -> None:
+def forget(site: SiteFolder, ids: Collection[str]) -> None:
+    feature_cache.forget(site.cache, ids)
     with _thumbnails(site) as db:
         db.executemany("DELETE FROM thumbnails WHERE id = ?", ([key] for key in ids))
 

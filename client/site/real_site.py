@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.client.holding import UNLABELLED, Holding, Stores
 from frugalfed.client.site import cache, hold_out, requests
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
@@ -71,6 +71,10 @@ class RealSite:
     @property
     def min_images(self) -> int:
         return self._site.config.min_images
+
+    @property
+    def stores(self) -> Stores:
+        return Stores(run_state(self._path, self._run), self._site.cache)
 
     def problems(self) -> int:
         return len(check(self._site).all_problems)

@@ -34,6 +34,8 @@ class Views:
 
     def batch(self, positions: Tensor) -> Tensor:
         pixels = self.images.batch(positions)
+        if self.images.are_features:
+            return pixels
         count, channels, size, _ = pixels.shape
         if self.settings.resize is not None:
             pixels = functional.interpolate(pixels.float(), self.settings.resize, mode="bilinear")

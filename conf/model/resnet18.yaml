@@ -1,1 +1,2 @@
 name: resnet18
+input_size: null # images are enlarged to this inside the model

@@ -3,25 +3,29 @@
 import math
 from pathlib import Path
 
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from frugalfed.core.models.shortcuts import DenseConv, PointConv
-from frugalfed.core.models.timm import Timm
+from frugalfed.core.models.timm import Timm, resize_inside
 from frugalfed.core.settings import Params
 
 
 class ResNet18(Params):
+    input_size: PositiveInt | None = None  # images are enlarged to this inside the model
+
     def __call__(self, channels: int, size: int, classes: int) -> nn.Module:
         import torchvision  # slow to import, and no other model needs it
 
         model = torchvision.models.resnet18(num_classes=classes)
         model.channels_last = True
         model.relu, model.maxpool = model.maxpool, model.relu  # the same function, on fewer values
-        side = math.ceil(size / 4)  # after the stem
+        side = math.ceil((self.input_size or size) / 4)  # after the stem
         for block in (*model.layer1, *model.layer2, *model.layer3, *model.layer4):
             block.conv1 = _for_maps_of(side, block.conv1)
             side = math.ceil(side / block.stride)
             block.conv2 = _for_maps_of(side, block.conv2)
+        resize_inside(model, size, self.input_size)
         if channels == 1:
             model.register_forward_pre_hook(lambda _, inputs: inputs[0].expand(-1, 3, -1, -1))
         built: nn.Module = model

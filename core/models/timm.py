@@ -11,16 +11,20 @@ from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.settings import Params
 
 
+def resize_inside(model: nn.Module, size: int, input_size: int | None) -> None:
+    if (side := input_size or size) != size:
+        model.register_forward_pre_hook(
+            lambda _, inputs: functional.interpolate(inputs[0], side, mode="bilinear")
+        )
+
+
 class Timm(Params):
     architecture: str
     input_size: PositiveInt | None = None  # images are enlarged to this inside the model
 
     def __call__(self, channels: int, size: int, classes: int) -> nn.Module:
         model = self._create(channels, size, classes)
-        if (side := self.input_size or size) != size:
-            model.register_forward_pre_hook(
-                lambda _, inputs: functional.interpolate(inputs[0], side, mode="bilinear")
-            )
+        resize_inside(model, size, self.input_size)
         return model
 
     def pretrained(

@@ -15,7 +15,8 @@ from sites import answer_requests, cli
 
 import frugalfed
 from frugalfed.client.site.real_site import RealSite
-from frugalfed.client.worker import Workbench, real_worker
+from frugalfed.client.workbench import Workbench
+from frugalfed.client.worker import real_worker
 from frugalfed.core import files, messages
 from frugalfed.core.messages import Packet
 from frugalfed.core.run_folder import RunFolder

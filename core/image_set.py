@@ -54,3 +54,9 @@ class ImageSet:
 
     def subset(self, positions: Tensor) -> "ImageSet":
         return ImageSet(self.pixels, self.rows[positions.to(self.rows.device)], self.device)
+
+    def followed_by(self, other: "ImageSet") -> "ImageSet":
+        """A copy of both sets' images, in one."""
+        parts = [each.batch(torch.arange(len(each))) for each in (self, other)]
+        rows = torch.arange(len(self) + len(other), device=self.device)
+        return ImageSet(torch.cat(parts), rows, self.device)

@@ -19,6 +19,7 @@ def dry_run(jobs: Jobs) -> int:
     ]
     show_rows([["Job", "Steps", "Time"], *shown])
     console().print(
-        "This takes every unlabelled image as used, and leaves out queries and scoring."
+        "This takes every unlabelled image that is drawn as used. "
+        "It leaves out queries, scoring, and a frozen model's features."
     )
     return 0

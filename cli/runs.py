@@ -13,7 +13,7 @@ from frugalfed.cli.display import following
 from frugalfed.client.query.pool import Query
 from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.dataset import Dataset
-from frugalfed.core.errors import InputError
+from frugalfed.core.errors import InputError, WaitingForLabels
 from frugalfed.core.network import ModelFactory, Network
 from frugalfed.core.registry import CUSTOM
 from frugalfed.core.run_folder import Cycle, RunFolder, check_unused
@@ -116,6 +116,9 @@ def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
             else:
                 submit(folder, settings.superlink)
     except BaseException as error:
+        if isinstance(error, WaitingForLabels) and folder.summary().cycles:
+            write_report(folder)
+            error.add_note(f"The results so far: {folder.report_file}")
         if not isinstance(error, InputError):
             error.add_note(f"To go on: frugalfed resume {shlex.quote(str(folder.path))}")
         raise

@@ -20,20 +20,23 @@ Differences = dict[tuple[str, str], Floats]  # (method, other) -> [cycles, commo
 
 def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> Path:
     """Write the page, and return the folder of its tables and figures."""
-    finished, skipped = {}, []
-    for path in run_paths(roots):
+    shown, skipped, paths = {}, [], run_paths(roots)
+    for path in paths:
         try:
-            if (run := Run(path)).summary.status == "finished":
-                finished[path] = run
+            run = Run(path)
+            # One run alone is shown as far as it has come: people decide then whether to go on.
+            if run.summary.status == "finished" or (len(paths) == 1 and run.summary.cycles):
+                shown[path] = run
             else:
                 skipped.append([path.name, f"Left out: its status is {run.summary.status}."])
         except InputError as error:
             skipped.append([path.name, f"Left out: {error}"])
-    if not finished:
+    if not shown:
         raise InputError(f"No run has finished. {': '.join(skipped[0])} Resume it first.")
-    runs, beside = list(finished.values()), out.with_name(f"{out.stem}_files")
+    runs, beside = list(shown.values()), out.with_name(f"{out.stem}_files")
     plans = [plan for root in roots for plan in sorted(root.rglob(PATTERN))]
-    blocks = [block for plan in plans for block in published.blocks(plan, finished)]
+    whole = {path: run for path, run in shown.items() if run.summary.status == "finished"}
+    blocks = [block for plan in plans for block in published.blocks(plan, whole)]
     if len(runs) == 1 and not skipped:
         write_page(out, runs[0].folder.path.name, [*blocks, *one_run.blocks(runs[0])], beside)
     else:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
+from frugalfed.core.label_gain import Gain, change, in_points
 from frugalfed.core.run_folder import RunFolder
 from frugalfed.report import charts, figures
 from frugalfed.report.charts import Series
@@ -20,13 +22,17 @@ def write_report(folder: RunFolder) -> None:
 
 def blocks(run: Run) -> Iterator[Block]:
     settings, classes, last = run.settings, run.summary.classes, run.summary.cycles[-1]
+    done = len(run.summary.cycles)
     yield Heading(
         "Result",
         f"strategy={settings.strategy.name} query={settings.query.name} "
         f"model={settings.model.name} seed={settings.seed}. "
-        f"Scored on {figures.scored_on(last)}. Brackets give 95% intervals.",
+        f"Scored on {figures.scored_on(last)}. Brackets give 95% intervals."
+        + f" This is after cycle {done} of {settings.cycles}."
+        * (done < settings.cycles),
     )
     yield Table("The last model", [["Figure", "Value"], *figures.headline_rows(last.evaluation)])
+    yield from _bought(run)
     yield from _learning(run)
     yield Heading("Classes and sites")
     yield Table("Classes", figures.class_rows(last.evaluation))
@@ -38,7 +44,30 @@ def blocks(run: Run) -> Iterator[Block]:
     yield from _pseudo_labels(run)
 
 
+def _bought(run: Run) -> Iterator[Block]:
+    if not (gains := [Gain(*pair) for pair in pairwise(run.summary.cycles)]):
+        return
+    last = gains[-1]
+    yield Heading("What the last labels bought", last.verdict())
+    rows = (
+        [number, each.labels, in_points(each.accuracy), in_points(each.balanced_accuracy)]
+        for number, each in enumerate(gains, 2)
+    )
+    yield Table(
+        "Gain per cycle",
+        [["Cycle", "New labels", "Accuracy", "Balanced accuracy"], *rows],
+        "In points, over the cycle before. Chance in training moves these too.",
+    )
+    old, new = last.before.evaluation.per_class, last.after.evaluation.per_class
+    rows = (
+        [name, count, in_points(change(old[name].sensitivity, new[name].sensitivity))]
+        for name, count in zip(run.summary.classes, last.labels_per_class, strict=True)
+    )
+    yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
+
+
 def _learning(run: Run) -> Iterator[Block]:
+    yield Heading("Learning")
     cycles = run.summary.cycles
     shown = figures.names_for(run.settings.eval_last)
     rows = (

@@ -17,6 +17,7 @@ from frugalfed.core.feature_cache import shared_folder
 from frugalfed.core.frozen import Frozen
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.images import content_id
+from frugalfed.core.label_gain import Gain
 from frugalfed.core.metrics import Tally
 from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
 from frugalfed.core.weights import Weights, sha256_of
@@ -125,6 +126,8 @@ class Loop:
             self._checkpoint()
         if ends_cycle:
             self._summarise()
+            if len(self._cycles) > 1 and self._test is None:
+                self._federation.note(Gain(*self._cycles[-2:]).verdict())
 
     def _working_clock(self) -> float:
         """Stands still while people label."""

@@ -1,6 +1,7 @@
 """A simulation's training steps, and their time from a few steps on this machine."""
 
 import time
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,12 +11,14 @@ from frugalfed.core.blueprint import Blueprint
 from frugalfed.core.dataset import load_dataset
 from frugalfed.core.device import pick_device, using_threads
 from frugalfed.core.errors import InputError
+from frugalfed.core.frozen import Frozen
 from frugalfed.core.image_set import ImageSet
 from frugalfed.core.network import Network
 from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.simulation.local_engine import worker_count
 from frugalfed.simulation.shares import Shares
+from frugalfed.strategies.frugal import FrugalOptions
 
 TIMED_STEPS = 5
 SCORING_COST = 0.3  # of labelling an image, as a share of training on it
@@ -32,20 +35,33 @@ def estimate(settings: Settings) -> tuple[int, float]:
     on_gpu = pick_device(settings.device).type == "cuda"
     workers = 1 if on_gpu else worker_count(settings, len(sizes))
     steps, images = 0, 0.0
+
+    @cache
+    def batches(*counts: int) -> int:
+        orders = map(torch.arange, counts)
+        return sum(len(cut_into_batches(o, train.batch_size, train.equal_batches)) for o in orders)
+
     for cycle in range(settings.cycles):
         if settings.query.name != NO_QUERY:
             asked = np.array([settings.query.labels_for(size) for size in sizes])
             labels = np.minimum(sizes, labels + asked * ((cycle > 0) | (labels == 0)))
         pool = (sizes - labels) * method.uses_unlabelled
         warmup_epochs = options.epochs_in_warmup(np.count_nonzero(labels), train.epochs)
-        phases = (options.warmup_rounds, warmup_epochs, 0), (settings.rounds, train.epochs, 1)
-        for rounds, epochs, passes in phases:
-            for counts, times in ((labels, epochs), (pool, passes)):
-                for order in map(torch.arange, counts.tolist()):
-                    batches = cut_into_batches(order, train.batch_size, train.equal_batches)
-                    steps += rounds * times * len(batches)
-            work = epochs * labels + passes * pool * (1 + SCORING_COST)
-            images += rounds * max(work[at::workers].sum() for at in range(workers))
+        for round_ in range(1, options.warmup_rounds + settings.rounds + 1):
+            warming_up = round_ <= options.warmup_rounds
+            epochs = warmup_epochs if warming_up else train.epochs
+            if isinstance(options, FrugalOptions):
+                uses_pools = options.uses_pools(round_, options.warmup_rounds + settings.rounds)
+                held = list(zip(labels.tolist(), pool.tolist(), strict=True))
+                own, others = np.transpose(
+                    options.draws(held, epochs, train.batch_size, uses_pools)
+                )
+                steps += int(np.ceil((own + others) / train.batch_size).sum())
+            else:
+                own, others = epochs * labels, pool * (not warming_up)
+                steps += epochs * batches(*labels.tolist()) + batches(*others.tolist())
+            work = own + others * (1 + SCORING_COST)
+            images += max(work[at::workers].sum() for at in range(workers))
     return steps, images * _seconds_per_image(settings, shares)
 
 
@@ -54,6 +70,9 @@ def _seconds_per_image(settings: Settings, shares: Shares) -> float:
     blueprint = Blueprint.of(settings, shares.classes)
     network = Network(blueprint, device, bf16=settings.precision == "bf16")
     images = ImageSet.on(device, shares.images, np.arange(count) % len(shares.images))
+    if settings.model.frozen:
+        network = Frozen(network)
+        images = ImageSet.on(device, np.zeros((count, network.head.in_features), np.float32))
     loss = cross_entropy(network, images, torch.zeros(count, dtype=torch.long, device=device))
     trainer, times = Trainer(network, settings.train, lambda _: 0), []
     with using_threads(settings.threads):

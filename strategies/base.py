@@ -13,6 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from frugalfed.core import messages
 from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.errors import InputError
 from frugalfed.core.evaluation import Evaluation
 from frugalfed.core.messages import Packet, Plan
 from frugalfed.core.metrics import Tally
@@ -47,6 +48,7 @@ class CycleStrategy(Strategy):
 
     Options: ClassVar[type[Schedule]] = Schedule
     uses_unlabelled: ClassVar[bool] = False  # for a dry run's estimate
+    augments_strongly: ClassVar[bool] = False
 
     def __init__(self, federation: Federation) -> None:
         self.federation = federation
@@ -57,6 +59,11 @@ class CycleStrategy(Strategy):
 
     @classmethod
     def options_from(cls, settings: Settings) -> Schedule:
+        if cls.augments_strongly and settings.model.frozen:
+            raise InputError(
+                f"strategy={settings.strategy.name} distorts images, and a frozen model trains on "
+                "cached features. Use strategy=frugal, or model.frozen=false."
+            )
         return validated(cls.Options, settings.strategy.options, "strategy")
 
     @abstractmethod

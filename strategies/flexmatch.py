@@ -8,6 +8,7 @@ from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOption
 class FlexMatch(SemiSupervised):
     Options = ThresholdOptions
     options: ThresholdOptions
+    augments_strongly = True
 
     def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
         options = {"threshold": self.options.threshold, "strong": True, "flexible": True}

@@ -30,6 +30,16 @@ def _blank_report(request, monkeypatch):
         monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda f: f.report_file.touch())
 
 
+@pytest.fixture(scope="session")
+def published():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    except OSError:
+        pytest.skip("needs timm/resnet18.a1_in1k from the Hugging Face hub")
+
+
 def pytest_collection_modifyitems(items):
     """Deployments mostly wait, so they start first, spread over the workers among other tests."""
     slow = [item for item in items if "deploy" in item.path.parts and "processes" in item.keywords]

@@ -27,6 +27,8 @@ def overrides_for(strategy, query="none"):
     for group, values in EAGER.items():
         known = getattr(settings, group).options
         chosen += [f"{group}.{key}={value}" for key, value in values.items() if key in known]
+    if strategy == "frugal":
+        chosen.append("rounds=12")  # it labels nothing in the first ten
     if "local_only" in settings.query.options:
         chosen.append("query.local_only.max_epochs=2")
     return [*chosen, "dataset.train_images=120", "query.budget=10", "train.epochs=1"]
@@ -64,7 +66,7 @@ def test_seeded_resumable_and_blind_to_hidden_labels(strategy, query, monkeypatc
     asked = asked_in(honest)
     shuffle_labels(monkeypatch, lambda key: key not in asked)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    append, stops = RunFolder.append_metrics, [(2, 3), (2, 1)]
+    append, stops = RunFolder.append_metrics, [(2, honest.metrics[-1]["round"]), (2, 1)]
 
     def stopping(folder, line):
         if stops and stops[-1] == (line["cycle"], line["round"]):

@@ -151,9 +151,17 @@ def test_ctrl_c_says_how_to_go_on(tmp_path):
     assert (process.returncode, summary_of("run")["status"]) == (1, "stopped")
 
 
-@pytest.mark.parametrize("strategy", ["fedavg", "fed_consist"])
+@pytest.mark.parametrize(
+    "strategy",
+    ["fedavg", "fed_consist", "frugal rounds=12 strategy.threshold=0 strategy.site_mix=false"],
+)
 def test_a_dry_run_counts_the_steps_of_the_real_one(strategy, capsys):
-    overrides = [f"strategy={strategy}", "query=none", "cycles=1", "partition.labelled_sites=1"]
+    overrides = [
+        *f"strategy={strategy}".split(),
+        "query=none",
+        "cycles=1",
+        "partition.labelled_sites=1",
+    ]
     assert main(["simulate", "--dry-run", *TINY, *overrides]) == 0
     assert not Path("runs").exists()
     steps = sum(line["steps"] for line in tiny(*overrides).metrics)

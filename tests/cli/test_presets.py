@@ -21,8 +21,9 @@ SMALL = [
 ]
 
 
-@pytest.mark.parametrize("name", config_names("experiment"))
+@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"recommended"}))
 def test_every_preset_runs_a_round(name, monkeypatch):
+    """`recommended` is for site folders, and runs in test_frozen.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
     cheaper = {

@@ -3,6 +3,7 @@
 import errno
 import json
 import re
+import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from federations import NAMES, RUN, make_sites, on_one_machine
 from flwr.app import Message
+from kit import summary_of
 from sites import answer_requests, cli
 
 import frugalfed
@@ -194,6 +196,27 @@ def test_methods_that_send_more_than_one_model_or_take_a_survey_deploy_too():
     expected = on_one_machine(*run)
     RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *run))
     assert deploy(Network(answering)).summary().model_sha256 == expected["model_sha256"]
+
+
+def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():
+    make_sites(labelled=True)
+    cli("simulate", "sites=[east]", *RUN, "query=none", "engine.workers=1", "run_dir=first")
+    frozen = ["strategy=frugal", "model.frozen=true", "start_from=first", "query=none", "rounds=12"]
+    common = [word for word in RUN if not word.startswith("strategy.")]
+    cli("simulate", f"sites=[{','.join(NAMES)}]", *common, *frozen, "run_dir=pilot")
+
+    def restart(site, task, reply):
+        if site == "west" and isinstance(task, messages.Train) and task.round == 2:
+            del grid._workers[site]
+            shutil.rmtree("west/cache")
+
+    grid = Network(restart)
+    RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *common, *frozen))
+    assert deploy(grid).summary().model_sha256 == summary_of("pilot")["model_sha256"]
+    sizes = {len(reply.weights().floats) for _, reply in grid.traffic if reply.arrays}
+    assert sizes == {64 * 3 + 3}
+    with_backbone = {task.parse().kind for task, _ in grid.traffic if task.backbone()}
+    assert with_backbone == {"pin", "finish"}
 
 
 def test_a_new_site_joins_at_the_next_cycle():

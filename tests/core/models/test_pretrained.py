@@ -3,21 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
 from kit import tiny
 from safetensors.numpy import load_file
 
 import frugalfed
 
 STILL = ["strategy=fedavg", "cycles=1", "rounds=0", "train.epochs=1", "train.lr=1e-12"]
-
-
-@pytest.fixture(scope="module")
-def published():
-    try:
-        return hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-    except OSError:
-        pytest.skip("needs timm/resnet18.a1_in1k from the Hugging Face hub")
 
 
 @pytest.mark.parametrize("model", ["resnet18", "timm model.architecture=timm/resnet18.a1_in1k"])

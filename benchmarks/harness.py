@@ -3,9 +3,14 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
+from unittest.mock import patch
+
+import frugalfed
+from frugalfed.core.run_folder import RunFolder
 
 MARK = "result: "
 
@@ -29,6 +34,19 @@ def measure(script: str, *arguments: object) -> Any:
 def answer(value: Any) -> None:
     """In the child."""
     print(MARK + json.dumps(value), flush=True)
+
+
+def after_each_round(read: Callable[[], float], *overrides: str, **parts: Any) -> list[float]:
+    """Simulate, and return what `read` gave as each round ended."""
+    found, append = [], RunFolder.append_metrics
+
+    def noting(folder: RunFolder, line: dict[str, object]) -> None:
+        found.append(read())
+        append(folder, line)
+
+    with tempfile.TemporaryDirectory() as run, patch.object(RunFolder, "append_metrics", noting):
+        frugalfed.simulate(*overrides, f"run_dir={run}", progress=False, **parts)
+    return found
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:

@@ -2,16 +2,11 @@
 
 import os
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
-from harness import answer, measure
+from harness import after_each_round, answer, measure
 from torch import nn
-
-import frugalfed
-from frugalfed.core.run_folder import RunFolder
 
 LARGE = "model=resnet18 dataset.size=32 dataset.channels=3 rounds=1"
 LONG = "dataset.size=8 rounds=200"  # with a linear model, so that 200,000 tasks take minutes
@@ -34,19 +29,9 @@ def peak_megabytes() -> float:
 
 def peaks(overrides: str) -> list[float]:
     """After each round."""
-    found, append = [], RunFolder.append_metrics
-
-    def noting(folder: RunFolder, line: dict[str, object]) -> None:
-        found.append(peak_megabytes())
-        append(folder, line)
-
     model = linear if overrides.startswith(LONG) else None
     images = "dataset.train_images=2000 dataset.validation_images=2"
-    with tempfile.TemporaryDirectory() as run, patch.object(RunFolder, "append_metrics", noting):
-        frugalfed.simulate(
-            "experiment=throughput", images, overrides, f"run_dir={run}", model=model
-        )
-    return found
+    return after_each_round(peak_megabytes, "experiment=throughput", images, overrides, model=model)
 
 
 def main(repeats: int) -> None:

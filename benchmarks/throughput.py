@@ -1,19 +1,16 @@
 """Images per second on `experiment=throughput`: ours, the peer's, and our model's bare limit."""
 
 import sys
-import tempfile
 import time
-from unittest.mock import patch
 
 import joblib
 import torch
-from harness import answer, measure, ratios, result_of, spread, start
+from harness import after_each_round, answer, measure, ratios, result_of, spread, start
 
 import frugalfed
 from frugalfed.core.blueprint import Blueprint
 from frugalfed.core.device import pick_device
 from frugalfed.core.network import Network
-from frugalfed.core.run_folder import RunFolder
 
 IMAGES, ROUNDS, LIMIT_SECONDS = 6400, 3, 12
 MODELS = {"cnn4": "", "resnet18": "dataset.size=32 dataset.channels=3"}
@@ -31,15 +28,7 @@ def rate(ends: list[float]) -> float:
 
 
 def ours(model: str) -> float:
-    ends, append = [], RunFolder.append_metrics
-
-    def noting(folder: RunFolder, line: dict[str, object]) -> None:
-        ends.append(time.perf_counter())
-        append(folder, line)
-
-    with tempfile.TemporaryDirectory() as run, patch.object(RunFolder, "append_metrics", noting):
-        frugalfed.simulate(overrides(model), f"run_dir={run}", progress=False)
-    return rate(ends)
+    return rate(after_each_round(time.perf_counter, overrides(model)))
 
 
 def peer(model: str) -> float:

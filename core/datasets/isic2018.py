@@ -42,6 +42,10 @@ def isic2018(settings: DatasetSettings) -> Dataset:
         plain = [mark.removesuffix(".0") for mark in marks]
         if sorted(plain) != ["0"] * (len(CLASSES) - 1) + ["1"]:
             raise InputError(f"{truth}, row {line}: exactly one class must be 1. Correct it.")
+        if groups and image not in lesions:  # or one lesion could be on both sides of the split
+            raise InputError(
+                f"{groups} has no row for {image!r}. Use the file as it was published."
+            )
         found[image] = CLASSES[plain.index("1")], lesions.get(image) or image
     return split_by_lesion(folder, found, settings)
 

@@ -120,3 +120,7 @@ def test_a_wrong_row_and_a_missing_image_are_named(monkeypatch):
     truth.write_text(truth.read_text().replace("ISIC_9000001,1.0", "ISIC_9000001,0.0"))
     with pytest.raises(InputError, match="row 3: exactly one class"):
         load("isic2018", "dataset.path=data")
+    (groups,) = Path("data").rglob("*Groupings.csv")
+    groups.write_text(groups.read_text().replace("ISIC_9000000", "other"))
+    with pytest.raises(InputError, match=r"Groupings\.csv has no row for 'ISIC_9000000'"):
+        load("isic2018", "dataset.path=data")

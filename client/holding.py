@@ -76,6 +76,9 @@ class Site(Protocol):
     def pinned(self, cycle: int) -> Holding:
         """What this cycle trains on: fixed by the first call, and the same ever after."""
 
+    def corrections(self, cycle: int) -> tuple[int, int] | None:
+        """How many of this cycle's answers had a guess, and how many of those differ from it."""
+
     def held_out(self, cycle: int) -> Holding:
         """Labelled images that only evaluation may see."""
 

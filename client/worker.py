@@ -195,6 +195,7 @@ class _Visit:
             label_counts=np.bincount(known, minlength=len(self.run.classes)).tolist(),
             unlabelled=len(labels) - len(known),
             held_out=len(self._site.held_out(cycle).ids),
+            corrections=self._site.corrections(cycle),
         )
 
     def _train(self, task: messages.Train, packet: Packet) -> Packet:

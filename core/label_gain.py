@@ -57,7 +57,18 @@ class Gain:
         comparable = covered[0] == covered[1]
         return change(old.balanced_accuracy, new.balanced_accuracy) if comparable else None
 
+    @property
+    def corrected(self) -> tuple[int, int]:
+        """New labels that differ from the earlier model's guess, and all that had a guess."""
+        counts = self.after.corrections.values()
+        return sum(wrong for _, wrong in counts), sum(guessed for guessed, _ in counts)
+
     def verdict(self) -> str:
+        wrong, guessed = self.corrected
+        news = f"{wrong} of {guessed} answers corrected the model's guess. " if guessed else ""
+        return news + self._on_held_out()
+
+    def _on_held_out(self) -> str:
         if self.labels <= 0:
             return "The last cycle added no labels for training."
         enlarge = "`frugalfed site hold-out SITE --request 100` enlarges a site's hold-out."

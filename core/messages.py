@@ -121,6 +121,8 @@ class Holdings(Reply):
     label_counts: list[NonNegativeInt]
     unlabelled: NonNegativeInt
     held_out: NonNegativeInt
+    # Of this cycle's answers: how many the last model had a guess for, and how many it had wrong.
+    corrections: tuple[NonNegativeInt, NonNegativeInt] | None = None
 
 
 class Trained(Reply):

@@ -59,7 +59,8 @@ class Network:
         self._train_forward = torch.compile(self.module) if compiled else self.module
         self._mean = torch.tensor(inputs.mean, device=device).view(1, -1, 1, 1) * 255
         self._std = torch.tensor(inputs.std, device=device).view(1, -1, 1, 1) * 255
-        self.scoring_batch = max(1, PIXELS_PER_BATCH[device.type] // inputs.size**2)
+        side = blueprint.model.options.get("input_size") or inputs.size
+        self.scoring_batch = max(1, PIXELS_PER_BATCH[device.type] // side**2)
         margins = {
             f"{name}.weight": part.margins
             for name, part in self.module.named_modules()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save
 
@@ -41,6 +41,8 @@ class Cycle(Params):
     withheld: int  # held-out images that sites kept out of their figures, as too few
     evaluated_on: list[str]
     model_sha256: str
+    # Per real site: its new labels that the model before had a guess for, and the wrong guesses.
+    corrections: dict[str, tuple[int, int]] = Field(default_factory=dict)
 
 
 class Waiting(Params):

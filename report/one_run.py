@@ -58,6 +58,18 @@ def _bought(run: Run) -> Iterator[Block]:
         [["Cycle", "New labels", "Accuracy", "Balanced accuracy"], *rows],
         "In points, over the cycle before. Chance in training moves these too.",
     )
+    if sites := sorted({site for each in gains for site in each.after.corrections}):
+        counts = ([each.after.corrections.get(site) for site in sites] for each in gains)
+        rows = (
+            [number, *("-" if pair is None else f"{pair[1]} of {pair[0]}" for pair in row)]
+            for number, row in enumerate(counts, 2)
+        )
+        yield Table(
+            "Guesses corrected",
+            [["Cycle", *sites], *rows],
+            "Answers that differed from the model's guess. Queries seek out hard images, so this "
+            "is no error rate. Where it nears zero, labels tell the model little that is new.",
+        )
     old, new = last.before.evaluation.per_class, last.after.evaluation.per_class
     rows = (
         [name, count, in_points(change(old[name].sensitivity, new[name].sensitivity))]

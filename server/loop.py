@@ -159,6 +159,7 @@ class Loop:
             per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
             withheld=sum(held[site].held_out - tally.images for site, tally in tallies.items()),
             evaluated_on=covered,
+            corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=sha256_of(network.saved(weights).tensors),
         )
 

@@ -67,6 +67,9 @@ class VirtualSite:
         labels[known] = self._positions[self._shares.labels[self._rows[known]]]
         return Holding(self._ids, self._shares.images, self._rows, labels)
 
+    def corrections(self, cycle: int) -> None:
+        """Nothing: a test set says what the labels bought."""
+
     def held_out(self, cycle: int) -> Holding:
         """Nothing: the server scores simulated sites on the data set's test images."""
         return Holding([], self._shares.images, self._rows[:0], self._rows[:0])

@@ -59,7 +59,8 @@ def check_contents(
     """`held` is what the site said it has in this cycle."""
     classes = len(network.blueprint.classes)
     if isinstance(header, messages.Holdings):
-        possible = len(header.label_counts) == classes
+        guessed, wrong = header.corrections or (0, 0)
+        possible = len(header.label_counts) == classes and wrong <= guessed
     elif isinstance(header, messages.Trained) and held is not None:
         _check_weights(header, reply, network)
         possible = (

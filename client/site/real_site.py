@@ -115,6 +115,17 @@ class RealSite:
         taken = self._pin(cycle)
         return _holding(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
 
+    def corrections(self, cycle: int) -> tuple[int, int] | None:
+        with self._site.reading() as db:
+            guesses = requests.guessed_classes(db, self._run.id, cycle)
+        taken = self._pin(cycle)
+        wrong = [
+            guesses[key] != self._run.classes[label]
+            for row, label in zip(taken["ids"], taken["labels"], strict=True)
+            if label != UNLABELLED and (key := row.tobytes().hex()) in guesses
+        ]
+        return (len(wrong), sum(wrong)) if len(wrong) >= self.min_images else None
+
     def held_out(self, cycle: int) -> Holding:
         return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)
 

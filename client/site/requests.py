@@ -32,6 +32,12 @@ def states(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str] | Non
     return dict(rows)
 
 
+def guessed_classes(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str]:
+    """Image -> the class that the model guessed, from a text such as `coat (73%)`."""
+    rows = db.execute(f"SELECT image, guess FROM requests WHERE {_OF_BATCH}", [run, cycle])
+    return {image: guess.rpartition(" (")[0] for image, guess in rows if guess}
+
+
 def open_requests(db: sqlite3.Connection) -> dict[str, str]:
     """Image -> path, oldest request first."""
     return dict(

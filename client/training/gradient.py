@@ -68,14 +68,15 @@ class Gradient(Params):
         ]
         weights = torch.tensor(shares, device=device)[kinds]
 
-        steps, total = math.ceil(len(labels) / local.settings.train.batch_size), 0.0
+        steps = math.ceil(len(labels) / local.settings.train.batch_size)
+        total = torch.zeros((), device=device)
         order = _draw(local, len(labels), len(labels))
         for batch in order.tensor_split(steps) if steps else ():
             _train_mode(network.module, self.fixed_norm or len(batch) < 2)
             logits = network.logits(views.batch(batch))
             losses = adjusted_loss(logits, labels[batch], priors[batch], self.smoothing)
             (loss := losses @ weights[batch]).backward()
-            total += loss.item()
+            total += loss.detach()
         _subtract_gradient(network.module)
         return Update(
             network.weights(),
@@ -83,7 +84,7 @@ class Gradient(Params):
             labelled=len(data.labels),
             pseudo_labelled=len(kept),
             steps=steps,
-            loss_sum=total * steps,
+            loss_sum=float(total) * steps,
             guesses=guesses.cpu().numpy() if self.unlabelled else None,
         )
 

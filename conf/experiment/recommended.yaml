@@ -19,7 +19,5 @@ dataset:
   std: [0.229, 0.224, 0.225]
 query:
   budget: 20
-strategy:
-  effort: 3 # a head's batches cost next to nothing
 train:
-  epochs: 2
+  epochs: 6 # a head's batches cost next to nothing

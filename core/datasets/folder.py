@@ -15,7 +15,10 @@ from frugalfed.core.settings import DatasetSettings
 
 def folder(settings: DatasetSettings) -> Dataset:
     if settings.path is None:
-        raise InputError("dataset=folder needs dataset.path=DIR, with a folder per class in DIR.")
+        raise InputError(
+            "dataset=folder needs dataset.path=DIR, with a folder per class in DIR. "
+            "For site folders, give sites=[DIR,DIR]."
+        )
     root = Path(settings.path)
     if not root.is_dir():
         raise InputError(

@@ -294,5 +294,5 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
         for each in inner if isinstance(inner, list) else ():
             yield from lengths(each)
 
-    # Per class, and per bin of a histogram.
-    assert {length for reply in replies for length in lengths(reply)} == {3, 40}
+    # A pair of counts, per class, and per bin of a histogram.
+    assert {length for reply in replies for length in lengths(reply)} == {2, 3, 40}

@@ -56,7 +56,7 @@ def test_each_image_is_computed_once_and_only_the_head_changes(trained, seen):
 
 
 def test_features_do_not_depend_on_what_the_cache_held():
-    frozen = Frozen(network_for(configured("model=resnet18 model.input_size=40 dataset.size=64")))
+    frozen = Frozen(network_for(configured("model=resnet18 dataset.size=64")))
     pixels, ids, rows = noise(35, 64), [str(n) for n in range(35)], np.arange(35)
     whole = frozen.features(Path("one"), "name", ids, pixels, rows)
     frozen.features(Path("two"), "name", ids[7:8], pixels, rows[7:8])
@@ -124,6 +124,7 @@ def test_the_guides_run_with_a_cache_that_is_deleted_on_the_way():
             assert "The last 30 labels changed accuracy by" in shown
             cli("report", "pilot", "--out", "now.html")
             assert Path("now.html").read_text() == Path("pilot/report.html").read_text()
+            assert read_csv("now_files/guesses-corrected.csv")[0]["west"].endswith(" of 10")
             assert read_csv("now_files/gain-per-cycle.csv")[0]["New labels"] == "30"
     (kept,) = Path("west/models").iterdir()
     assert sha256_of(load_file(kept)) == summary_of("pilot")["model_sha256"]

@@ -21,6 +21,7 @@ from sites import (
     truth,
 )
 
+from frugalfed.client.site.folder import SiteFolder
 from frugalfed.core import messages
 from frugalfed.core.run_folder import RunFolder
 
@@ -237,3 +238,19 @@ def test_site_paths_may_hold_spaces_and_brackets():
     make_site(foldered("abc"), name="St. Mary (2)")
     pilot("St. Mary (2)", "query=none", "rounds=1")
     assert summary_of("run")["cycles"][0]["evaluated_on"] == ["St. Mary _2_"]
+
+
+@pytest.mark.usefixtures("unlabelled")
+def test_the_answers_that_corrected_the_model_are_counted_if_there_are_enough():
+    pilot("site,west", "query.budget=10", "query=random", "rounds=1", status=3)
+    for name in ("site", "west"):
+        answer_requests(name)
+    cli("resume", "run", status=3)
+    with SiteFolder(Path("west")).reading() as db:
+        rows = db.execute("SELECT path, guess FROM requests JOIN files USING (image)").fetchall()
+    wrong = sum(guess[0] != truth(path) for path, guess in rows if guess)
+    assert 0 < wrong < 10
+    answer_requests("west")
+    answer_requests("site", most=4)
+    assert f"{wrong} of 10 answers corrected" in cli("resume", "run", "--no-wait")
+    assert [c["corrections"] for c in summary_of("run")["cycles"]] == [{}, {"west": [10, wrong]}]

@@ -23,6 +23,7 @@ class Views:
     def draw(cls, images: ImageSet, settings: AugmentSettings, rng: np.random.Generator) -> "Views":
         size = images.pixels.shape[-1]
         corners = (settings.resize or size) + 2 * settings.padding - size + 1
+        corners = max(1, corners)  # features can be longer than `resize`, and are never cropped
         draws = rng.integers([corners, corners, 2 if settings.flip else 1], size=(len(images), 3))
         return cls(images, settings, torch.from_numpy(draws).to(images.device))
 

@@ -77,6 +77,7 @@ def test_every_method_runs_on_features_or_says_why_not(trained):
     queries = [each for each in config_names("query") if each != "none"]
     for at, query in enumerate(queries):
         chosen = f"strategy={strategies[at % len(strategies)]} query={query} train.epochs=1"
+        chosen += " augment.resize=10"
         assert tiny("model.frozen=true", f"start_from={trained}", chosen).labels == 80
     for name in ("fixmatch", "flexmatch"):
         with pytest.raises(frugalfed.InputError, match="distorts images"):

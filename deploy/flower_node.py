@@ -73,6 +73,11 @@ def diagnose(folder: Path, bundle: SiteBundle) -> str | None:
     return cause and cause.format(address=bundle.address, detail=detail.rpartition(": ")[2])
 
 
+def is_ending(line: str) -> bool:
+    """Whether a SuperNode that prints this is past serving. It can then hang on its way out."""
+    return "SuperNode terminated" in line or "sys.exit(flower_supernode())" in line
+
+
 def explain_exit(output: str, folder: Path, bundle: SiteBundle) -> str | None:
     """Why a SuperNode that did reach the server was turned away."""
     if "Failed to activate" not in output:

@@ -51,6 +51,8 @@ def _run_node(folder: Path, bundle: SiteBundle, socket: Path, port: int) -> str 
     ):
         for line in node.lines():
             recent.append(line)
+            if flower_node.is_ending(line):
+                node.expect_end()
             if "SuperNode ID" in line:
                 connected = True
                 log.info("Connected to %s as %s.", bundle.address, bundle.site)

@@ -1,4 +1,7 @@
-"""Muon (Jordan et al., 2024) as the server's optimiser: every direction of a layer moves alike."""
+"""Muon (Jordan et al., 2024) as the server's optimiser: every direction of a layer moves alike.
+
+`torch.optim.Muon` takes only 2D tensors, and works in bfloat16, which most CPUs emulate.
+"""
 
 import math
 

@@ -1,6 +1,7 @@
 """A frozen run at a site: keeps the backbone that the server sent, and gives images' features."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
@@ -23,7 +24,7 @@ class Backbone:
 
     def keep(self, stores: Stores, weights: Weights) -> None:
         """On disk too, so that a worker can restart in the middle of a cycle."""
-        file = stores.backbones / f"{self.name}.safetensors"
+        file = self._file(stores)
         if not (self._loaded and file.exists()):
             self._load(weights)
             write_bytes(file, save(weights.named()))
@@ -32,7 +33,7 @@ class Backbone:
         """The same images and labels, with features in place of pixels."""
         if not self._loaded:
             try:
-                arrays = load_file(stores.backbones / f"{self.name}.safetensors")
+                arrays = load_file(self._file(stores))
             except (OSError, SafetensorError):
                 raise Refusal(
                     "Its copy of the frozen backbone is gone. Restart or resume the run's server, "
@@ -43,6 +44,9 @@ class Backbone:
             stores.features, self.name, holding.ids, holding.pixels, holding.rows
         )
         return replace(holding, pixels=features, rows=np.arange(len(features)))
+
+    def _file(self, stores: Stores) -> Path:
+        return stores.backbones / f"{self.name}.safetensors"
 
     def _load(self, weights: Weights) -> None:
         network = self.network

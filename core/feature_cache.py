@@ -1,15 +1,15 @@
 """What a frozen backbone gave for each image, by the image's id. The file can be deleted."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from frugalfed.core.arrays import Floats, Integers
-from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.cache_table import cache_table
 from frugalfed.core.files import cache_folder
 
 FILE = "features.sqlite"
@@ -21,18 +21,9 @@ def shared_folder() -> Path:
     return cache_folder() / "features"
 
 
-@contextmanager
-def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(folder / FILE, BUSY_SECONDS)) as db, db:
-            db.execute(
-                "CREATE TABLE IF NOT EXISTS features "
-                "(image TEXT, backbone TEXT, floats BLOB, PRIMARY KEY (image, backbone))"
-            )
-            yield db
-    except sqlite3.DatabaseError as error:
-        raise FrugalfedError(f"{folder / FILE}: {error}. Free some space, or delete it.") from None
+def _opened(folder: Path) -> AbstractContextManager[sqlite3.Connection]:
+    table = "features (image TEXT, backbone TEXT, floats BLOB, PRIMARY KEY (image, backbone))"
+    return cache_table(folder / FILE, table, BUSY_SECONDS, disposable=folder / FILE)
 
 
 def forget(folder: Path, ids: Iterable[str]) -> None:

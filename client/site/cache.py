@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +12,18 @@ from frugalfed.client.site.database import BUSY_SECONDS
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.core import feature_cache, images
 from frugalfed.core.arrays import Pixels
-from frugalfed.core.errors import FrugalfedError, Refusal
+from frugalfed.core.cache_table import cache_table
+from frugalfed.core.errors import Refusal
 from frugalfed.core.files import replacing
 from frugalfed.core.parallel import in_chunks
 
 ARRAYS_KEPT = 2
 
 
-@contextmanager
-def _thumbnails(site: SiteFolder) -> Iterator[sqlite3.Connection]:
-    site.cache.mkdir(exist_ok=True)
-    try:
-        with closing(sqlite3.connect(site.cache / "thumbnails.sqlite", BUSY_SECONDS)) as db, db:
-            db.execute(
-                "CREATE TABLE IF NOT EXISTS thumbnails "
-                "(id TEXT PRIMARY KEY, mode TEXT, width INTEGER, height INTEGER, pixels BLOB)"
-            )
-            yield db
-    except sqlite3.DatabaseError as error:
-        raise FrugalfedError(f"{site.cache}: {error}. Free some space, or delete it.") from None
+def _thumbnails(site: SiteFolder) -> AbstractContextManager[sqlite3.Connection]:
+    columns = "id TEXT PRIMARY KEY, mode TEXT, width INTEGER, height INTEGER, pixels BLOB"
+    table = f"thumbnails ({columns})"
+    return cache_table(site.cache / "thumbnails.sqlite", table, BUSY_SECONDS, disposable=site.cache)
 
 
 def keep(site: SiteFolder, thumbnails: Iterable[tuple[str, Image.Image]]) -> None:

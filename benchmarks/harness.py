@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import frugalfed
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.results.run_folder import RunFolder
 
 MARK = "result: "
 

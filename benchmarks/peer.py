@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 import frugalfed
-from frugalfed.core.dataset import Split, load_dataset
 from frugalfed.core.settings import Settings
+from frugalfed.data.dataset import Split, load_dataset
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

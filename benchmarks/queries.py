@@ -19,11 +19,11 @@ from frugalfed.client.query.badge import k_means_seeds
 from frugalfed.client.query.geometry import Embedding
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.training.local_round import SiteData
-from frugalfed.core.blueprint import Blueprint
-from frugalfed.core.dataset import load_dataset
-from frugalfed.core.device import pick_device
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.network import Network, Scores
+from frugalfed.data.dataset import load_dataset
+from frugalfed.nn.blueprint import Blueprint
+from frugalfed.nn.device import pick_device
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Network, Scores
 
 IMAGES, BUDGET, CLASSES, FEATURES = 5000, 250, 100, 512
 Selection = Callable[[], list[int]]

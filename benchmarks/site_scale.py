@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 import frugalfed
-from frugalfed.core.dataset import load_dataset
+from frugalfed.data.dataset import load_dataset
 
 COUNTS = (10_000, 100_000)
 LABELS, BUDGET, PHOTOS = 200, 50, 100

@@ -8,9 +8,9 @@ import torch
 from harness import after_each_round, answer, measure, ratios, result_of, spread, start
 
 import frugalfed
-from frugalfed.core.blueprint import Blueprint
-from frugalfed.core.device import pick_device
-from frugalfed.core.network import Network
+from frugalfed.nn.blueprint import Blueprint
+from frugalfed.nn.device import pick_device
+from frugalfed.nn.network import Network
 
 IMAGES, ROUNDS, LIMIT_SECONDS = 6400, 3, 12
 MODELS = {"cnn4": "", "resnet18": "dataset.size=32 dataset.channels=3"}

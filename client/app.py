@@ -13,7 +13,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
 from frugalfed.client import relay
-from frugalfed.core.messages import Failure, Packet
+from frugalfed.protocol.messages import Failure, Packet
 
 SOCKET_KEY = "worker"
 RETURN_SECONDS = 2  # for a reply to reach the server before its task expires

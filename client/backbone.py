@@ -10,8 +10,8 @@ from safetensors.numpy import load_file, save
 from frugalfed.client.holding import Holding, Stores
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.weights import Weights
+from frugalfed.nn.frozen import Frozen
+from frugalfed.protocol.weights import Weights
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from frugalfed.core.arrays import Inputs, Integers
-from frugalfed.core.blueprint import SavedModel
+from frugalfed.nn.blueprint import SavedModel
 
 UNLABELLED = -1
 

@@ -15,7 +15,7 @@ from flwr.app import Array, ArrayRecord
 
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import locked
-from frugalfed.core.messages import Failure, Packet
+from frugalfed.protocol.messages import Failure, Packet
 
 log = logging.getLogger(__name__)
 

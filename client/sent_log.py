@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from frugalfed.core.messages import Packet
+from frugalfed.protocol.messages import Packet
 
 SENT_FILE = "sent.jsonl"
 

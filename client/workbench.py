@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from frugalfed.client.backbone import Backbone
 from frugalfed.client.query.pool import Query
-from frugalfed.core.blueprint import Blueprint
-from frugalfed.core.device import check_support, pick_device
 from frugalfed.core.errors import Refusal
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.messages import Run
-from frugalfed.core.network import ModelFactory, Network
+from frugalfed.nn.blueprint import Blueprint
+from frugalfed.nn.device import check_support, pick_device
+from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.protocol.messages import Run
 
 
 @dataclass

@@ -16,16 +16,16 @@ from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import LocalRound, Objective, SiteData
 from frugalfed.client.workbench import Workbench
-from frugalfed.core import messages
 from frugalfed.core.arrays import Floats
-from frugalfed.core.device import pick_device, return_freed_memory, seeded, using_threads
 from frugalfed.core.errors import InputError, Refusal
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.messages import Packet, Run
-from frugalfed.core.metrics import Tally
-from frugalfed.core.network import Network
 from frugalfed.core.registry import OBJECTIVES, QUERIES
 from frugalfed.core.seeds import draw_seed, stream
+from frugalfed.nn.device import pick_device, return_freed_memory, seeded, using_threads
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Network
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet, Run
+from frugalfed.results.metrics import Tally
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,13 @@
 # Builds the images that the bundles name: docker compose -f docker/compose.yaml build
 services:
   server:
-    image: frugalfed-server:0.1.0
+    image: frugalfed-server:0.2.0
     build: {context: .., dockerfile: docker/server.Dockerfile}
   client:
-    image: frugalfed-client:0.1.0
+    image: frugalfed-client:0.2.0
     build: {context: .., dockerfile: docker/client.Dockerfile}
   client-cuda:
-    image: frugalfed-client-cuda:0.1.0
+    image: frugalfed-client-cuda:0.2.0
     profiles: [cuda]
     build:
       context: ..

@@ -5,11 +5,11 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from frugalfed.core import messages
-from frugalfed.core.dataset import load_dataset
-from frugalfed.core.device import pick_device
 from frugalfed.core.errors import InputError
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.data.dataset import load_dataset
+from frugalfed.nn.device import pick_device
+from frugalfed.protocol import messages
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server.connect import build_network, classes_of, federation_of
 from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop, recorded

@@ -9,15 +9,15 @@ from pathlib import Path
 import torch
 from flwr.serverapp import Grid
 
-from frugalfed.core import messages
-from frugalfed.core.blueprint import Blueprint, SavedModel
-from frugalfed.core.device import CPU, seeded
 from frugalfed.core.errors import InputError
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.network import ModelFactory, Network
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
-from frugalfed.core.weights import Weights
+from frugalfed.nn.blueprint import Blueprint, SavedModel
+from frugalfed.nn.device import CPU, seeded
+from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.protocol import messages
+from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.federation import (
     POLL_SECONDS,
     Federation,

@@ -6,9 +6,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from flwr.serverapp import Grid
 
-from frugalfed.core import messages
-from frugalfed.core.membership import Record, is_federation
 from frugalfed.core.settings import ALL_SITES, Settings, site_name
+from frugalfed.protocol import messages
+from frugalfed.protocol.membership import Record, is_federation
 from frugalfed.server.attempt import Attempt
 from frugalfed.strategies.federation import address
 from frugalfed.strategies.replies import Rejected, header_of

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from flwr.app import ConfigRecord, Message
 
-from frugalfed.core import messages
-from frugalfed.core.dataset import Split
-from frugalfed.core.device import using_threads
 from frugalfed.core.errors import FrugalfedError, WaitingForLabels
-from frugalfed.core.evaluation import HEADLINE, Evaluation
-from frugalfed.core.feature_cache import shared_folder
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.images import content_id
-from frugalfed.core.label_gain import Gain
-from frugalfed.core.metrics import Tally
-from frugalfed.core.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
-from frugalfed.core.weights import Weights, sha256_of
+from frugalfed.data.dataset import Split
+from frugalfed.data.feature_cache import shared_folder
+from frugalfed.data.images import content_id
+from frugalfed.nn.device import using_threads
+from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.protocol import messages
+from frugalfed.protocol.weights import Weights, sha256_of
+from frugalfed.results.evaluation import HEADLINE, Evaluation
+from frugalfed.results.label_gain import Gain
+from frugalfed.results.metrics import Tally
+from frugalfed.results.run_folder import Checkpoint, Cycle, RunFolder, installed_versions
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.active import Active
 from frugalfed.strategies.federation import Federation

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from frugalfed.core import messages
-from frugalfed.core.messages import Packet
 from frugalfed.core.settings import Settings
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet
 from frugalfed.server.attempt import POLL_SECONDS, Attempt
 from frugalfed.server.directory import Directory
 from frugalfed.strategies.replies import REPLY_TO, Rejected, header_of

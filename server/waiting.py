@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from frugalfed.core.errors import WaitingForLabels
 from frugalfed.core.files import write_bytes
-from frugalfed.core.run_folder import RunFolder, Waiting
+from frugalfed.results.run_folder import RunFolder, Waiting
 
 POLL_SECONDS = (2, 60)  # each look has every site list its images, so long waits look less often
 

@@ -11,14 +11,14 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 from pydantic import NonNegativeInt, PositiveInt
 
-from frugalfed.core import messages
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
-from frugalfed.core.evaluation import Evaluation
-from frugalfed.core.messages import Packet, Plan
-from frugalfed.core.metrics import Tally
 from frugalfed.core.settings import Params, Settings, validated
-from frugalfed.core.weights import Weights
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet, Plan
+from frugalfed.protocol.weights import Weights
+from frugalfed.results.evaluation import Evaluation
+from frugalfed.results.metrics import Tally
 from frugalfed.strategies.federation import Federation, address
 
 Metrics = dict[str, Any]

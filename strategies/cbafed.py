@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from frugalfed.core.arrays import Integers, NamedArrays
-from frugalfed.core.messages import Holdings
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Weights
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.base import Contribution, Metrics
 from frugalfed.strategies.fedavg import LabelledWeight, average
 from frugalfed.strategies.fedavg_plus import FedAvgPlus, ResidualOptions

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from frugalfed.core.messages import Holdings
-from frugalfed.core.weights import RunningMean, Weights, mix
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import RunningMean, Weights, mix
 from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics
 
 LabelledWeight = Annotated[float, Field(gt=0, lt=1)]

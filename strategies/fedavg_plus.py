@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import PositiveInt
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.core.messages import Holdings
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Weights, mix
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import Weights, mix
 from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics, Schedule
 from frugalfed.strategies.fedavg import average
 

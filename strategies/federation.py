@@ -8,14 +8,14 @@ import numpy as np
 from flwr.app import ArrayRecord, Message, MessageType
 from flwr.serverapp import Grid
 
-from frugalfed.core import messages
 from frugalfed.core.errors import InputError
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.messages import Packet, Run
-from frugalfed.core.network import Network
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
-from frugalfed.core.weights import Weights
+from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.network import Network
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet, Run
+from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.replies import R, Rejected, check_contents, header_of
 
 POLL_SECONDS = 0.05  # Flower's own wait polls every 3 s

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from frugalfed.core.arrays import Floats, NamedArrays
-from frugalfed.core.messages import Holdings
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Weights
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.base import Contribution, Metrics
 from frugalfed.strategies.semi_supervised import SemiOptions, SemiSupervised
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import NonNegativeFloat
 
-from frugalfed.core.messages import Holdings
+from frugalfed.protocol.messages import Holdings
 from frugalfed.strategies.base import Schedule
 from frugalfed.strategies.fedavg import FedAvg
 

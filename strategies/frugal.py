@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from frugalfed.core.arrays import Floats, NamedArrays
-from frugalfed.core.messages import Holdings
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import RunningMean, Weights
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import RunningMean, Weights
 from frugalfed.strategies import class_mix, muon
 from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics, Schedule
 from frugalfed.strategies.fedavg import LabelledWeight

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from frugalfed.core.arrays import Floats
-from frugalfed.core.network import Network
-from frugalfed.core.weights import Weights
+from frugalfed.nn.network import Network
+from frugalfed.protocol.weights import Weights
 
 DAMPING = 1e-5  # of the squared norm: directions weaker than this are mostly noise
 VECTOR_STEP = 1 / 3  # of biases and scales, per value

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from flwr.app import Message
 
-from frugalfed.core import messages
 from frugalfed.core.errors import FrugalfedError, InputError
-from frugalfed.core.messages import Packet
-from frugalfed.core.network import Network
+from frugalfed.nn.network import Network
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet
 
 R = TypeVar("R", bound=messages.Reply)
 

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from frugalfed.core.arrays import Floats, Mask
-from frugalfed.core.messages import Holdings
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Layout, RunningMean, Weights
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import Layout, RunningMean, Weights
 from frugalfed.strategies.base import Contribution, Metrics, Schedule
 from frugalfed.strategies.fedavg import FedAvg
 

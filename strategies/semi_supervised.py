@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from frugalfed.core.messages import Holdings
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Weights
+from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.base import Contribution, Metrics, Schedule
 from frugalfed.strategies.fedavg import FedAvg, LabelledWeight, average
 

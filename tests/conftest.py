@@ -27,7 +27,7 @@ def _scratch(tmp_path, monkeypatch):
 def _blank_report(request, monkeypatch):
     """Drawing a report takes longer than most tests' runs, so a test has to ask for it."""
     if not request.node.get_closest_marker("report"):
-        monkeypatch.setattr("frugalfed.cli.runs.write_report", lambda f: f.report_file.touch())
+        monkeypatch.setattr("frugalfed.api.write_report", lambda f: f.report_file.touch())
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ import pytest
 from kit import CBAFED, config_names, configured, noise, requests, tiny
 
 import frugalfed
-from frugalfed.core.images import content_id
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.data.images import content_id
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import loop
 from frugalfed.simulation.shares import Shares
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from frugalfed.client.query.geometry import k_means
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import WithSelector, highest_first
-from frugalfed.core.network import Network, Scores
+from frugalfed.nn.network import Network, Scores
 
 STEP_SIZES = (0.2, 0.4, 0.6, 0.8, 1.0)
 

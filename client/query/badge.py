@@ -5,7 +5,7 @@ import numpy as np
 from frugalfed.client.query.geometry import Embedding
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import WithSelector
-from frugalfed.core.network import Network
+from frugalfed.nn.network import Network
 
 
 def k_means_seeds(points: Embedding, count: int, rng: np.random.Generator) -> list[int]:

@@ -5,7 +5,7 @@ import numpy as np
 from frugalfed.client.query.geometry import Embedding, farthest_first
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import WithSelector
-from frugalfed.core.network import Network
+from frugalfed.nn.network import Network
 
 
 class CoreSet(WithSelector):

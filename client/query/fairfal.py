@@ -12,8 +12,8 @@ from frugalfed.client.query.geometry import Embedding, farthest_first
 from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import highest_first
-from frugalfed.core.network import Scores
 from frugalfed.core.settings import Params, Share
+from frugalfed.nn.network import Scores
 
 SHORTLIST = 4  # times a class's quota
 TINY = 1e-12

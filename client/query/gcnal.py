@@ -9,7 +9,7 @@ from torch.nn import functional
 from frugalfed.client.query.geometry import Embedding, farthest_first
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import WithSelector
-from frugalfed.core.network import Network
+from frugalfed.nn.network import Network
 
 WIDTH, DROPOUT, LEARNING_RATE, WEIGHT_DECAY = 128, 0.3, 1e-3, 5e-4
 

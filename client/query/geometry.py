@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
-from frugalfed.core.network import Scores
 from frugalfed.core.seeds import draw_seed
+from frugalfed.nn.network import Scores
 
 CENTRES_AT_ONCE = 256  # bounds the memory of a pool-by-centres matrix
 

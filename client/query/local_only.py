@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.trainer import Trainer, cross_entropy
-from frugalfed.core.network import Network
 from frugalfed.core.seeds import draw_seed
 from frugalfed.core.settings import Params, Share
+from frugalfed.nn.network import Network
 
 
 class LocalOnly(Params):

@@ -10,8 +10,8 @@ from frugalfed.client.query.geometry import k_means
 from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import highest_first
-from frugalfed.core.network import Network, Scores
 from frugalfed.core.settings import Params
+from frugalfed.nn.network import Network, Scores
 
 
 def gradient_embedding(scores: Scores) -> Tensor:

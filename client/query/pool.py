@@ -9,8 +9,8 @@ from torch import Tensor
 
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.core.errors import Refusal
-from frugalfed.core.network import Network, Scores
 from frugalfed.core.settings import Settings
+from frugalfed.nn.network import Network, Scores
 
 
 @dataclass(frozen=True)

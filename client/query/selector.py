@@ -8,8 +8,8 @@ from torch import Tensor
 
 from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool
-from frugalfed.core.network import Network
 from frugalfed.core.settings import Params
+from frugalfed.nn.network import Network
 
 
 def highest_first(scores: Tensor) -> list[int]:

@@ -11,8 +11,8 @@ from frugalfed.client.query.geometry import Embedding
 from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.query.selector import highest_first
-from frugalfed.core.network import Network
 from frugalfed.core.settings import Params
+from frugalfed.nn.network import Network
 
 
 class TwoModels(Params):

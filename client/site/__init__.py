@@ -1,1 +1,1 @@
-"""A real site: its folder of images, its labels, and the people who give them."""
+"""A real site's folder: its settings, its images and its hold-out."""

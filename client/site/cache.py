@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from frugalfed.client.site.database import BUSY_SECONDS
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.core import feature_cache, images
+from frugalfed.client.store.database import BUSY_SECONDS
 from frugalfed.core.arrays import Pixels
-from frugalfed.core.cache_table import cache_table
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import replacing
 from frugalfed.core.parallel import in_chunks
+from frugalfed.data import feature_cache, images
+from frugalfed.data.cache_table import cache_table
 
 ARRAYS_KEPT = 2
 

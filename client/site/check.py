@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from frugalfed.client.site import requests
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import paths_by_image, scan
+from frugalfed.client.store import requests
 from frugalfed.core.errors import choices
 
 EXAMPLES = 3

@@ -1,7 +1,6 @@
 """`site.yaml`: a site's name, its classes and where its images are."""
 
 import re
-import unicodedata
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
@@ -9,29 +8,16 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from frugalfed.core.cells import without_guard
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Params, validated
+from frugalfed.data.cells import without_guard
+from frugalfed.data.text import as_number, folded
 
 FORMAT = 1
 CONFIG_FILE = "site.yaml"
 BY_FOLDER = "folder"
 _OPTIONAL = ("aliases", "groups", "max_requests")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
-
-
-def folded(text: str) -> str:
-    """The form in which names are compared: case, spacing and Unicode spelling set aside."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
-    return " ".join(text.casefold().split())
-
-
-def as_number(text: str) -> str | None:
-    """`7` for `007`, `7.0` and `7,0`: what is left of an id once a spreadsheet has had it."""
-    match = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", text)
-    return match[1] if match else None
 
 
 class SiteConfig(Params):

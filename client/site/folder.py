@@ -4,10 +4,10 @@ import sqlite3
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from frugalfed.client.site import database
 from frugalfed.client.site.config import CONFIG_FILE, SiteConfig
+from frugalfed.client.store import database
 from frugalfed.core.errors import InputError
-from frugalfed.core.image_files import image_files
+from frugalfed.data.image_files import image_files
 
 DATABASE_FILE = "labels.sqlite"
 

@@ -8,16 +8,17 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from frugalfed.client.holding import UNLABELLED, Holding, Stores
-from frugalfed.client.site import cache, hold_out, requests
+from frugalfed.client.site import cache, hold_out
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
+from frugalfed.client.store import requests
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
-from frugalfed.core.blueprint import SavedModel
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
-from frugalfed.core.messages import Run
 from frugalfed.core.settings import Preprocessing
+from frugalfed.nn.blueprint import SavedModel
+from frugalfed.protocol.messages import Run
 
 ID_BYTES = 16
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from filelock import FileLock
 from PIL import Image
 
-from frugalfed.client.site import answers, cache
+from frugalfed.client.site import cache
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.core import images
+from frugalfed.client.store import answers
 from frugalfed.core.errors import InputError
-from frugalfed.core.image_files import image_files
 from frugalfed.core.parallel import in_chunks
+from frugalfed.data import images
+from frugalfed.data.image_files import image_files
 
 
 @dataclass(frozen=True)

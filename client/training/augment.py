@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from frugalfed.core.image_set import ImageSet
 from frugalfed.core.settings import AugmentSettings
+from frugalfed.nn.image_set import ImageSet
 
 
 @dataclass(frozen=True)

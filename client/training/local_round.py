@@ -11,10 +11,10 @@ from torch import Tensor
 from frugalfed.client.holding import UNLABELLED, Holding
 from frugalfed.client.training.trainer import Trainer
 from frugalfed.core.arrays import Integers, NamedArrays
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.network import Network
 from frugalfed.core.settings import Settings
-from frugalfed.core.weights import RunningMean, Weights
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Network
+from frugalfed.protocol.weights import RunningMean, Weights
 
 
 @dataclass(frozen=True)

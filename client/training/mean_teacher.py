@@ -8,7 +8,7 @@ from torch import Tensor
 from frugalfed.client.training.local_round import LocalRound, Update
 from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled
 from frugalfed.core.settings import Share
-from frugalfed.core.weights import Weights
+from frugalfed.protocol.weights import Weights
 
 PREFIX, STEPS = "teacher/", "teacher/steps"
 

@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import LocalRound, Update
 from frugalfed.client.training.trainer import BatchLoss, cross_entropy
-from frugalfed.core.network import Network
 from frugalfed.core.settings import Params, Share
-from frugalfed.core.weights import mix
+from frugalfed.nn.network import Network
+from frugalfed.protocol.weights import mix
 
 
 class Residual(Params):

@@ -10,9 +10,9 @@ from torch.nn import functional
 from torch.optim.sgd import sgd
 
 from frugalfed.core.arrays import Floats
-from frugalfed.core.image_set import Images
-from frugalfed.core.network import Network
 from frugalfed.core.settings import TrainSettings
+from frugalfed.nn.image_set import Images
+from frugalfed.nn.network import Network
 
 BatchLoss = Callable[[Tensor], Tensor]  # positions of a batch's images -> the loss
 

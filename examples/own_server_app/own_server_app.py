@@ -4,7 +4,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 import frugalfed
-from frugalfed.core.messages import from_arrays
+from frugalfed.protocol.messages import from_arrays
 from frugalfed.strategies.cbafed import CBAFed
 
 app = ServerApp()

@@ -11,8 +11,8 @@ import torch
 from kit import COMMAND, TINY, config_names, rounds_done, run_command, summary_of, tiny, wait_until
 
 import frugalfed
-from frugalfed.cli.display import seconds_left
 from frugalfed.cli.main import OVERRIDES_HELP, main
+from frugalfed.report.terminal import seconds_left
 
 QUICK = [*TINY, "engine.workers=1", "strategy=fedavg", "query=random"]
 

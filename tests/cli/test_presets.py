@@ -6,7 +6,8 @@ from kit import config_names, configured, tiny
 from sites import cli, read_csv
 
 import frugalfed
-from frugalfed.cli import config, tables
+from frugalfed import config
+from frugalfed.cli import tables
 
 SMALL = [
     "dataset.path=data",

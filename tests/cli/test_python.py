@@ -9,7 +9,7 @@ from kit import ROOT, run_command, summary_of, tiny
 from torch import nn
 
 import frugalfed
-from frugalfed.core.dataset import load_dataset
+from frugalfed.data.dataset import load_dataset
 
 
 def with_dropout(channels, size, classes):

@@ -7,8 +7,8 @@ from kit import TINY, network_for
 
 import frugalfed
 from frugalfed.client import relay
-from frugalfed.core import messages
-from frugalfed.core.messages import Packet
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet
 from frugalfed.simulation.sites import standalone_worker
 
 
@@ -109,7 +109,7 @@ def test_an_absent_worker_is_explained():
     assert "not running" in relay.ask(Path("absent.sock"), Packet("{}"), 60).parse().reason
 
 
-@pytest.mark.parametrize("module", ["client.app", "cli.main", "cli.config"])
+@pytest.mark.parametrize("module", ["client.app", "cli.main", "config"])
 def test_light_modules_import_no_torch(module):
     code = f"import sys, frugalfed.{module}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -7,7 +7,7 @@ import yaml
 from kit import ROOT
 from sites import cli
 
-from frugalfed.core.membership import Record
+from frugalfed.protocol.membership import Record
 
 
 def init(*flags, sites="a,b", host="fed.example.org", status=0):

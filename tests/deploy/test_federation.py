@@ -13,9 +13,9 @@ from flower_processes import Processes, descendants, find_process
 from kit import COMMAND, rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli
 
-from frugalfed.core.run_folder import RunFolder
 from frugalfed.deploy import certificates
 from frugalfed.deploy.child import free_port, is_listening
+from frugalfed.results.run_folder import RunFolder
 
 pytestmark = pytest.mark.processes
 

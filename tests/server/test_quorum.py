@@ -19,10 +19,11 @@ import frugalfed
 from frugalfed.client.site.real_site import RealSite
 from frugalfed.client.workbench import Workbench
 from frugalfed.client.worker import real_worker
-from frugalfed.core import files, messages
-from frugalfed.core.messages import Packet
-from frugalfed.core.run_folder import RunFolder
-from frugalfed.core.weights import Weights
+from frugalfed.core import files
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet
+from frugalfed.protocol.weights import Weights
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import quorum, waiting
 from frugalfed.server.app import run_deployed
 from frugalfed.simulation.grid import SimpleGrid, act_as_server

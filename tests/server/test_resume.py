@@ -6,7 +6,7 @@ import pytest
 from kit import CBAFED, noise, summary_of, tiny
 
 import frugalfed
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import loop
 
 

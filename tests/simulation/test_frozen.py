@@ -15,9 +15,9 @@ from safetensors.numpy import load_file
 from sites import answer_requests, cli, make_site, read_csv
 
 import frugalfed
-from frugalfed.core.frozen import Frozen
-from frugalfed.core.network import Network
-from frugalfed.core.weights import sha256_of
+from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.network import Network
+from frugalfed.protocol.weights import sha256_of
 
 FROZEN = ["model.frozen=true", "strategy=frugal", "query=logo", "query.local_only.max_epochs=2"]
 

@@ -22,8 +22,8 @@ from sites import (
 )
 
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.core import messages
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.protocol import messages
+from frugalfed.results.run_folder import RunFolder
 
 QUICK = [
     "device=cpu",

@@ -7,10 +7,10 @@ import pytest
 from kit import config_names, scalar
 
 import frugalfed
-from frugalfed.core import messages
-from frugalfed.core.messages import Holdings, Packet
 from frugalfed.core.registry import STRATEGIES
-from frugalfed.core.weights import Layout, Slot
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Holdings, Packet
+from frugalfed.protocol.weights import Layout, Slot
 from frugalfed.simulation.grid import act_as_server
 from frugalfed.strategies import fedirm, rscfed
 from frugalfed.strategies.base import Contribution

@@ -4,8 +4,8 @@ import pytest
 from kit import CBAFED, TINY, tiny
 
 import frugalfed
-from frugalfed.core.dataset import load_dataset
-from frugalfed.core.messages import from_arrays
+from frugalfed.data.dataset import load_dataset
+from frugalfed.protocol.messages import from_arrays
 from frugalfed.simulation.local_engine import InProcessGrid
 from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.sites import SimulatedSites, shares_folder

@@ -21,7 +21,7 @@ from flower_processes import find_process
 from kit import rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli, history
 
-from frugalfed.core.run_folder import RunFolder
+from frugalfed.results.run_folder import RunFolder
 
 HOST, RUN_DIR = "host-server", "fed/server/runs/broken"
 PATIENCE_SECONDS = 400  # for the run to get over one fault

@@ -13,10 +13,10 @@ import torch
 
 import frugalfed
 from frugalfed.client.training.local_round import LocalRound, SiteData
-from frugalfed.core.blueprint import Blueprint
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.network import Network
-from frugalfed.core.weights import Weights
+from frugalfed.nn.blueprint import Blueprint
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Network
+from frugalfed.protocol.weights import Weights
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "frugalfed"]

@@ -9,8 +9,8 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision.datasets import CIFAR10, CIFAR100, SVHN
 
-from frugalfed.core.datasets import fashion_mnist
-from frugalfed.core.datasets.isic2018 import CLASSES, STEM
+from frugalfed.data.datasets import fashion_mnist
+from frugalfed.data.datasets.isic2018 import CLASSES, STEM
 
 COUNT = 60
 

@@ -12,9 +12,10 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from frugalfed.cli.main import main
-from frugalfed.client.site import hold_out, requests
+from frugalfed.client.site import hold_out
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
+from frugalfed.client.store import requests
 
 CLASSES = "abc"
 

@@ -12,8 +12,8 @@ from frugalfed.client.query import alfa_mix, fairfal, gcnal
 from frugalfed.client.query.badge import k_means_seeds
 from frugalfed.client.query.geometry import Embedding, farthest_first
 from frugalfed.client.query.rank_ensemble import merged_ranks
-from frugalfed.core.network import Scores
 from frugalfed.core.registry import QUERIES
+from frugalfed.nn.network import Scores
 
 
 def scores(count=20, seed=0):

@@ -13,10 +13,10 @@ from frugalfed.client.query.local_only import LocalOnly
 from frugalfed.client.query.pool import Pool, choose
 from frugalfed.client.query.selector import highest_first
 from frugalfed.client.training.local_round import SiteData
-from frugalfed.core.device import CPU, seeded
-from frugalfed.core.image_set import ImageSet
-from frugalfed.core.network import Scores
 from frugalfed.core.registry import QUERIES
+from frugalfed.nn.device import CPU, seeded
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Scores
 
 
 def variants(name):

@@ -20,7 +20,7 @@ from sites import (
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.core import images
+from frugalfed.data import images
 
 IMAGES = Path("site-images")
 

@@ -11,7 +11,7 @@ from frugalfed.client.training.batch_pseudo_labels import BatchPseudoLabels, fle
 from frugalfed.client.training.mean_teacher import MeanTeacher, consistency, sharpened
 from frugalfed.client.training.proximal import Proximal
 from frugalfed.client.training.strong_views import GREY, strengthened
-from frugalfed.core.device import seeded
+from frugalfed.nn.device import seeded
 
 
 def test_the_proximal_term():

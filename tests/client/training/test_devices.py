@@ -11,7 +11,7 @@ from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.client.training.supervised import Supervised
 from frugalfed.client.training.trainer import Trainer, cross_entropy
-from frugalfed.core.image_set import ImageSet
+from frugalfed.nn.image_set import ImageSet
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

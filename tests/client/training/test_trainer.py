@@ -9,9 +9,9 @@ from torch.nn import functional
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.supervised import Supervised
 from frugalfed.client.training.trainer import Trainer, cross_entropy, cut_into_batches
-from frugalfed.core.device import CPU
-from frugalfed.core.image_set import ImageSet
 from frugalfed.core.settings import AugmentSettings
+from frugalfed.nn.device import CPU
+from frugalfed.nn.image_set import ImageSet
 
 
 @pytest.mark.parametrize(

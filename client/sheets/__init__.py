@@ -1,0 +1,1 @@
+"""Labelling by sheet or in Label Studio: exports and imports."""

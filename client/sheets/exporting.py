@@ -1,0 +1,102 @@
+"""Writes a site's open requests as a sheet or as Label Studio tasks, with previews beside it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from frugalfed.client.sheets import importing, label_studio
+from frugalfed.client.site import cache
+from frugalfed.client.site.folder import SiteFolder, check_outside
+from frugalfed.client.site.scan import scan
+from frugalfed.client.store import requests
+from frugalfed.core.errors import InputError
+from frugalfed.core.files import replacing, write_bytes, write_json
+from frugalfed.core.parallel import in_chunks
+from frugalfed.data.cells import write_csv
+from frugalfed.data.images import as_png
+from frugalfed.data.sheet import ID_COLUMN
+
+PREVIEW_SIDE = 2048
+HEADER = ("image", "label", "preview", ID_COLUMN)
+
+
+@dataclass(frozen=True)
+class Exported:
+    count: int
+    previews: Path
+    config: Path | None  # Label Studio's
+
+
+def export(site: SiteFolder, kind: str, out: Path) -> Exported:
+    check_outside(out, site.images)
+    scan(site)
+    _check_replaceable(site, out)
+    with site.writing() as db:
+        wanted = requests.open_requests(db)
+        db.executemany(
+            "INSERT OR IGNORE INTO named VALUES (?, ?, 1)", ((p, i) for i, p in wanted.items())
+        )
+    folder = out.with_name(f"{out.stem}_previews")
+    check_outside(folder, site.images)
+
+    def row(image: str) -> tuple[str, str, str, str]:
+        if (picture := cache.original(site, image)) is None:
+            raise InputError(f"{wanted[image]} changed during the export. Run it again.")
+        # Named by id, since a file's own name may give away the patient or the diagnosis.
+        key = importing.ID_PREFIX + image
+        write_bytes(folder / f"{key}.png", as_png(picture, PREVIEW_SIDE))
+        return wanted[image], "", f"{folder.name}/{key}.png", key
+
+    rows = [each for chunk in in_chunks(row, list(wanted), "Writing previews") for each in chunk]
+    config = None
+    if kind == "csv":
+        write_csv(out, [HEADER, *rows])
+    elif kind == "xlsx":
+        _write_xlsx(out, rows, site.config.classes)
+    else:
+        config = out.with_name(f"{out.stem}_config.xml")
+        write_bytes(config, label_studio.config(site.config.classes).encode())
+        write_json(out, label_studio.tasks({key: preview for _, _, preview, key in rows}))
+    return Exported(len(rows), folder, config)
+
+
+def _check_replaceable(site: SiteFolder, out: Path) -> None:
+    """An expert's hour must not be lost to an export under the same name."""
+    if not out.exists() or (out.is_file() and not out.stat().st_size):
+        return
+    try:
+        rows = importing.read_rows(out, {})
+    except InputError:
+        raise InputError(f"{out} exists, and is no earlier export. Choose another --out.") from None
+    with site.reading() as db:
+        outcome = importing.review(site, db, out, rows, importing.Options())
+    if outcome.answers or outcome.bad_rows:
+        raise InputError(
+            f"{out} has answers that are not imported. Import it, or choose another --out."
+        )
+
+
+def _write_xlsx(out: Path, rows: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
+    import openpyxl  # slow to import
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    book = openpyxl.Workbook()
+    page, options = book.worksheets[0], book.create_sheet("classes")
+    page.title, page.freeze_panes, options.sheet_state = "requests", "A2", "hidden"
+    allowed = [*classes, importing.CANNOT_TELL[0]]
+    for sheet, lines in ((page, [HEADER, *rows]), (options, [[name] for name in allowed])):
+        for number, line in enumerate(lines, 1):
+            for column, text in enumerate(line, 1):
+                cell = sheet.cell(number, column, re.sub(r"[\x00-\x1f]", " ", text) or None)
+                cell.data_type, cell.number_format = "s", "@"  # text, even after an `=`
+    for number, line in enumerate(rows, 2):
+        page.cell(number, 3).hyperlink = quote(line[2])
+    menu = DataValidation("list", formula1=f"classes!$A$1:$A${len(allowed)}", allow_blank=True)
+    menu.add(f"B2:B{len(rows) + 2}")
+    page.add_data_validation(menu)
+    for letter, width in zip("ABCD", (40, 24, 60, 40), strict=True):
+        page.column_dimensions[letter].width = width
+    with replacing(out) as file:
+        book.save(file)

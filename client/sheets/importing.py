@@ -1,0 +1,269 @@
+"""Brings labels and groups from a file into a site, all or nothing."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from frugalfed.client.sheets import label_studio
+from frugalfed.client.site.check import disputes
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.scan import scan
+from frugalfed.client.store import answers
+from frugalfed.client.store.answers import Answer
+from frugalfed.client.store.database import now, timestamp
+from frugalfed.core.errors import InputError, choices
+from frugalfed.data import sheet, table
+from frugalfed.data.names import Names
+from frugalfed.data.sheet import Row
+from frugalfed.data.text import as_number, folded
+
+ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
+CANNOT_TELL = ("cannot tell", "skip", "?")
+PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Options:
+    by: str | None = None
+    settle: bool = False
+    skip_bad_rows: bool = False
+
+
+@dataclass
+class Outcome:
+    answers: list[Answer] = field(default_factory=list)  # those that are new
+    seen: int = 0
+    blank: int = 0
+    groups: dict[str, str] = field(default_factory=dict)
+    named: set[tuple[str, str]] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+    bad_rows: list[str] = field(default_factory=list)
+
+
+class _BadRow(Exception):
+    pass
+
+
+def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
+    """The kind of file is told by its content, never by its name."""
+    content = table.read_file(path)
+    if content.startswith(table.ZIP_MARK):
+        rows = sheet.rows_of(table.worksheets(path, content), columns, first_only=False)
+    else:
+        text = table.as_text(path, content)
+        if label_studio.is_json(text):
+            return label_studio.rows_of(path, text)
+        rows = sheet.rows_of(table.csv_readings(path, text), columns, first_only=True)
+    if rows is None:
+        raise InputError(
+            f"{path} has no header with the columns {columns.get('image', 'image')} and "
+            f"{columns.get('label', 'label')}. Add one, or name yours with --image-column and "
+            "--label-column."
+        )
+    return rows
+
+
+def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:
+    scan(site)
+    with site.writing() as db:
+        outcome = review(site, db, path, rows, options)
+        refused = bool(outcome.bad_rows) and not options.skip_bad_rows
+        # `site check` shows the last import's bad rows, until one has none.
+        db.execute("DELETE FROM bad_rows")
+        db.executemany("INSERT INTO bad_rows VALUES (?)", ([row] for row in outcome.bad_rows))
+        if not refused:
+            _apply(db, outcome)
+    if refused:
+        more = len(outcome.bad_rows) - PROBLEMS_SHOWN
+        raise InputError(
+            "\n".join(
+                [
+                    f"Nothing was imported from {path}:",
+                    *outcome.bad_rows[:PROBLEMS_SHOWN],
+                    *(
+                        [f"... and {more} more, which `site check --json` lists."]
+                        if more > 0
+                        else []
+                    ),
+                    "Correct these rows and run this again, or add --skip-bad-rows.",
+                ]
+            )
+        )
+    return outcome
+
+
+def review(
+    site: SiteFolder, db: sqlite3.Connection, path: Path, rows: list[Row], options: Options
+) -> Outcome:
+    """What importing would do. This changes nothing."""
+    reviewer = _Reviewer(site, db, path.name, options)
+    for row in rows:
+        try:
+            reviewer.take(row)
+        except _BadRow as problem:
+            reviewer.outcome.bad_rows.append(f"{row.place}: {str(problem).rstrip('.')}.")
+    return reviewer.outcome
+
+
+def _apply(db: sqlite3.Connection, outcome: Outcome) -> None:
+    for answer in outcome.answers:
+        answers.record(db, answer)
+    db.executemany(
+        "UPDATE images SET sheet_group = ? WHERE id = ?",
+        ((group, image) for image, group in outcome.groups.items()),
+    )
+    db.executemany("INSERT OR IGNORE INTO named VALUES (?, ?, 0)", outcome.named)
+    disputed = disputes(db)
+    outcome.notes += [
+        disputed[i] for i in {each.image: 0 for each in outcome.answers} if i in disputed
+    ]
+
+
+class _Reviewer:
+    def __init__(
+        self, site: SiteFolder, db: sqlite3.Connection, source: str, options: Options
+    ) -> None:
+        self._config, self._db, self._source, self._options = site.config, db, source, options
+        self._who, self._now = options.by or answers.this_user(), now()
+        self._current: dict[str, str | None] = dict(db.execute("SELECT path, image FROM files"))
+        self._exported: dict[str, set[str]] = defaultdict(set)
+        self._imported: dict[str, set[str]] = defaultdict(set)
+        for path, image, exported in db.execute("SELECT * FROM named"):
+            (self._exported if exported else self._imported)[path].add(image)
+        self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
+        self._given: dict[tuple[str, str, str], tuple[str | None, str]] = {}
+        self.outcome = Outcome()
+
+    def take(self, row: Row) -> None:
+        if row.problem is not None:
+            raise _BadRow(row.problem)
+        answered = bool(row.label) or row.skipped
+        if not (answered or row.group):
+            self.outcome.blank += 1
+            return
+        label = self._label(row) if row.label else None
+        image, path = self._image(row, label)
+        group = as_number(folded(row.group)) or folded(row.group)
+        if group and self.outcome.groups.get(image, group) != group:
+            raise _BadRow(f"an earlier row puts {row.image} in another group. Correct one")
+        if answered:
+            self._answer(row, image, label)
+        else:
+            self.outcome.blank += 1
+        if group:
+            self.outcome.groups[image] = group
+        if path is not None:
+            self.outcome.named.add((path, image))
+
+    def _label(self, row: Row) -> str | None:
+        name = self._config.class_named(row.label)
+        if name is None and folded(row.label) not in CANNOT_TELL:
+            raise _BadRow(
+                f"the label {row.label!r} is no class. {choices(row.label, self._config.classes)} "
+                "An empty cell leaves the image unlabelled."
+            )
+        return name
+
+    def _image(self, row: Row, label: str | None) -> tuple[str, str | None]:
+        if not (row.image or row.id):
+            raise _BadRow("it names no image. Fill that in, or delete the row")
+        paths = self._names.find(row.image)
+        if row.id:
+            return self._by_id(row, paths), None
+        if not paths:
+            raise _BadRow(f"{row.image!r} matches no image. Give its path below the image folder")
+        meant = {self._meant(path, label): path for path in paths}
+        if len(meant) > 1:
+            raise _BadRow(
+                f"{row.image!r} matches several images: {', '.join(paths[:5])}. Give the whole path"
+            )
+        return meant.popitem()
+
+    def _by_id(self, row: Row, paths: list[str]) -> str:
+        image = folded(row.id).removeprefix(ID_PREFIX)
+        if not self._db.execute("SELECT 1 FROM images WHERE id = ?", [image]).fetchone():
+            raise _BadRow(f"{row.id} is no image of this site. Is the file another site's?")
+        held = {
+            each
+            for path in paths
+            for each in (self._current.get(path), *self._exported.get(path, ()))
+        }
+        if paths and image not in held:
+            raise _BadRow(
+                f"{row.image!r} and its {sheet.ID_COLUMN} are different images, as when one column "
+                "is sorted alone. Undo that, or empty the id"
+            )
+        return image
+
+    def _meant(self, path: str, label: str | None) -> str:
+        """The image that was at `path` when the sheet was written."""
+        current, exported = self._current.get(path), self._exported.get(path, set())
+        if len(exported) > 1:
+            raise _BadRow(
+                f"{path} was exported as several images. Keep the column {sheet.ID_COLUMN}"
+            )
+        # A sheet that was imported before says the same of the same image.
+        earlier = [] if self._options.settle else sorted(self._imported.get(path, ()))
+        repeats = (image for image in earlier if self._history(image, label))
+        moved = earlier[0] if len(earlier) == 1 else None
+        image = next(iter(exported), None) or next(repeats, current or moved)
+        if image is None:
+            raise _BadRow(f"{path} has gone or cannot be read. Restore it, or delete the row")
+        if current not in (image, None):
+            self.outcome.notes.append(
+                f"{path} now holds another image. The row is about the earlier one."
+            )
+        return image
+
+    def _history(self, image: str, label: str | None) -> list[tuple[str, str | None]]:
+        """Who has given that answer before, and under which key."""
+        rows = self._db.execute(
+            "SELECT label, who, key FROM answers WHERE image = ? AND undoes IS NULL", [image]
+        )
+        return [
+            (who, key) for old, who, key in rows if (old and self._config.class_named(old)) == label
+        ]
+
+    def _answer(self, row: Row, image: str, label: str | None) -> None:
+        who, at, key = row.who or self._who, self._now, None
+        if row.annotation:
+            who = f"Label Studio user {row.who}".strip()
+            given_at = _time(row.at)
+            key, at = f"{row.annotation} {given_at}", min(given_at or at, at)
+        earlier, place = self._given.setdefault((image, who, row.annotation), (label, row.place))
+        if earlier != label:
+            raise _BadRow(
+                f"it labels {row.image or row.id} differently from {place.rpartition(', ')[2]}, "
+                "which is the same image. Correct one"
+            )
+        history = self._history(image, label)
+        if key is not None:
+            seen = any(old == key for _, old in history)
+        else:
+            named = row.who or self._options.by
+            seen = any(not named or old == who for old, _ in history)
+        if place != row.place or (seen and not self._options.settle):
+            self.outcome.seen += 1
+            self._note_if_overruled(row, image, label)
+        else:
+            settle = self._options.settle
+            when = self._now if settle else at
+            self.outcome.answers.append(Answer(image, label, who, self._source, when, settle, key))
+
+    def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:
+        standing = self._db.execute("SELECT label FROM labels WHERE image = ?", [image]).fetchone()
+        if label and standing and standing[0] and self._config.class_named(standing[0]) != label:
+            self.outcome.notes.append(
+                f"{row.place}: {label} was imported before, and {standing[0]} has replaced it. "
+                "To go back to it, add --settle."
+            )
+
+
+def _time(text: str) -> str | None:
+    try:
+        return timestamp(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        return None

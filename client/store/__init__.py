@@ -1,0 +1,1 @@
+"""The label store: all SQL on `labels.sqlite`."""

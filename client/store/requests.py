@@ -1,0 +1,67 @@
+"""Requests for labels. One is open until it is answered, skipped, gone or withdrawn.
+
+Runs that ask for the same image share one open request.
+"""
+
+import sqlite3
+from collections.abc import Mapping
+
+from frugalfed.client.store.database import now
+
+_OF_BATCH = "batch = (SELECT number FROM batches WHERE run = ? AND cycle = ?)"
+
+
+def open_batch(
+    db: sqlite3.Connection, run: str, cycle: int, query: str, guesses: Mapping[str, str | None]
+) -> None:
+    batch = db.execute(
+        "INSERT INTO batches (run, cycle, query, at) VALUES (?, ?, ?, ?)",
+        [run, cycle, query, now()],
+    ).lastrowid
+    db.executemany(
+        "INSERT INTO requests (batch, image, guess) VALUES (?, ?, ?)",
+        [(batch, image, guess) for image, guess in guesses.items()],
+    )
+
+
+def states(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str] | None:
+    """Each image of a batch with its state; None if there is no such batch."""
+    if not db.execute("SELECT 1 FROM batches WHERE run = ? AND cycle = ?", [run, cycle]).fetchone():
+        return None
+    rows = db.execute(f"SELECT image, state FROM request_states WHERE {_OF_BATCH}", [run, cycle])
+    return dict(rows)
+
+
+def guessed_classes(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str]:
+    """Image -> the class that the model guessed, from a text such as `coat (73%)`."""
+    rows = db.execute(f"SELECT image, guess FROM requests WHERE {_OF_BATCH}", [run, cycle])
+    return {image: guess.rpartition(" (")[0] for image, guess in rows if guess}
+
+
+def open_requests(db: sqlite3.Connection) -> dict[str, str]:
+    """Image -> path, oldest request first."""
+    return dict(
+        db.execute(
+            "SELECT image, last_path FROM request_states JOIN images ON id = image "
+            "WHERE state = 'open' ORDER BY position"
+        )
+    )
+
+
+def ended_beside_open(db: sqlite3.Connection) -> int:
+    """How many requests have been answered or skipped, in the batches now being worked on."""
+    count: int = db.execute(
+        "SELECT count(DISTINCT image) FROM request_states "
+        "WHERE state IN ('answered', 'skipped') AND (batch = (SELECT max(batch) FROM requests) "
+        "OR batch IN (SELECT batch FROM request_states WHERE state = 'open'))"
+    ).fetchone()[0]
+    return count
+
+
+def withdraw(db: sqlite3.Connection, batch: tuple[str, int] | None = None) -> None:
+    """End what is unanswered in one (run, cycle), or in all. A late answer still counts."""
+    db.execute(
+        "UPDATE requests SET withdrawn = 1 WHERE image NOT IN (SELECT image FROM labels)"
+        + (f" AND {_OF_BATCH}" if batch else ""),
+        batch or (),
+    )

@@ -1,0 +1,202 @@
+"""`federation ...`, `status`, and the `site` commands that join a federation."""
+
+import argparse
+import json
+import logging
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from frugalfed.core.errors import InputError
+
+if TYPE_CHECKING:
+    from frugalfed.cli.site_commands import Commands
+
+Handler = Callable[[argparse.Namespace], None]
+LOG_FORMAT = "%(asctime)s %(message)s"
+
+
+def add_to(commands: "Commands", site: "Commands") -> None:
+    def command(
+        parent: "Commands", name: str, handler: Handler, text: str
+    ) -> argparse.ArgumentParser:
+        parser = parent.add_parser(name, help=text, description=text)
+        if parent is not site:
+            parser.add_argument("folder", type=Path, metavar="DIR", help="the federation's folder")
+        parser.set_defaults(handler=handler)
+        return parser
+
+    group = commands.add_parser("federation", help="set up and serve a federation")
+    federation = group.add_subparsers(required=True, metavar="COMMAND")
+    init = command(federation, "init", _init, "make certificates, keys and one bundle per machine")
+    init.add_argument("--host", required=True, metavar="NAME", help="the server, as sites reach it")
+    init.add_argument("--sites", required=True, metavar="a,b")
+    init.add_argument("--port", type=int, default=9092, help="by default 9092; it may be 443")
+    init.add_argument("--insecure", action="store_true", help="no TLS and no keys: for trials only")
+    command(federation, "add", _add, "make a new site's bundle").add_argument(
+        "name", metavar="NAME"
+    )
+    command(federation, "revoke", _revoke, "shut a site out").add_argument("name", metavar="NAME")
+    command(federation, "renew", _renew, "give the server a new certificate")
+    serve = command(federation, "start", _serve, "keep the SuperLink and its runs going")
+    serve.add_argument("--port", type=int, help="listen here, if the sites' port is forwarded")
+    status = command(commands, "status", _status, "show a federation's sites and runs")
+    status.add_argument("--json", action="store_true")
+
+    start = command(site, "start", _start, "join a federation: keep `worker` and `node` running")
+    start.add_argument("site", type=Path, metavar="SITE")
+    start.add_argument("--worker-only", action="store_true", help="when the node runs elsewhere")
+    node = command(site, "node", _node, "keep a SuperNode connected; it never sees the images")
+    for parser in (start, node):
+        parser.add_argument("--bundle", type=Path, required=parser is node, metavar="DIR")
+        parser.add_argument("--proxy", metavar="URL", help="an HTTP proxy; by default $https_proxy")
+    node.add_argument("--port", type=int, help="the SuperNode's own loopback port")
+    worker = command(site, "worker", _worker, "answer a SuperNode's tasks")
+    worker.add_argument("site", type=Path, metavar="SITE", nargs="?")
+    worker.add_argument("--virtual", type=int, metavar="N", help="in place of SITE: be share N")
+    worker.add_argument("--state", type=Path, help="a virtual site's folder for what runs keep")
+    worker.add_argument("--data", type=Path, help="a virtual site's dataset.path")
+    for parser in (start, node, worker):
+        parser.add_argument(
+            "--socket", type=Path, required=parser is not start, help="the worker's"
+        )
+
+
+def _init(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    folder, sites = options.folder, [name.strip() for name in options.sites.split(",")]
+    bundles.init(folder, options.host, options.port, sites, options.insecure)
+    print(f"For {options.host}: {folder / 'server'}")
+    for name in sites:
+        print(f"For {name} alone: {folder / 'sites' / name}")
+    print("On the server: frugalfed federation start BUNDLE")
+    print("At each site:  frugalfed site start SITE --bundle BUNDLE")
+
+
+def _add(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    bundles.add(options.folder, options.name)
+    print(f"For {options.name} alone: {options.folder / 'sites' / options.name}")
+    _say_to_copy("federation.yaml")
+
+
+def _revoke(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    bundles.revoke(options.folder, options.name)
+    print(f"{options.name} is revoked.")
+    _say_to_copy("federation.yaml")
+
+
+def _renew(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    bundles.renew(options.folder)
+    print("The server has a new certificate. Sites need nothing new.")
+    _say_to_copy("server.pem")
+
+
+def _say_to_copy(name: str) -> None:
+    print(f"If the server runs from a copy of its bundle, copy server/{name} there. It notices.")
+
+
+def _as_service(work: Callable[[], None]) -> None:
+    """Log to the terminal, and take an interruption as the normal way to end."""
+    handler, ours = logging.StreamHandler(), logging.getLogger("frugalfed")
+    handler.setFormatter(logging.Formatter(LOG_FORMAT))
+    ours.addHandler(handler)
+    ours.setLevel(logging.INFO)
+    with suppress(KeyboardInterrupt):
+        work()
+
+
+def _serve(options: argparse.Namespace) -> None:
+    from frugalfed.deploy.serve import serve
+
+    _as_service(lambda: serve(options.folder, options.port))
+
+
+def _status(options: argparse.Namespace) -> None:
+    from frugalfed.deploy.status import status
+    from frugalfed.report.terminal import show_rows
+
+    found = status(options.folder)
+    if options.json:
+        print(json.dumps(found))
+        return
+    print(
+        f"The server at {found['address']} is {'running' if found['serving'] else 'not running'}."
+    )
+    if found["warning"]:
+        print(found["warning"])
+    show_rows([["Site", "State"], *found["sites"].items()])
+    runs = [[run["path"], run["status"], run["progress"], run["note"]] for run in found["runs"]]
+    show_rows([["Run", "Status", "Progress", "Latest"], *runs])
+
+
+def _node(options: argparse.Namespace) -> None:
+    from frugalfed.deploy.join import keep_node
+
+    _as_service(lambda: keep_node(options.bundle, options.socket, options.port, options.proxy))
+
+
+def _start(options: argparse.Namespace) -> None:
+    from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.core.files import locked
+    from frugalfed.deploy.bundles import read_site_bundle
+    from frugalfed.deploy.join import keep_site
+
+    site = SiteFolder(options.site)
+    if options.socket is None if options.worker_only else options.bundle is None:
+        raise InputError(
+            "Give --bundle the folder from the operator, or with --worker-only a --socket."
+        )
+    if (
+        not options.worker_only
+        and (given := read_site_bundle(options.bundle).site) != site.config.name
+    ):
+        print(f"Warning: this site is named {site.config.name}, but its bundle is for {given}.")
+    # A socket's path must be short, which a site folder's need not be.
+    with (
+        locked(site.path / ".start.lock", f"{options.site} is started already."),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        socket = options.socket or Path(scratch, "worker.sock")
+        node = ["--bundle", options.bundle, "--socket", socket]
+        node += ["--proxy", options.proxy] if options.proxy else []
+        worker = [site.path, "--socket", socket]
+        _as_service(lambda: keep_site(worker, None if options.worker_only else node, socket))
+
+
+def _worker(options: argparse.Namespace) -> None:
+    from frugalfed.client.site.folder import SiteFolder
+
+    if (options.site is None) == (options.virtual is None):
+        raise InputError("Give either SITE or --virtual N.")
+    if options.site is not None:
+        folder = SiteFolder(options.site).path
+    elif options.virtual < 0 or (folder := options.state) is None:
+        raise InputError("A virtual site needs a number from 0, and --state DIR.")
+    elif options.data is not None and not options.data.exists():
+        raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
+
+    from frugalfed.client import relay
+    from frugalfed.client.sent_log import logging_replies
+    from frugalfed.client.workbench import Workbench
+    from frugalfed.client.worker import real_worker
+    from frugalfed.simulation.sites import standalone_worker
+
+    folder.mkdir(parents=True, exist_ok=True)
+    details = RotatingFileHandler(folder / "worker.log", maxBytes=2**22, backupCount=2)
+    details.setFormatter(logging.Formatter(LOG_FORMAT))
+    logging.getLogger("frugalfed").addHandler(details)
+    if options.site is None:
+        worker = standalone_worker(options.virtual, folder, options.data)
+    else:
+        worker = real_worker(folder, Workbench(), write_through=True, remote=True)
+    _as_service(lambda: relay.serve(options.socket, logging_replies(worker, folder)))

@@ -1,0 +1,247 @@
+"""`frugalfed site ...` for a site's images and labels. None of these imports torch."""
+
+import argparse
+import csv
+import json
+import random
+import re
+import shlex
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from frugalfed.core.errors import InputError
+
+if TYPE_CHECKING:
+    from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.data.sheet import Row
+
+    Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+
+PROBLEMS_PER_KIND = 10
+COLUMN_ROLES = ("image", "label", "group")
+
+
+def add_to(commands: "Commands") -> "Commands":
+    site = commands.add_parser("site", help="a site's images and labels")
+    site_commands = site.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: Callable[[Any], None], text: str) -> argparse.ArgumentParser:
+        parser = site_commands.add_parser(name, help=text, description=text)
+        parser.add_argument("site", type=Path, metavar="SITE", help="the site folder")
+        parser.set_defaults(handler=handler)
+        return parser
+
+    init = command("init", _init, "make a site folder; the images are never changed")
+    init.add_argument("--images", type=Path, required=True, metavar="DIR")
+    init.add_argument("--classes", required=True, metavar="a,b,c", help="the same at every site")
+    init.add_argument("--labels", type=Path, metavar="SHEET", help="a CSV or XLSX file")
+    init.add_argument("--name", help="the site's name; by default the folder's")
+    init.add_argument("--alias", action="append", default=[], metavar="ALIAS=CLASS")
+    init.add_argument(
+        "--groups", help="patients: `folder`, or a file-name pattern such as '^(.+?)_'"
+    )
+    init.add_argument(
+        "--no-folder-labels", action="store_true", help="folders' names are no labels"
+    )
+    check = command("check", _check, "count images and labels, and name what is wrong")
+    check.add_argument("--json", action="store_true")
+    label = command("label", _label, "serve the labelling page")
+    label.add_argument("--name", help="who answers by the printed link; by default the login name")
+    label.add_argument("--port", type=int, help="by default 8765, or any free one")
+    label.add_argument("--listen", default="127.0.0.1", metavar="HOST[:PORT]", help="needs TLS")
+    label.add_argument("--cert", type=Path, help="a TLS certificate, in PEM")
+    label.add_argument("--key", type=Path, help="its private key")
+    invite = command("invite", _invite, "make an annotator's link; with no name, list who has one")
+    invite.add_argument("name", nargs="?", metavar="NAME")
+    invite.add_argument("--url", default="https://HOST:8765", help="where the page is served")
+    command("revoke", _revoke, "end an annotator's link").add_argument("name", metavar="NAME")
+    export = command("export", _export, "write the open requests, with previews")
+    export.add_argument(
+        "--format", choices=["csv", "xlsx", "label-studio"], help="else by FILE's ending"
+    )
+    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    imports = command("import", _import, "take labels from a sheet or a Label Studio export")
+    imports.add_argument("labels", type=Path, metavar="FILE")
+    imports.add_argument("--settle", action="store_true", help="overrule every earlier answer")
+    for parser in (init, imports):
+        parser.add_argument("--by", metavar="NAME", help="who gave the labels")
+        parser.add_argument("--skip-bad-rows", action="store_true", help="import the other rows")
+        for role in COLUMN_ROLES:
+            parser.add_argument(f"--{role}-column", metavar="HEADING")
+    held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
+    held.add_argument("--request", type=int, default=0, metavar="N", help="N more, at random")
+    command("withdraw", _withdraw, "end every open request, so that no run waits for this site")
+    return site_commands
+
+
+def _open(options: argparse.Namespace) -> "SiteFolder":
+    from frugalfed.client.site.folder import SiteFolder
+
+    return SiteFolder(options.site)
+
+
+def _init(options: argparse.Namespace) -> None:
+    from frugalfed.client.site.config import SiteConfig
+    from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.core.settings import validated
+
+    values: dict[str, Any] = {
+        "name": options.name
+        or re.sub(r"[^\w .-]+", "_", options.site.resolve().name).lstrip(" .-"),
+        "images": str(options.images.resolve()),
+        "classes": [
+            name.strip() for name in next(csv.reader([options.classes], skipinitialspace=True))
+        ],
+    }
+    for pair in options.alias:
+        alias, _, name = pair.partition("=")
+        if name not in values["classes"]:
+            raise InputError(f"--alias {pair} names no class. Write it as MEL=Melanoma.")
+        values.setdefault("aliases", {}).setdefault(name, []).append(alias)
+    values |= {"groups": options.groups} if options.groups else {}
+    values |= {"folder_labels": False} if options.no_folder_labels else {}
+    config = validated(SiteConfig, values)
+    rows = options.labels and _read_rows(options)
+    site = SiteFolder.create(options.site, config)
+    if options.labels:
+        _take(site, rows, options)
+    _show(site)
+
+
+def _check(options: argparse.Namespace) -> None:
+    from frugalfed.client.site.check import check
+
+    if options.json:
+        found = check(_open(options))
+        print(json.dumps(vars(found) | {"problems": found.all_problems}))
+    else:
+        _show(_open(options))
+
+
+def _show(site: "SiteFolder") -> None:
+    from rich.filesize import decimal
+
+    from frugalfed.client.site import cache
+    from frugalfed.client.site.check import check
+
+    found = check(site)
+    print(
+        f"{site.config.name}: {found.images} images, {found.labelled} labelled, "
+        f"{found.requested} requested"
+    )
+    for name, count in found.per_class.items():
+        print(f"{count:8}  {name}")
+    print(f"The cache holds {decimal(cache.size_in_bytes(site))}.")
+    for kind, problems in found.problems.items():
+        print(f"\n{kind}:", *problems[:PROBLEMS_PER_KIND], sep="\n  ")
+        if len(problems) > PROBLEMS_PER_KIND:
+            print(f"  ... and {len(problems) - PROBLEMS_PER_KIND} more: see `site check --json`.")
+
+
+def _read_rows(options: argparse.Namespace) -> list["Row"]:
+    from frugalfed.client.sheets.importing import read_rows
+
+    chosen = {role: getattr(options, f"{role}_column") for role in COLUMN_ROLES}
+    return read_rows(options.labels, {role: name for role, name in chosen.items() if name})
+
+
+def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets import importing
+    from frugalfed.client.store import requests
+
+    how = importing.Options(options.by, getattr(options, "settle", False), options.skip_bad_rows)
+    outcome = importing.import_rows(site, options.labels, rows, how)
+    skips = sum(answer.label is None for answer in outcome.answers)
+    with site.reading() as db:
+        still_open = len(requests.open_requests(db))
+    print(
+        f"Imported {len(outcome.answers) - skips} labels and {skips} skips; "
+        f"{outcome.seen} seen before, "
+        f"{outcome.blank} blank, {len(outcome.bad_rows)} bad. {still_open} requests are open."
+    )
+    for note in (*outcome.bad_rows, *outcome.notes):
+        print(note)
+
+
+def _import(options: argparse.Namespace) -> None:
+    _take(_open(options), _read_rows(options), options)
+
+
+def _export(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets.exporting import export
+
+    by_ending = {".csv": "csv", ".xlsx": "xlsx", ".json": "label-studio"}
+    if not (kind := options.format or by_ending.get(options.out.suffix.lower())):
+        raise InputError(f"{options.out} does not tell its format. Add --format.")
+    site = _open(options)
+    written = export(site, kind, options.out)
+    print(
+        f"Wrote {written.count} open requests to {options.out}, and previews to {written.previews}."
+    )
+    if written.config is None:
+        print(f"Fill in `label` with one of: {', '.join(site.config.classes)}; or `cannot tell`.")
+        print("Then: frugalfed site import", shlex.join(map(str, (options.site, options.out))))
+        return
+    root = shlex.quote(str(options.out.absolute().parent))
+    print(
+        "1. Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+        f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root}",
+        f"2. Make a project with the labelling config in {written.config}",
+        f"3. Add a Local Files source storage for {written.previews.absolute()}, and do not "
+        "sync it",
+        f"4. Import {options.out}, label, and export as JSON for `frugalfed site import`",
+        sep="\n",
+    )
+
+
+def _label(options: argparse.Namespace) -> None:
+    from frugalfed.client.page.server import serve_page
+
+    serve_page(
+        _open(options), options.listen, options.port, options.cert, options.key, options.name
+    )
+
+
+def _invite(options: argparse.Namespace) -> None:
+    from frugalfed.client.page import annotators
+
+    if options.name is None:
+        print(*annotators.names(_open(options)) or ["Nobody has a link."], sep="\n")
+    else:
+        print(f"{options.url.rstrip('/')}/?token={annotators.invite(_open(options), options.name)}")
+
+
+def _revoke(options: argparse.Namespace) -> None:
+    from frugalfed.client.page import annotators
+
+    annotators.revoke(_open(options), options.name)
+    print(f"The link of {options.name} no longer works. Their answers stay.")
+
+
+def _hold_out(options: argparse.Namespace) -> None:
+    from frugalfed.client.site import hold_out
+    from frugalfed.client.site.scan import scan
+    from frugalfed.client.store import requests
+
+    if options.request < 0:
+        raise InputError(f"--request {options.request} is no count. Give one such as 50.")
+    scan(site := _open(options))
+    with site.writing() as db:
+        held = [each for each in hold_out.records(db, site.config) if each.held_out]
+        free = set(hold_out.unlabelled(db, site.config)) - requests.open_requests(db).keys()
+        if asked := random.sample(sorted(free), min(len(free), options.request)):
+            requests.open_batch(db, uuid.uuid4().hex, 0, "random", dict.fromkeys(asked))
+    print(f"{len(held)} images are held out, and {sum(bool(e.label) for e in held)} have a label.")
+    if options.request:
+        print(f"Requested {len(asked)} more. Answer them with `site label` or `site export`.")
+
+
+def _withdraw(options: argparse.Namespace) -> None:
+    from frugalfed.client.store import requests
+
+    with _open(options).writing() as db:
+        count = len(requests.open_requests(db))
+        requests.withdraw(db)
+    print(f"Withdrew {count} requests. An answer that still comes will count.")

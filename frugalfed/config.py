@@ -1,0 +1,233 @@
+"""Turns Hydra overrides into validated settings, and Hydra's errors into advice."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from frugalfed.core.errors import InputError, choices
+from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
+from frugalfed.core.settings import ALL_SITES, Settings, validated
+from frugalfed.protocol.membership import is_federation
+
+CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
+GROUPS = (
+    "dataset",
+    "engine",
+    "experiment",
+    "model",
+    "partition",
+    "query",
+    "strategy",
+    "variant",
+    "warmup",
+)
+PATH_KEYS = ("run_dir", "start_from", "dataset.path", "model.pretrained")
+LEAST_FROZEN_SIZE = 96
+
+
+def configure(*overrides: str) -> Settings:
+    """The settings that these overrides give, such as `configure("strategy=fedavg rounds=5")`."""
+    return settings_for(split_overrides(overrides))
+
+
+def split_overrides(overrides: Sequence[str]) -> list[str]:
+    """Split strings as a shell would, except that a path may hold spaces to its string's end."""
+    words = []
+    for text in overrides:
+        key, _, value = text.partition("=")
+        if key in (*PATH_KEYS, "sites") and not re.search(r"\s[\w.+~/]+=", value):
+            words.append(text)
+            continue
+        try:
+            words += shlex.split(text)
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read the overrides {text!r}: {error}. Check its quotes."
+            ) from None
+    return words
+
+
+def settings_for(overrides: Sequence[str]) -> Settings:
+    return compose_job(only(expand(overrides, sweep=False)))
+
+
+def only(jobs: list[list[str]]) -> list[str]:
+    if len(jobs) > 1:
+        raise InputError(
+            "A comma makes a sweep. Add -m to the command to run one, or give one value."
+        )
+    return jobs[0]
+
+
+def expand(overrides: Sequence[str], sweep: bool) -> list[list[str]]:
+    """The overrides of each job, in Hydra's grammar."""
+    values: dict[str, list[str]] = {}
+    for override in map(_parse, (quoted(text, sweep) for text in with_defaults(overrides))):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            values[key] = [str(override.input_line)]
+        elif override.is_discrete_sweep() and not override.is_hydra_override():
+            try:
+                values[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+            except HydraException:
+                values[key] = []
+        if not values.get(key):
+            raise InputError(
+                f"{override.input_line} cannot be swept. List values, as in {key}=1,2."
+            )
+    for group in values.keys() & set(GROUPS):  # Hydra would take a name such as 3 for a number
+        values[group] = [re.sub(r"=(\d+)$", r"='\1'", each) for each in values[group]]
+    return [list(job) for job in itertools.product(*values.values())]
+
+
+def quoted(override: str, sweep: bool) -> str:
+    """Make a path absolute, and protect whatever it holds from Hydra's grammar."""
+    key, equals, value = override.partition("=")
+    if key == "sites" and equals:
+        return "sites=" + ",".join(_site_list(each) for each in re.split(r"(?<=\]),(?=\[)", value))
+    if key == "superlink" and is_federation(value):
+        return f"{key}={_literal(_absolute(value))}"
+    if key == "model.pretrained" and set(value.lower().split(",")) <= {"true", "false"}:
+        return override
+    if key.lstrip("+") not in PATH_KEYS or not equals or value == "null":
+        return override
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        paths = [value[1:-1]]
+    else:
+        several = sweep and key != "run_dir" and not Path(value).exists()
+        paths = value.split(",") if several else [value]
+    if not all(paths):
+        raise InputError(f"{override} names no path. Give one, or leave it out.")
+    return f"{key}=" + ",".join(_literal(_absolute(path)) for path in paths)
+
+
+def _site_list(text: str) -> str:
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    items = re.findall(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+?))\s*(?:,|$)""", inner)
+    return "[" + ",".join(_literal("".join(item)) for item in items) + "]"
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _literal(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def with_defaults(overrides: Sequence[str]) -> list[str]:
+    """A federation's sites are real, and real images are prepared as a folder's, not as digits."""
+    given = dict(text.partition("=")[::2] for text in overrides)
+    added = []
+    if "sites" not in given and is_federation(given.get("superlink")):
+        added.append(f"sites=[{ALL_SITES}]")
+    real = added or given.get("sites", "[]") != "[]"
+    if real and not given.keys() & {"dataset", "experiment"}:
+        added.append("dataset=folder")
+    return [*added, *overrides]
+
+
+def compose_job(overrides: Sequence[str]) -> Settings:
+    with own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        try:
+            return settings_from(compose(CONFIG_NAME, list(overrides)))
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            raise InputError(_advice(error, overrides)) from None
+
+
+def settings_from(config: DictConfig) -> Settings:
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    values.pop("epochs_of", None)  # a preset's own look-up table
+    settings = _enlarged_if_frozen(validated(Settings, values))
+    if settings.superlink is not None:
+        return settings
+    return settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
+
+
+def _enlarged_if_frozen(settings: Settings) -> Settings:
+    """ImageNet's features say little of a tiny image, and a frozen model cannot adapt to one."""
+    model, tiny = settings.model, settings.dataset.size < LEAST_FROZEN_SIZE
+    if not (model.frozen and model.pretrained and tiny) or model.options.get("input_size", True):
+        return settings
+    enlarged = model.model_copy(update={"input_size": LEAST_FROZEN_SIZE})
+    return settings.model_copy(update={"model": enlarged})
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Offer the installed methods to Hydra, and set aside any Hydra app of the caller's."""
+    for registry in (DATASETS, MODELS, QUERIES, STRATEGIES):
+        for name in (*registry.plugins(), *([] if registry is STRATEGIES else [CUSTOM])):
+            if name not in built_in(registry.kind):
+                ConfigStore.instance().store(name, {"name": name}, group=registry.kind)
+    shared = GlobalHydra.instance()
+    callers, shared.hydra = shared.hydra, None
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def _parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([text])[0]
+    except HydraException:
+        raise InputError(
+            f"Cannot read the override {text!r}. Write KEY=VALUE, as in rounds=5."
+        ) from None
+
+
+def built_in(group: str) -> list[str]:
+    names = (entry.name for entry in (files(CONFIG_MODULE) / group).iterdir())
+    return [name.removesuffix(".yaml") for name in names if name.endswith(".yaml")]
+
+
+def _advice(error: Exception, overrides: Sequence[str]) -> str:
+    given = dict(text.partition("=")[::2] for text in overrides)
+    groups = [f"{key}={value}" for key, value in given.items() if key in GROUPS]
+    for group in sorted(given.keys() & set(GROUPS)):
+        known = set(GlobalHydra.instance().config_loader().get_group_options(group)) - {CUSTOM}
+        if (name := given[group].strip("'")) not in (*known, CUSTOM):
+            return f"There is no {group}={name}. {choices(name, known)}"
+    try:
+        tree: Any = OmegaConf.to_container(compose(CONFIG_NAME, groups))
+    except HydraException:
+        tree = {}
+    for key in given:
+        is_setting = not key.startswith(("+", "~", "hydra")) and key not in GROUPS
+        if tree and is_setting and (advice := _unknown_key(key, tree)):
+            return advice
+    reason = str(error).strip().splitlines()[0].rstrip(".")
+    return f"Cannot use these overrides: {reason}. See `frugalfed simulate --help`."
+
+
+def _unknown_key(key: str, tree: Mapping[str, Any]) -> str | None:
+    known = list(_keys(tree))
+    if key in known:
+        return None
+    parent, _, last = key.rpartition(".")
+    if same_end := [each for each in known if each.rpartition(".")[2] == last]:
+        return f"There is no setting {key}. Did you mean {' or '.join(same_end)}?"
+    siblings = [each for each in known if each.rpartition(".")[0] == parent]
+    return f"There is no setting {key}. {choices(key, siblings or [*tree, 'experiment'])}"
+
+
+def _keys(tree: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in tree.items():
+        yield prefix + name
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{name}.")

@@ -1,0 +1,1 @@
+"""What everything else builds on: errors, settings, files, seeds and the registry."""

@@ -1,0 +1,1 @@
+"""Reading images, sheets and data sets, and caching what was read."""

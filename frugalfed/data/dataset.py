@@ -1,0 +1,123 @@
+"""Labelled images in memory, from which simulated sites and a test set are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from frugalfed.core.arrays import Integers, Pixels
+from frugalfed.core.errors import InputError
+from frugalfed.core.registry import DATASETS
+from frugalfed.core.seeds import stream
+from frugalfed.core.settings import DatasetSettings
+from frugalfed.data.images import fit
+
+TEST_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Split:
+    images: Pixels  # [N, channels, height, width]
+    labels: Integers  # [N]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Integers) -> "Split":
+        return Split(self.images[rows], self.labels[rows])
+
+    def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
+        """The same images, labelled by position in another order of the same classes."""
+        return Split(self.images, np.array([new.index(name) for name in old])[self.labels])
+
+    def fitted(self, size: int, channels: int) -> "Split":
+        if self.images.shape[1:] == (channels, size, size):
+            return self
+        grey = self.images.shape[1] == 1
+        pictures = (Image.fromarray(x[0] if grey else x.transpose(1, 2, 0)) for x in self.images)
+        return Split(np.stack([fit(picture, size, channels) for picture in pictures]), self.labels)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    train: Split
+    test: Split
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: ArrayLike,
+        labels: ArrayLike,
+        *,
+        classes: Sequence[str] | None = None,
+        test_images: ArrayLike | None = None,
+        test_labels: ArrayLike | None = None,
+    ) -> "Dataset":
+        """Check and wrap uint8 images: [N, H, W], [N, H, W, C] or [N, C, H, W], with C 1 or 3.
+
+        Labels are class names, or positions in `classes`. Without test images, a fifth of each
+        class is held out, the same fifth at every seed.
+        """
+        if (test_images is None) != (test_labels is None):
+            raise InputError("Give both test_images and test_labels, or neither.")
+        found = np.unique(np.asarray(labels)).tolist()
+        names = tuple(map(str, found if classes is None else classes))
+        if len(set(names)) < max(2, len(names)):
+            raise InputError(f"A data set needs two or more distinct classes; this has {names}.")
+        index: dict[Any, int] = {name: position for position, name in enumerate(names)}
+        index |= {key: at for at, key in enumerate(found if classes is None else range(len(names)))}
+        train = _checked(images, labels, index, "")
+        if test_images is not None and test_labels is not None:
+            return cls(names, train, _checked(test_images, test_labels, index, "test_"))
+        held = np.zeros(len(train), bool)
+        for label in range(len(names)):
+            rows = stream(0, "test", label).permutation(np.flatnonzero(train.labels == label))
+            held[rows[: round(len(rows) * TEST_SHARE)]] = True
+        if not held.any():
+            raise InputError(
+                "Too few images to hold any out for testing. Give 3 or more per class."
+            )
+        return cls(names, train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held)))
+
+
+def _checked(images: ArrayLike, labels: ArrayLike, index: dict[Any, int], prefix: str) -> Split:
+    pixels, keys = np.asarray(images), np.asarray(labels).ravel().tolist()
+    if pixels.dtype != np.uint8:
+        raise InputError(f"{prefix}images are {pixels.dtype}. Scale them to 0..255, as uint8.")
+    if pixels.ndim == 3:
+        pixels = pixels[:, None]
+    elif pixels.ndim == 4 and pixels.shape[3] in (1, 3):
+        pixels = pixels.transpose(0, 3, 1, 2)
+    if pixels.ndim != 4 or pixels.shape[1] not in (1, 3) or not pixels.size:
+        raise InputError(
+            f"{prefix}images have shape {pixels.shape}. "
+            "Give [N, H, W], [N, H, W, 3] or [N, 3, H, W]."
+        )
+    if len(keys) != len(pixels):
+        raise InputError(f"{len(pixels)} {prefix}images have {len(keys)} labels. Give one each.")
+    for row, key in enumerate(keys):
+        if key not in index:
+            raise InputError(f"{prefix}labels[{row}] is {key!r}, which is no class. Correct it.")
+    return Split(np.ascontiguousarray(pixels), np.array([index[key] for key in keys], np.int64))
+
+
+def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = None) -> Dataset:
+    """The run's images at the model's size: the seed's draw to train on, and those to score."""
+    whole: Dataset = given or DATASETS.find(settings.name)(settings)
+    order = stream(seed, "draw").permutation(len(whole.train))
+    available = len(order) - settings.validation_images
+    count = settings.train_images or available
+    if not 0 < count <= available:
+        raise InputError(
+            f"dataset={settings.name} has {len(order)} training images. "
+            "Lower dataset.train_images and dataset.validation_images until their sum fits."
+        )
+    test = whole.train.take(order[available:]) if settings.validation_images else whole.test
+    shape = settings.size, settings.channels
+    return Dataset(
+        whole.classes, whole.train.take(order[:count]).fitted(*shape), test.fitted(*shape)
+    )

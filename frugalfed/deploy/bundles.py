@@ -1,0 +1,101 @@
+"""A federation's folder: its authority, and one bundle per machine with only its own secrets."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from frugalfed.core.errors import InputError, choices
+from frugalfed.core.files import write_bytes
+from frugalfed.core.settings import validated
+from frugalfed.deploy import certificates, compose
+from frugalfed.protocol.membership import (
+    RECORD_FILE,
+    Endpoint,
+    Record,
+    read_versioned,
+    server_bundle,
+)
+
+BUNDLE_FILE = "bundle.yaml"
+
+
+class SiteBundle(Endpoint):
+    site: str
+
+
+def read_site_bundle(folder: Path) -> SiteBundle:
+    if not (folder / BUNDLE_FILE).is_file():
+        raise InputError(
+            f"{folder} has no {BUNDLE_FILE}. Give --bundle the folder from the operator."
+        )
+    bundle = read_versioned(SiteBundle, folder / BUNDLE_FILE)
+    for name in () if bundle.insecure else ("ca.crt", "site.key"):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder / name} is missing. Ask the operator for the bundle again.")
+    return bundle
+
+
+def init(folder: Path, host: str, port: int, sites: Sequence[str], insecure: bool) -> None:
+    """Doing so again with the same arguments changes nothing."""
+    values = {"host": host, "port": port, "insecure": insecure, "sites": dict.fromkeys(sites, "")}
+    record, server = validated(Record, values), folder / "server"
+    if len({name.casefold() for name in sites}) < len(sites):
+        raise InputError("--sites names a site twice. Give each a name of its own.")
+    if (server / RECORD_FILE).exists():
+        old = Record.of(server)
+        if (old.address, old.insecure, set(old.sites)) == (record.address, insecure, set(sites)):
+            return
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose another folder, or use `federation add`.")
+    if not insecure:
+        certificates.make_authority(folder / "authority")
+        certificates.certify_server(folder / "authority", server, host)
+        shutil.copy(folder / "authority" / "ca.crt", server)
+    write_bytes(server / "compose.yaml", compose.for_server(port))
+    keys = {name: _make_site_bundle(folder, record, name) for name in sites}
+    record.model_copy(update={"sites": keys}).write(server / RECORD_FILE)
+
+
+def add(folder: Path, name: str) -> None:
+    record = _whole(folder)
+    validated(Record, record.model_dump() | {"sites": {name: ""}})
+    if name.casefold() in map(str.casefold, record.sites):
+        raise InputError(f"{name} is a site already. For a new key, revoke it first.")
+    sites = record.sites | {name: _make_site_bundle(folder, record, name)}
+    record.model_copy(update={"sites": sites}).write(server_bundle(folder) / RECORD_FILE)
+
+
+def revoke(folder: Path, name: str) -> None:
+    """This needs no secret, so it also works on the server's bundle alone."""
+    record = Record.of(folder)
+    if name not in record.sites:
+        raise InputError(f"{name} is no site of {folder}. {choices(name, record.sites)}")
+    sites = {each: key for each, key in record.sites.items() if each != name}
+    changes = {"sites": sites, "revoked": record.revoked | {record.sites[name]: name}}
+    record.model_copy(update=changes).write(server_bundle(folder) / RECORD_FILE)
+
+
+def renew(folder: Path) -> None:
+    record = _whole(folder)
+    if record.insecure:
+        raise InputError(f"{folder} is insecure, and has no certificate. Make a new federation.")
+    certificates.certify_server(folder / "authority", server_bundle(folder), record.host)
+
+
+def _whole(folder: Path) -> Record:
+    record = Record.of(folder)
+    if not (folder / "server").is_dir() or not (record.insecure or (folder / "authority").is_dir()):
+        raise InputError(f"{folder} is only a bundle. Give the folder that `federation init` made.")
+    return record
+
+
+def _make_site_bundle(folder: Path, record: Record, name: str) -> str:
+    bundle = folder / "sites" / name
+    endpoint = SiteBundle(host=record.host, port=record.port, insecure=record.insecure, site=name)
+    endpoint.write(bundle / BUNDLE_FILE)
+    write_bytes(bundle / "compose.yaml", compose.for_site(name))
+    write_bytes(bundle / "compose.cuda.yaml", compose.for_cuda())
+    if record.insecure:
+        return ""
+    shutil.copy(folder / "authority" / "ca.crt", bundle)
+    return certificates.make_site_key(bundle / "site.key")

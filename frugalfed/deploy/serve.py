@@ -1,0 +1,146 @@
+"""`federation start`: keeps the SuperLink running as the record says, and its runs going."""
+
+import logging
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.core.files import locked, write_json
+from frugalfed.deploy import certificates
+from frugalfed.deploy.child import Child, free_port, is_listening
+from frugalfed.deploy.driver import Driver
+from frugalfed.deploy.flower_cli import Control, superlink_command
+from frugalfed.deploy.server_state import ServerState
+from frugalfed.protocol.membership import RECORD_FILE, Record
+from frugalfed.results.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS, RETRY_SECONDS = 0.5, 5
+# What Flower reports as errors when a site is turned away, or a run or the SuperLink is stopped.
+ROUTINE = ("Fleet/ActivateNode", "task-token authentication", "Connection attempt failed")
+RENEW_WITHIN = timedelta(days=30)
+
+
+def certificate_warning(bundle: Path) -> str | None:
+    expires = certificates.expiry(bundle / "server.pem")
+    if expires - datetime.now(UTC) > RENEW_WITHIN:
+        return None
+    return (
+        f"The certificate is valid only until {expires:%Y-%m-%d}. Run `frugalfed federation renew`."
+    )
+
+
+def serve(folder: Path, port: int | None) -> None:
+    """Until interrupted. Runs that were going then go on at the next start."""
+    state = ServerState(folder)
+    record = Record.of(folder)
+    host, port = "::" if ":" in record.host else "0.0.0.0", port or record.port
+    if record.host in ("127.0.0.1", "localhost"):
+        host = "127.0.0.1"
+    with locked(state.lock_file, f"{folder} is being served already. See `frugalfed status`."):
+        _check_port(host, port)
+        if record.insecure:
+            log.warning("Insecure: nothing is encrypted, and anyone who reaches the port can join.")
+        while True:
+            try:
+                _serve_once(state, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+            except (FrugalfedError, OSError) as error:
+                log.error("%s", error)
+                time.sleep(RETRY_SECONDS)
+
+
+def _check_port(host: str, port: int) -> None:
+    """The last server's SuperLink may take a moment to let go of it."""
+    for attempts_left in reversed(range(10)):
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            return socket.create_server((host, port), family=family).close()
+        except OSError as error:
+            if not attempts_left or isinstance(error, PermissionError):
+                raise InputError(
+                    f"Cannot listen on port {port} ({error.strerror}). Free it, or give --port "
+                    "another and forward the first to it."
+                ) from None
+            time.sleep(1)
+    return None
+
+
+def _serve_once(state: ServerState, fleet: str) -> None:
+    """Until the SuperLink dies, or the record or the certificate changes."""
+    bundle, watched = state.bundle, _watched(state.bundle)
+    record, control_port = Record.of(bundle), free_port()
+    if not record.insecure and (warning := certificate_warning(bundle)):
+        log.warning(warning)
+    shutil.rmtree(state.flower_home, ignore_errors=True)  # Flower unpacks every run's app there
+    control = Control.write(
+        state.flower_home, control_port, None if record.insecure else bundle / "ca.crt"
+    )
+    command = superlink_command(bundle, record.insecure, fleet, control_port)
+    variables = {"FLWR_HOME": str(state.flower_home), "FLWR_LOG_LEVEL": "WARNING"}
+    with Child(command, variables, subprocess.PIPE) as link:
+        ready = threading.Event()
+        threading.Thread(target=_relay_output, args=(link, ready), daemon=True).start()
+        while not is_listening(control_port):
+            if not link.alive():
+                raise FrugalfedError("The SuperLink did not start; its reason is above.")
+            time.sleep(0.1)
+        keys = {} if record.insecure else record.sites
+        with ThreadPoolExecutor(4) as pool:
+            nodes = dict(zip(keys, pool.map(control.register, keys.values()), strict=True))
+        write_json(state.nodes_file, nodes)
+        ready.set()
+        log.info("Serving %s at %s", ", ".join(record.sites) or "no site", record.address)
+        driver = None
+        while link.alive() and _watched(bundle) == watched:
+            driver = _drive(state, control, driver)
+            time.sleep(POLL_SECONDS)
+        log.info(
+            "The %s; starting again.", "record has changed" if link.alive() else "SuperLink ended"
+        )
+
+
+def _relay_output(link: Child, ready: threading.Event) -> None:
+    """A site that is turned away tries again every few seconds, which is worth one line."""
+    told = set()
+    for line in link.lines():
+        if not any(sign in line for sign in ROUTINE):
+            print(line, flush=True)
+        elif "No SuperNode found" in line and ready.is_set() and line not in told:
+            told.add(line)
+            log.warning("Turned away a key that is unknown or revoked.")
+
+
+def _watched(bundle: Path) -> list[bytes]:
+    return [
+        path.read_bytes()
+        for name in (RECORD_FILE, "server.pem")
+        if (path := bundle / name).exists()
+    ]
+
+
+def _drive(state: ServerState, control: Control, driver: Driver | None) -> Driver | None:
+    """One run at a time, since a site does one task at a time."""
+    wanted = state.wanted()
+    if driver is not None and driver.folder.id not in (entry.run_id for entry in wanted):
+        driver.stop()
+        log.info("Stopped %s", driver.folder.path)
+        return None
+    if driver is None and wanted:
+        try:
+            driver = Driver(RunFolder(wanted[0].path), control)
+            log.info("Running %s", driver.folder.path)
+        except InputError as error:
+            log.error("%s", error)
+            state.retire(wanted[0].run_id)
+    if driver is not None and driver.step():
+        log.info("%s has %s", driver.folder.path, driver.folder.summary().status)
+        state.retire(driver.folder.id)
+        return None
+    return driver

@@ -1,0 +1,52 @@
+"""A federation's sites and runs, as its server's machine sees them."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from frugalfed.core.errors import InputError
+from frugalfed.deploy.flower_cli import OWN_NAME, Control
+from frugalfed.deploy.serve import certificate_warning
+from frugalfed.deploy.server_state import Entry, ServerState
+from frugalfed.protocol.membership import Record
+from frugalfed.results.run_folder import RunFolder, Tail
+
+_STATES = {"online": "connected", "offline": "not connected", "registered": "not connected"}
+
+
+def status(folder: Path) -> dict[str, Any]:
+    state, record = ServerState(folder), Record.of(folder)
+    sites = dict.fromkeys(record.revoked.values(), "revoked") | dict.fromkeys(
+        record.sites, "unknown"
+    )
+    if (serving := state.is_serving()) and state.nodes_file.exists():
+        with suppress(InputError):  # the SuperLink is restarting
+            nodes = Control(OWN_NAME, state.flower_home).node_states()
+            for name, node in json.loads(state.nodes_file.read_bytes()).items():
+                if name in record.sites:
+                    sites[name] = _STATES.get(nodes.get(node, ""), "unknown")
+    return {
+        "address": record.address,
+        "serving": serving,
+        "warning": None if record.insecure else certificate_warning(state.bundle),
+        "sites": dict(sorted(sites.items())),
+        "runs": [_run(entry) for entry in state.entries()],
+    }
+
+
+def _run(entry: Entry) -> dict[str, str]:
+    shown = {"path": str(entry.path), "status": "missing", "progress": "", "note": ""}
+    with suppress(InputError):
+        folder = RunFolder(entry.path)
+        summary = folder.summary()
+        shown["status"] = summary.status
+        if summary.status not in ("finished", "failed") and not folder.is_running():
+            shown["status"] = "queued" if entry.wanted else "stopped"
+        if rounds := folder.metrics():
+            shown["progress"] = f"cycle {rounds[-1]['cycle']}, round {rounds[-1]['round']}"
+        if summary.status == "finished":
+            shown["note"] = "" if summary.accuracy is None else f"accuracy {summary.accuracy:.1%}"
+        else:
+            shown["note"] = summary.error or ["", *Tail(folder.log_file).lines()][-1]
+    return shown

@@ -1,0 +1,171 @@
+"""A model on a device, with its preprocessing: building it, its flat weights, and inference."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+
+import torch
+from torch import Tensor, nn
+
+from frugalfed.core.errors import Refusal
+from frugalfed.core.registry import CUSTOM, MODELS
+from frugalfed.nn.blueprint import Blueprint, SavedModel
+from frugalfed.nn.device import CPU, reuse_freed_memory, seeded
+from frugalfed.nn.image_set import Images
+from frugalfed.nn.models.shortcuts import PointConv
+from frugalfed.protocol.weights import Layout, Slot, Weights
+
+ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
+
+# Weights arrive as read-only views of a message, and `load` only reads them.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
+
+PROTOCOL = 1  # raise it when the meaning of a message changes
+PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}  # for scoring; on a CPU it should fit the cache
+
+
+@dataclass(frozen=True)
+class Scores:
+    probs: Tensor  # [N, C]
+    features: Tensor  # [N, D]: what enters the head; D is 0 unless they were asked for
+
+
+class Network:
+    """Any module that maps images to logits through a last linear layer, its head."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        device: torch.device = CPU,
+        factory: ModelFactory | None = None,
+        seed: int = 0,
+        bf16: bool = False,
+        compiled: bool = False,
+    ) -> None:
+        """`bf16` and `compiled` apply to training alone; scoring is always plain float32."""
+        reuse_freed_memory()
+        self.blueprint, self.device, self._bf16 = blueprint, device, bf16
+        self.factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
+        inputs = blueprint.preprocessing
+        with seeded(seed):
+            self.module = self.factory(inputs.channels, inputs.size, len(blueprint.classes))
+        self.head = _head_of(self.module, len(blueprint.classes))
+        # Faster, but it breaks models that call `view`, so a model has to ask for it.
+        self._channels_last = getattr(self.module, "channels_last", False)
+        layout = torch.channels_last if self._channels_last else torch.preserve_format
+        self.module.to(device, memory_format=layout)  # type: ignore[call-overload]
+        self._train_forward = torch.compile(self.module) if compiled else self.module
+        self._mean = torch.tensor(inputs.mean, device=device).view(1, -1, 1, 1) * 255
+        self._std = torch.tensor(inputs.std, device=device).view(1, -1, 1, 1) * 255
+        side = blueprint.model.options.get("input_size") or inputs.size
+        self.scoring_batch = max(1, PIXELS_PER_BATCH[device.type] // side**2)
+        margins = {
+            f"{name}.weight": part.margins
+            for name, part in self.module.named_modules()
+            if isinstance(part, PointConv)
+        }
+        self.layout = Layout(
+            tuple(
+                Slot(name, tuple(tensor.shape), tensor.is_floating_point(), margins.get(name))
+                for name, tensor in self.module.state_dict().items()
+            )
+        )
+        contract = [PROTOCOL, astuple(self.layout), blueprint.classes, inputs.model_dump()]
+        self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
+
+    @classmethod
+    def restored(
+        cls, saved: SavedModel, device: torch.device = CPU, factory: ModelFactory | None = None
+    ) -> "Network":
+        if saved.blueprint.model.name == CUSTOM and factory is None:
+            raise Refusal(
+                "This model was given from Python, so only Python can rebuild it. "
+                "Use frugalfed.resume(RUN, model=...).load_model()."
+            )
+        network = cls(saved.blueprint, device, factory)
+        network.load(network.layout.from_whole(saved.tensors))
+        network.module.eval()
+        return network
+
+    def fresh(self, seed: int) -> "Network":
+        """Another of the same kind, newly initialised."""
+        return Network(self.blueprint, self.device, self.factory, seed, self._bf16)
+
+    def weights(self) -> Weights:
+        weights = self.layout.empty()
+        arrays = self.layout.split(weights)
+        for name, tensor in self.module.state_dict().items():
+            torch.from_numpy(arrays[name]).copy_(tensor)
+        return weights
+
+    def load(self, weights: Weights) -> None:
+        arrays = self.layout.split(weights)
+        for name, tensor in self.module.state_dict().items():
+            tensor.copy_(torch.from_numpy(arrays[name]))
+
+    def saved(self, weights: Weights) -> SavedModel:
+        return SavedModel(self.blueprint, self.layout.whole(weights))
+
+    def inputs(self, pixels: Tensor) -> Tensor:
+        inputs = (pixels - self._mean).div_(self._std)
+        if self._channels_last:
+            # `contiguous` would leave one channel as it is, and every later map would follow it.
+            inputs = inputs.clone(memory_format=torch.channels_last)
+        return inputs
+
+    def logits(self, pixels: Tensor) -> Tensor:
+        """[B, C, H, W] in 0..255 -> [B, classes]."""
+        inputs = self.inputs(pixels)
+        forward = self._train_forward if self.module.training else self.module
+        with torch.autocast(self.device.type, torch.bfloat16, self._bf16 and self.module.training):
+            logits: Tensor = forward(inputs)
+        return logits.float()
+
+    @torch.no_grad()
+    def score(self, images: Images, features: bool = False) -> Scores:
+        """Run every image through the model in eval mode."""
+        self.module.eval()
+        width = self.head.in_features if features else 0
+        scores = Scores(
+            torch.empty(len(images), self.head.out_features, device=self.device),
+            torch.empty(len(images), width, device=self.device),
+        )
+        entering: list[Tensor] = []
+        step = self.scoring_batch
+        with self.head.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
+            for start in range(0, len(images), step):
+                rows = torch.arange(start, min(start + step, len(images)), device=self.device)
+                scores.probs[rows] = self.logits(images.batch(rows)).softmax(dim=1)
+                if features:
+                    scores.features[rows] = entering[-1]
+                entering.clear()
+        return scores
+
+    @torch.no_grad()
+    def check(self) -> None:
+        """Refuse a model that cannot take the run's images, before any site trains it."""
+        inputs = self.blueprint.preprocessing
+        shape = (2, inputs.channels, inputs.size, inputs.size)
+        self.module.eval()
+        try:
+            found = tuple(self.logits(torch.zeros(shape, device=self.device)).shape)
+        except (RuntimeError, AttributeError) as error:
+            raise Refusal(
+                f"The model fails on a batch of shape {shape}: {error}. "
+                "Change the model, dataset.size or dataset.channels."
+            ) from None
+        if found != (2, self.head.out_features):
+            raise Refusal(f"The model maps 2 images to shape {found}. Return one logit per class.")
+
+
+def _head_of(module: nn.Module, classes: int) -> nn.Linear:
+    head = getattr(module, "head", None)
+    if not isinstance(head, nn.Linear):
+        head = next((m for m in reversed(list(module.modules())) if isinstance(m, nn.Linear)), None)
+    if head is None or head.out_features != classes:
+        raise Refusal(
+            f"The model must end in a torch.nn.Linear with {classes} outputs, one per class."
+        )
+    return head

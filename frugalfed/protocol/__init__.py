@@ -1,0 +1,1 @@
+"""What crosses the network: tasks, replies, sums and weights, and who may take part."""

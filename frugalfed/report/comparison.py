@@ -1,0 +1,189 @@
+"""The report of many runs: methods compared seed by seed, within each setting."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+
+from frugalfed.core.arrays import Floats
+from frugalfed.core.errors import InputError
+from frugalfed.report import charts, figures, one_run, published, statistics
+from frugalfed.report.charts import Series
+from frugalfed.report.figures import mean_and_spread
+from frugalfed.report.page import Block, Chart, Heading, Table, write_page
+from frugalfed.report.runs import Methods, Run, grouped, run_paths
+from frugalfed.results.table_plan import PATTERN
+
+Differences = dict[tuple[str, str], Floats]  # (method, other) -> [cycles, common seeds]
+
+
+def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> Path:
+    """Write the page, and return the folder of its tables and figures."""
+    shown, skipped, paths = {}, [], run_paths(roots)
+    for path in paths:
+        try:
+            run = Run(path)
+            # One run alone is shown as far as it has come: people decide then whether to go on.
+            if run.summary.status == "finished" or (len(paths) == 1 and run.summary.cycles):
+                shown[path] = run
+            else:
+                skipped.append([path.name, f"Left out: its status is {run.summary.status}."])
+        except InputError as error:
+            skipped.append([path.name, f"Left out: {error}"])
+    if not shown:
+        raise InputError(f"No run has finished. {': '.join(skipped[0])} Resume it first.")
+    runs, beside = list(shown.values()), out.with_name(f"{out.stem}_files")
+    plans = [plan for root in roots for plan in sorted(root.rglob(PATTERN))]
+    whole = {path: run for path, run in shown.items() if run.summary.status == "finished"}
+    blocks = [block for plan in plans for block in published.blocks(plan, whole)]
+    if len(runs) == 1 and not skipped:
+        write_page(out, runs[0].folder.path.name, [*blocks, *one_run.blocks(runs[0])], beside)
+    else:
+        blocks += _compared(runs, skipped, critical)
+        write_page(out, f"Comparison of {len(runs)} runs", blocks, beside)
+    return beside
+
+
+def _compared(runs: list[Run], skipped: list[list[str]], critical: float | None) -> Iterator[Block]:
+    groups, unpaired = grouped(runs)
+    paired = []
+    for number, (setting, methods) in enumerate(groups.items(), 1):
+        note = f"{setting}. Figures are percent: the mean over seeds ± their standard deviation."
+        yield Heading(f"Setting {number}", note)
+        yield from _means(methods)
+        if differences := _differences(methods):
+            paired.append(differences)
+            yield from _tests(differences, critical)
+    yield Heading("All settings")
+    if paired:
+        names = sorted({name for each in paired for name, _ in each})
+        total, means = statistics.penalties([_rates(each, names, critical) for each in paired])
+        rows = [*_matrix(names, total), ["Mean", *(f"{mean:.2f}" for mean in means)]]
+        note = "Winning rates of row over column, summed over settings. A low mean is good."
+        yield Table("Penalty matrix", rows, note)
+    if left := skipped + [[run.folder.path.name, reason] for run, reason in unpaired]:
+        yield Table("Runs that cannot be paired", [["Run", "Why"], *left])
+    yield Table("Runs", list(_every_run(groups)))
+
+
+def _curves(seeds: dict[int, Run], figure: str = "accuracy") -> Floats:
+    """[seeds, cycles], with NaN where a run has no figure."""
+    cycles = range(1, next(iter(seeds.values())).settings.cycles + 1)
+    return np.array([[run.figure(figure, at) for at in cycles] for run in seeds.values()], float)
+
+
+def _means(methods: Methods) -> Iterator[Block]:
+    shown = figures.names_for(
+        min(r.settings.eval_last for s in methods.values() for r in s.values())
+    )
+    shown |= {"local_emd": "Local EMD", "global_emd": "Global EMD"}
+    labels = {name: _curves(seeds, "labels").mean(axis=0) for name, seeds in methods.items()}
+    scores = {name: _curves(seeds) for name, seeds in methods.items()}
+    rows = (
+        [name, len(seeds), f"{labels[name][-1]:.0f}"]
+        + [mean_and_spread(run.figure(figure) for run in seeds.values()) for figure in shown]
+        for name, seeds in methods.items()
+    )
+    yield Table("Last models", [["Method", "Seeds", "Labels", *shown.values()], *rows])
+    cycles = range(1, len(next(iter(labels.values()))) + 1)
+    if len(cycles) == 1:
+        last = {name: (100 * each[:, 0]).tolist() for name, each in scores.items()}
+        yield Chart("Accuracy per seed", charts.dots(last, "Accuracy (%)"))
+        return
+    series = {
+        name: Series(
+            labels[name].tolist(),
+            (100 * each.mean(axis=0)).tolist(),
+            (100 * each.std(axis=0, ddof=1)).tolist()
+            if len(each) > 1 and len(scores) < 6
+            else None,
+        )
+        for name, each in scores.items()
+    }
+    yield Chart("Accuracy against labels", charts.lines(series, "Labels", "Accuracy (%)"))
+    for figure in [each for each in shown if each not in ("balanced_accuracy", "auc")]:
+        rows = (
+            [
+                name,
+                *(mean_and_spread(r.figure(figure, at) for r in seeds.values()) for at in cycles),
+            ]
+            for name, seeds in methods.items()
+        )
+        yield Table(f"{shown[figure]} per cycle", [["Method", *cycles], *rows])
+    if saved := list(_labels_saved(methods)):
+        note = "To reach the last accuracy of the same method with random queries, on common seeds."
+        yield Table(
+            "Labels saved", [["Method", "Random's labels", "Needed", "Saved"], *saved], note
+        )
+
+
+def _labels_saved(methods: Methods) -> Iterator[list[str]]:
+    def apart_from_query(seeds: dict[int, Run]) -> dict[str, object]:
+        values = next(iter(seeds.values())).values
+        return {key: value for key, value in values.items() if not key.startswith("query.")}
+
+    for (name, own), (_, other) in permutations(methods.items(), 2):
+        is_random = next(iter(other.values())).settings.query.name == "random"
+        common = sorted(own.keys() & other.keys())
+        if not (is_random and common and apart_from_query(own) == apart_from_query(other)):
+            continue
+        (labels, scores), (spent, target) = (
+            [_curves({s: runs[s] for s in common}, f).mean(axis=0) for f in ("labels", "accuracy")]
+            for runs in (own, other)
+        )
+        needed = statistics.labels_to_reach(target[-1], labels, scores)
+        found = (
+            ["more", "-"] if needed is None else [f"{needed:.0f}", f"{1 - needed / spent[-1]:.0%}"]
+        )
+        yield [name, f"{spent[-1]:.0f}", *found]
+
+
+def _differences(methods: Methods) -> Differences:
+    found: Differences = {}
+    for (name, own), (other, theirs) in permutations(methods.items(), 2):
+        if len(common := sorted(own.keys() & theirs.keys())) > 1:
+            first, second = (_curves({s: runs[s] for s in common}) for runs in (own, theirs))
+            found[name, other] = (first - second).T
+    return found
+
+
+def _tests(differences: Differences, critical: float | None) -> Iterator[Block]:
+    names = sorted({name for name, _ in differences})
+    last = np.full((len(names), len(names)), np.nan)
+    for (first, second), each in differences.items():
+        last[names.index(first), names.index(second)] = statistics.t_score(each[-1])
+    yield Table("Paired t-scores", _matrix(names, last), "Of row over column, in the last cycle.")
+    bar = "Student's 97.5% quantile for the common seeds" if critical is None else critical
+    note = f"The share of cycles in which the row's t-score over the column exceeds {bar}."
+    yield Table("Winning rates", _matrix(names, _rates(differences, names, critical)), note)
+
+
+def _rates(differences: Differences, names: list[str], critical: float | None) -> Floats:
+    rates = np.full((len(names), len(names)), np.nan)
+    for (first, second), each in differences.items():
+        rates[names.index(first), names.index(second)] = statistics.winning_rate(each, critical)
+    return rates
+
+
+def _matrix(names: list[str], values: Floats) -> list[list[str]]:
+    """Columns have their rows' numbers, since names would not fit."""
+    rows = [["Method", *(str(at + 1) for at in range(len(names)))]]
+    for at, (name, row) in enumerate(zip(names, values, strict=True)):
+        cells = ("-" if c == at or np.isnan(x) else f"{x:.2f}" for c, x in enumerate(row))
+        rows.append([f"{at + 1}. {name}", *cells])
+    return rows
+
+
+def _every_run(groups: dict[str, Methods]) -> Iterator[list[object]]:
+    yield ["Run", "Setting", "Method", "Seed", "Accuracy per cycle", "Balanced accuracy", "AUC"]
+    for setting, methods in enumerate(groups.values(), 1):
+        for name, seeds in methods.items():
+            for seed, run in sorted(seeds.items()):
+                cycles = " ".join(_exact(each.accuracy) for each in run.summary.cycles)
+                others = map(_exact, (run.summary.balanced_accuracy, run.summary.auc))
+                yield [run.folder.path.name, setting, name, seed, cycles, *others]
+
+
+def _exact(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.2f}"

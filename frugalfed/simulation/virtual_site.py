@@ -1,0 +1,95 @@
+"""A slice of a data set, with an oracle that answers requests at once from hidden labels."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from frugalfed.client.holding import UNLABELLED, Holding, Stores
+from frugalfed.core.arrays import Integers
+from frugalfed.core.errors import Refusal
+from frugalfed.core.files import write_json
+from frugalfed.core.settings import site_name
+from frugalfed.data.images import content_id
+from frugalfed.nn.blueprint import SavedModel
+from frugalfed.simulation.shares import Shares
+
+
+class VirtualSite:
+    is_real = False
+    request_limit = None
+    min_images = 1
+
+    def __init__(
+        self, shares: Shares, index: int, order: Sequence[str], folder: Path, cache: Path
+    ) -> None:
+        """`order` is the run's order of classes, and `folder` keeps this site's requests."""
+        self.stores = Stores(cache, cache)
+        self.name, self.classes = site_name(index), shares.classes
+        self._shares, self._folder = shares, folder
+        rows: dict[str, int] = {}
+        for row in np.flatnonzero(shares.site_of == index):
+            rows.setdefault(content_id(shares.images[row].tobytes()), int(row))
+        if not rows:
+            raise Refusal(f"The partition has no site {index}. Number sites from 0, without gaps.")
+        self._ids = sorted(rows)
+        self._rows = np.array([rows[key] for key in self._ids])
+        self._positions = np.array([(order or self.classes).index(name) for name in self.classes])
+        self._pin_images()
+
+    def problems(self) -> int:
+        return 0
+
+    def candidates(self, cycle: int) -> Holding:
+        return self.pinned(cycle - 1)
+
+    def hold_out_candidates(self) -> Sequence[str]:
+        return []
+
+    def hold_out_part(self, budget: int) -> int:
+        return 0
+
+    def requested(self, cycle: int) -> Sequence[str] | None:
+        path = self._request_file(cycle)
+        return list(json.loads(path.read_bytes())["images"]) if path.exists() else None
+
+    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
+        write_json(self._request_file(cycle), {"query": query, "images": list(guesses)})
+
+    def progress(self, cycle: int) -> tuple[int, int]:
+        return int((self.pinned(cycle).labels != UNLABELLED).sum()), 0
+
+    def pinned(self, cycle: int) -> Holding:
+        asked = {key for done in range(1, cycle + 1) for key in self.requested(done) or ()}
+        known = self._shares.known[self._rows] | [key in asked for key in self._ids]
+        labels = np.full(len(self._ids), UNLABELLED)
+        labels[known] = self._positions[self._shares.labels[self._rows[known]]]
+        return Holding(self._ids, self._shares.images, self._rows, labels)
+
+    def corrections(self, cycle: int) -> None:
+        """Nothing: a test set says what the labels bought."""
+
+    def held_out(self, cycle: int) -> Holding:
+        """Nothing: the server scores simulated sites on the data set's test images."""
+        return Holding([], self._shares.images, self._rows[:0], self._rows[:0])
+
+    def audit(self, cycle: int, guesses: Integers) -> tuple[int, int]:
+        """For the report alone: no method reads it."""
+        hidden = self._shares.labels[self._rows[self.pinned(cycle).labels == UNLABELLED]]
+        return int((guesses != UNLABELLED).sum()), int((guesses == self._positions[hidden]).sum())
+
+    def keep_model(self, model: SavedModel) -> None:
+        """Nobody works at a virtual site, so the run folder's copy is enough."""
+
+    def _request_file(self, cycle: int) -> Path:
+        return self._folder / f"request-{cycle}.json"
+
+    def _pin_images(self) -> None:
+        path, digest = self._folder / "images.json", content_id("".join(self._ids).encode())
+        if not path.exists():
+            write_json(path, {"digest": digest})
+        elif json.loads(path.read_bytes())["digest"] != digest:
+            raise Refusal(
+                "The data set has changed since this run began. Restore it, or start a new run."
+            )

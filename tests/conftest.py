@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import needs
 import pytest
 from hypothesis import settings
 
@@ -38,6 +39,12 @@ def published():
         return hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     except OSError:
         pytest.skip("needs timm/resnet18.a1_in1k from the Hugging Face hub")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for name in mark.args:
+            needs.program(name)
 
 
 def pytest_collection_modifyitems(items):

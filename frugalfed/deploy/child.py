@@ -84,7 +84,8 @@ class Child:
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(GRACE_SECONDS)
-        with suppress(ProcessLookupError):
+        # macOS gives the second error for a group in which only ended processes are left.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 

@@ -3,6 +3,7 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import needs
 import numpy as np
 import published_files
 import pytest
@@ -42,8 +43,8 @@ def test_validation_images_come_from_outside_the_draw_and_the_test_set():
     assert not contents(tuned.test) & (contents(plain.train) | contents(plain.test))
 
 
-@pytest.mark.skipif(not fashion_mnist.DEBIAN_FOLDER.is_dir(), reason="needs dataset-fashion-mnist")
 def test_debians_fashion_mnist():
+    needs.require(fashion_mnist.DEBIAN_FOLDER.is_dir(), "the Debian package dataset-fashion-mnist")
     data = load("dataset=fashion_mnist")
     assert data.train.images.shape == (60000, 1, 28, 28)
     assert np.bincount(data.test.labels).tolist() == [1000] * 10

@@ -116,6 +116,7 @@ def test_a_frozen_site_is_left_out_restarted_and_back(lab):
     wait_until(lambda: status()["runs"][0]["status"] == "stopped")
 
 
+@pytest.mark.needs("ss")
 def test_strangers_are_turned_away_with_the_reason(lab):
     lab.init(["east", "west"])
     shutil.copytree("fed/sites/east", "unknown")
@@ -150,6 +151,7 @@ def test_strangers_are_turned_away_with_the_reason(lab):
     assert status()["sites"] == {"east": "not connected", "west": "revoked"}
 
 
+@pytest.mark.needs("tinyproxy")
 def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     from flwr.client.grpc_rere_client import node_auth_client_interceptor as signing
 

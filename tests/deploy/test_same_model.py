@@ -1,11 +1,13 @@
 """One run gives one model, however it is run."""
 
+import os
 import shlex
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from flower_processes import Processes
 from kit import CBAFED, COMMAND, ROOT, TINY, rounds_done, run_command, summary_of, tiny, wait_until
 from tracing import addresses, outside
@@ -17,10 +19,16 @@ RUN = [*TINY, *CBAFED]
 
 
 @pytest.fixture
-def expected():
-    result = tiny(*CBAFED)
-    assert any(line["pseudo_labels"] and "residual_keep" in line for line in result.metrics)
-    return result.model_sha256
+def expected(tmp_path_factory):
+    """Computed by the first test that asks, in whichever of pytest's workers."""
+    own = tmp_path_factory.getbasetemp()
+    kept = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "same-model"
+    with FileLock(f"{kept}.lock"):
+        if not kept.exists():
+            result = tiny(*CBAFED)
+            assert any(line["pseudo_labels"] and "residual_keep" in line for line in result.metrics)
+            kept.write_text(result.model_sha256)
+    return kept.read_text()
 
 
 @pytest.fixture

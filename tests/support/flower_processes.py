@@ -59,7 +59,7 @@ class Processes:
 
     def kill(self, name):
         process = self.running.pop(name)
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 

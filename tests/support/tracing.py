@@ -6,6 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import needs
+
 from frugalfed.deploy.child import environment
 
 DNS_PORT = 53
@@ -13,9 +15,10 @@ DNS_PORT = 53
 
 def addresses(script):
     """Those of a shell script's connections and datagrams; with loopback only, where allowed."""
+    needs.program("strace")
     trace = "strace -f --seccomp-bpf -qq -e trace=connect,sendto,sendmsg,sendmmsg -o trace"
     command = ["sh", "-c", f"{trace} sh -ec {shlex.quote(script)}"]
-    if not subprocess.run(["unshare", "--net", "true"]).returncode:
+    if not subprocess.run("unshare --net ip link", shell=True, capture_output=True).returncode:
         command = ["unshare", "--net", "sh", "-c", f"ip link set lo up && {command[-1]}"]
     # The product must turn these off by itself.
     variables = {k: v for k, v in environment().items() if not re.search("TELEM|UPDATE|USAGE", k)}

@@ -1,6 +1,5 @@
 """The labelling page, served by the real command and used in Chromium."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import needs
 import numpy as np
 import pytest
 from kit import COMMAND
@@ -30,9 +30,7 @@ QUIET = [
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
+    chromium = needs.program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 

@@ -1,7 +1,5 @@
 """Training in bfloat16, compiled, and on a GPU."""
 
-import shutil
-
 import pytest
 import torch
 from kit import local_round, noise, site_data, tiny
@@ -33,7 +31,7 @@ def test_bf16_is_refused_where_it_would_be_emulated(monkeypatch):
 
 
 @pytest.mark.processes
-@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+@pytest.mark.needs("c++")
 def test_a_compiled_model_trains_alike():
     def linear(channels, size, classes):
         return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(size * size, classes))

@@ -1,10 +1,11 @@
 """What the worker needs from a site, whether an oracle or people give its labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Inputs, Integers
 from frugalfed.nn.blueprint import SavedModel
 
@@ -67,8 +68,8 @@ class Site(Protocol):
     def requested(self, cycle: int) -> Sequence[str] | None:
         """The ids of this cycle's request, or None if it has not been made."""
 
-    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
-        """Ask for these ids' labels. The request is on disk when this returns."""
+    def request(self, cycle: int, picks: Sequence[Pick], query: str) -> None:
+        """Ask for these images' labels. The request is on disk when this returns."""
 
     def progress(self, cycle: int) -> tuple[int, int]:
         """How many images have a label, and how many of this cycle's requests are open."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from frugalfed.client.holding import UNLABELLED, Holding, Site
+from frugalfed.client.pick import Pick
 from frugalfed.client.query.pool import Pool, Query, Surveying, choose
 from frugalfed.client.query.random import at_random
 from frugalfed.client.site.real_site import RealSite, run_state
@@ -132,9 +133,9 @@ class _Visit:
         # A request that was made stands, whatever the model or the images have become since.
         ids = self._site.requested(cycle)
         if ids is None:
-            guesses, how = self._choose(task, packet)
-            self._site.request(cycle, guesses, how)
-            ids = list(guesses)
+            picks, how = self._choose(task, packet)
+            self._site.request(cycle, picks, how)
+            ids = [pick.image for pick in picks]
         labelled, owed = self._site.progress(cycle)
         return messages.Requested(count=len(ids), owed=owed, labelled=labelled)
 
@@ -153,8 +154,8 @@ class _Visit:
         network.load(packet.weights())
         return query.survey(Pool(data, network, self._settings)) if len(data.labelled) else None
 
-    def _choose(self, task: messages.Request, packet: Packet) -> tuple[dict[str, str | None], str]:
-        """The ids to request, each with the last model's guess, and the query that chose them."""
+    def _choose(self, task: messages.Request, packet: Packet) -> tuple[list[Pick], str]:
+        """The images to request, in order of id, and the query that chose them."""
         cycle = task.cycle
         holding, wanted = self._site.candidates(cycle), self._settings.query
         unlabelled = np.flatnonzero(holding.labels == UNLABELLED)
@@ -164,7 +165,7 @@ class _Visit:
         if self._site.request_limit is not None:
             budget = min(budget, self._site.request_limit)
         if not budget or (cycle == 1 and has_labels):
-            return {}, "random"
+            return [], "random"
         network = self._bench.network(self.run)
         if cycle > 1:
             network.load(packet.weights())
@@ -181,12 +182,15 @@ class _Visit:
         with seeded(draw_seed(rng), self._device):
             picks = choose(query, pool, budget - len(to_score), rng)
         ids = [holding.ids[row] for row in unlabelled[picks]]
-        guesses: dict[str, str | None] = dict.fromkeys(sorted(ids + to_score))
+        chosen = [Pick(key, rank=rank) for rank, key in enumerate(ids)]
         if cycle > 1:
             probs = network.score(pool.data.unlabelled.subset(torch.tensor(picks).long())).probs
-            for key, row in zip(ids, probs.cpu(), strict=True):
-                guesses[key] = f"{self.run.classes[int(row.argmax())]} ({row.max():.0%})"
-        return guesses, wanted.name if has_labels else "random"
+            chosen = [
+                Pick(pick.image, dict(zip(self.run.classes, row, strict=True)), pick.rank)
+                for pick, row in zip(chosen, probs.tolist(), strict=True)
+            ]
+        chosen += map(Pick, to_score)
+        return sorted(chosen, key=lambda pick: pick.image), wanted.name if has_labels else "random"
 
     def _pin(self, cycle: int) -> messages.Holdings:
         labels = self._site.pinned(cycle).labels

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.store import annotators
 from frugalfed.core.errors import InputError, choices
 
 
@@ -21,7 +22,7 @@ def invite(site: SiteFolder, name: str) -> str:
         raise InputError("An annotator needs a name, which is saved with each answer. Give one.")
     token = new_token()
     with site.writing() as db:
-        db.execute("INSERT OR REPLACE INTO annotators VALUES (?, ?)", [name, token_hash(token)])
+        annotators.add(db, name, token_hash(token))
     return token
 
 
@@ -29,15 +30,14 @@ def revoke(site: SiteFolder, name: str) -> None:
     if name not in (known := names(site)):
         raise InputError(f"{name} has no link. {choices(name, known) if known else 'Nobody has.'}")
     with site.writing() as db:
-        db.execute("DELETE FROM annotators WHERE name = ?", [name])
+        annotators.remove(db, name)
 
 
 def names(site: SiteFolder) -> list[str]:
     with site.reading() as db:
-        return [name for (name,) in db.execute("SELECT name FROM annotators ORDER BY name")]
+        return annotators.names(db)
 
 
 def holder(site: SiteFolder, token: str) -> str | None:
     with site.reading() as db:
-        row = db.execute("SELECT name FROM annotators WHERE token_sha256 = ?", [token_hash(token)])
-        return next((name for (name,) in row), None)
+        return annotators.holder(db, token_hash(token))

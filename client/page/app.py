@@ -81,13 +81,11 @@ def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
     def guess_for(image: str) -> str | None:
         """Also the guard that keeps annotators to the images that were requested."""
         with site.reading() as db:
-            row = db.execute(
-                "SELECT guess FROM requests WHERE image = ? ORDER BY batch DESC", [image]
-            )
-            if (found := row.fetchone()) is None:
+            if (pick := requests.latest_pick(db, image)) is None:
                 raise HTTPException(404, "No label was requested for this image.")
-        guess: str | None = found[0]
-        return guess
+        if not pick.probabilities:
+            return None
+        return f"{pick.guess} ({max(pick.probabilities.values()):.0%})"
 
     def static(name: str) -> Response:
         if name not in STATIC:

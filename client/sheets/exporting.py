@@ -10,7 +10,7 @@ from frugalfed.client.sheets import importing, label_studio
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder, check_outside
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import requests
+from frugalfed.client.store import requests, sheets
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import replacing, write_bytes, write_json
 from frugalfed.core.parallel import in_chunks
@@ -35,9 +35,7 @@ def export(site: SiteFolder, kind: str, out: Path) -> Exported:
     _check_replaceable(site, out)
     with site.writing() as db:
         wanted = requests.open_requests(db)
-        db.executemany(
-            "INSERT OR IGNORE INTO named VALUES (?, ?, 1)", ((p, i) for i, p in wanted.items())
-        )
+        sheets.note_named(db, ((path, image) for image, path in wanted.items()), exported=True)
     folder = out.with_name(f"{out.stem}_previews")
     check_outside(folder, site.images)
 

@@ -1,7 +1,6 @@
 """Brings labels and groups from a file into a site, all or nothing."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +10,7 @@ from frugalfed.client.sheets import label_studio
 from frugalfed.client.site.check import disputes
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import answers
+from frugalfed.client.store import answers, files, images, labels, sheets
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.core.errors import InputError, choices
@@ -72,8 +71,7 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
         outcome = review(site, db, path, rows, options)
         refused = bool(outcome.bad_rows) and not options.skip_bad_rows
         # `site check` shows the last import's bad rows, until one has none.
-        db.execute("DELETE FROM bad_rows")
-        db.executemany("INSERT INTO bad_rows VALUES (?)", ([row] for row in outcome.bad_rows))
+        sheets.set_bad_rows(db, outcome.bad_rows)
         if not refused:
             _apply(db, outcome)
     if refused:
@@ -111,11 +109,8 @@ def review(
 def _apply(db: sqlite3.Connection, outcome: Outcome) -> None:
     for answer in outcome.answers:
         answers.record(db, answer)
-    db.executemany(
-        "UPDATE images SET sheet_group = ? WHERE id = ?",
-        ((group, image) for image, group in outcome.groups.items()),
-    )
-    db.executemany("INSERT OR IGNORE INTO named VALUES (?, ?, 0)", outcome.named)
+    images.set_sheet_groups(db, outcome.groups)
+    sheets.note_named(db, outcome.named, exported=False)
     disputed = disputes(db)
     outcome.notes += [
         disputed[i] for i in {each.image: 0 for each in outcome.answers} if i in disputed
@@ -128,11 +123,9 @@ class _Reviewer:
     ) -> None:
         self._config, self._db, self._source, self._options = site.config, db, source, options
         self._who, self._now = options.by or answers.this_user(), now()
-        self._current: dict[str, str | None] = dict(db.execute("SELECT path, image FROM files"))
-        self._exported: dict[str, set[str]] = defaultdict(set)
-        self._imported: dict[str, set[str]] = defaultdict(set)
-        for path, image, exported in db.execute("SELECT * FROM named"):
-            (self._exported if exported else self._imported)[path].add(image)
+        self._current = {path: file.image for path, file in files.by_path(db).items()}
+        self._exported = sheets.named(db, exported=True)
+        self._imported = sheets.named(db, exported=False)
         self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
         self._given: dict[tuple[str, str, str], tuple[str | None, str]] = {}
         self.outcome = Outcome()
@@ -184,7 +177,7 @@ class _Reviewer:
 
     def _by_id(self, row: Row, paths: list[str]) -> str:
         image = folded(row.id).removeprefix(ID_PREFIX)
-        if not self._db.execute("SELECT 1 FROM images WHERE id = ?", [image]).fetchone():
+        if not images.exists(self._db, image):
             raise _BadRow(f"{row.id} is no image of this site. Is the file another site's?")
         held = {
             each
@@ -220,9 +213,7 @@ class _Reviewer:
 
     def _history(self, image: str, label: str | None) -> list[tuple[str, str | None]]:
         """Who has given that answer before, and under which key."""
-        rows = self._db.execute(
-            "SELECT label, who, key FROM answers WHERE image = ? AND undoes IS NULL", [image]
-        )
+        rows = labels.given(self._db, image)
         return [
             (who, key) for old, who, key in rows if (old and self._config.class_named(old)) == label
         ]
@@ -254,10 +245,10 @@ class _Reviewer:
             self.outcome.answers.append(Answer(image, label, who, self._source, when, settle, key))
 
     def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:
-        standing = self._db.execute("SELECT label FROM labels WHERE image = ?", [image]).fetchone()
-        if label and standing and standing[0] and self._config.class_named(standing[0]) != label:
+        standing = labels.label_of(self._db, image)
+        if label and standing and self._config.class_named(standing) != label:
             self.outcome.notes.append(
-                f"{row.place}: {label} was imported before, and {standing[0]} has replaced it. "
+                f"{row.place}: {label} was imported before, and {standing} has replaced it. "
                 "To go back to it, add --settle."
             )
 

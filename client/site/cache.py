@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.store import files
 from frugalfed.client.store.database import BUSY_SECONDS
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import Refusal
@@ -45,8 +46,8 @@ def size_in_bytes(site: SiteFolder) -> int:
 def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image | None:
     """Decode an image from a file that still holds it, if there is one."""
     with site.reading() as db:
-        paths = db.execute("SELECT path FROM files WHERE image = ?", [image]).fetchall()
-    for (path,) in paths:
+        paths = files.paths_of(db, image)
+    for path in paths:
         try:
             content = images.read_content(site.images / path)
         except images.Unreadable:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.site.scan import paths_by_image, scan
-from frugalfed.client.store import requests
+from frugalfed.client.site.scan import scan
+from frugalfed.client.store import files, images, labels, requests, sheets
 from frugalfed.core.errors import choices
 
 EXAMPLES = 3
@@ -31,13 +31,13 @@ def check(site: SiteFolder) -> Check:
     scan(site)
     config = site.config
     with site.reading() as db:
-        paths = paths_by_image(db)
+        paths, standing = files.paths_by_image(db), labels.standing(db)
+        known = sorted(images.known(db), key=lambda each: each.last_path)
         per_class = dict.fromkeys(config.classes, 0)
         gone, unknown = [], defaultdict(list)
-        for image, path, label in db.execute(
-            "SELECT id, last_path, label FROM labels JOIN images ON id = image "
-            "WHERE label IS NOT NULL ORDER BY last_path"
-        ):
+        for image, path, *_ in known:
+            if (label := standing.get(image)) is None:
+                continue
             if image not in paths:
                 gone.append(
                     f"{path}, labelled {label}, has gone or changed. Its label waits for it."
@@ -48,11 +48,10 @@ def check(site: SiteFolder) -> Check:
                 unknown[label].append(path)
         problems = {
             "Unreadable files": [
-                f"{path} cannot be read: {error}."
-                for path, error in db.execute("SELECT path, error FROM files WHERE error NOT NULL")
+                f"{path} cannot be read: {error}." for path, error in files.errors(db).items()
             ],
-            "Duplicates": list(_duplicates(db, paths)),
-            "Sheet rows": [problem for (problem,) in db.execute("SELECT problem FROM bad_rows")],
+            "Duplicates": list(_duplicates(known, paths)),
+            "Sheet rows": sheets.bad_rows(db),
             "Labels whose image has gone": gone,
             "Class names": [
                 *(
@@ -68,7 +67,7 @@ def check(site: SiteFolder) -> Check:
                 for name, count in per_class.items()
                 if not count
             ],
-            "Missing groups": list(_missing_groups(db, config, paths)),
+            "Missing groups": list(_missing_groups(known, config, paths)),
         }
         found = {kind: each for kind, each in problems.items() if each}
         return Check(
@@ -77,14 +76,10 @@ def check(site: SiteFolder) -> Check:
 
 
 def disputes(db: sqlite3.Connection) -> dict[str, str]:
-    rows = db.execute(
-        "SELECT id, last_path, dispute, label FROM labels JOIN images ON id = image "
-        "WHERE dispute IS NOT NULL"
-    )
     return {
         image: f"Annotators disagree on {path}: {dispute}. The latest, {label}, stands; "
         "decide with `site import --settle`."
-        for image, path, dispute, label in rows
+        for image, (path, dispute, label) in labels.disputes(db).items()
     }
 
 
@@ -93,11 +88,11 @@ def _some(paths: list[str]) -> str:
     return ", ".join(paths[:EXAMPLES]) + more
 
 
-def _duplicates(db: sqlite3.Connection, paths: dict[str, list[str]]) -> Iterator[str]:
+def _duplicates(known: list[images.Known], paths: dict[str, list[str]]) -> Iterator[str]:
     alike = defaultdict(list)
-    for image, look in db.execute("SELECT id, look FROM images ORDER BY last_path"):
-        if image in paths:
-            alike[look].append(image)
+    for each in known:
+        if each.present:
+            alike[each.look].append(each.id)
     for same in alike.values():
         if len(names := [path for image in same for path in paths[image]]) > 1:
             counted = "They count as one" if len(same) == 1 else "Keep one"
@@ -123,10 +118,9 @@ def _folder_problems(config: SiteConfig, paths: dict[str, list[str]]) -> Iterato
 
 
 def _missing_groups(
-    db: sqlite3.Connection, config: SiteConfig, paths: dict[str, list[str]]
+    known: list[images.Known], config: SiteConfig, paths: dict[str, list[str]]
 ) -> Iterator[str]:
-    rows = db.execute("SELECT id FROM images WHERE coalesce(sheet_group, path_group) IS NULL")
-    missing = sorted(paths[image][0] for (image,) in rows if image in paths)
+    missing = [each.last_path for each in known if each.present and each.group is None]
     if config.groups is not None or len(missing) < len(paths):
         for path in missing:
             yield f"{path} has no group, so it counts as a patient of its own. Give it one."

@@ -1,6 +1,7 @@
 """`site.yaml`: a site's name, its classes and where its images are."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
@@ -14,7 +15,10 @@ from frugalfed.core.settings import Params, validated
 from frugalfed.data.cells import without_guard
 from frugalfed.data.text import as_number, folded
 
-FORMAT = 1
+# Format -> how the values of the format before become its own. They are migrated as they are read,
+# so that the file keeps its owner's comments. Format 2 only adds keys, which have defaults.
+_STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {2: dict}
+FORMAT = max(_STEPS)
 CONFIG_FILE = "site.yaml"
 BY_FOLDER = "folder"
 _OPTIONAL = ("aliases", "groups", "max_requests")
@@ -107,8 +111,12 @@ class SiteConfig(Params):
             raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
         if not isinstance(values, dict):
             raise InputError(f"{path} should have lines such as `name: north`. Restore it.")
-        if str(values.get("format")).isdigit() and int(values["format"]) > FORMAT:
-            raise InputError(f"{folder} comes from a newer frugalfed. Upgrade to open it.")
+        if (written := str(values.get("format", 1))).isdecimal():
+            if int(written) > FORMAT:
+                raise InputError(f"{folder} comes from a newer frugalfed. Upgrade to open it.")
+            for number, step in _STEPS.items():
+                if number > int(written):
+                    values = step(values) | {"format": number}
         given = {
             k: v for k, v in values.items() if k not in _OPTIONAL or v not in ("", "null", "~")
         }

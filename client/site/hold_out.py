@@ -7,9 +7,9 @@ import sqlite3
 from dataclasses import dataclass
 
 from frugalfed.client.site.config import SiteConfig
+from frugalfed.client.store import images, labels
+from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
 from frugalfed.core.errors import Refusal
-
-TRAIN, HOLD_OUT = "train", "hold_out"
 
 
 @dataclass(frozen=True)
@@ -24,34 +24,33 @@ class Record:
 
 def records(db: sqlite3.Connection, config: SiteConfig) -> list[Record]:
     """Give each new patient a side, for good, and return the site's images in order of id."""
-    rows = db.execute(
-        "SELECT id, look, coalesce(sheet_group, path_group), role, label, "
-        "labels.image IS NOT NULL, id IN (SELECT image FROM files WHERE image IS NOT NULL) "
-        "FROM images LEFT JOIN labels ON id = labels.image ORDER BY id"
-    ).fetchall()
-    unit_of = _units([row[:3] for row in rows])
+    known, standing = images.known(db), labels.standing(db)
+    class_of = {
+        image: _class_of(standing[image], config)
+        for image in (e.id for e in known if e.present)
+        if image in standing
+    }
+    unit_of = _units(known)
     sides: dict[str, str] = {}
     classes: dict[str, str] = {}
-    for image, _, _, role, label, _, present in rows:
+    for each in known:
+        unit = unit_of[each.id]
         # Groups that arrive late can join both sides. Then the patient has been trained on.
-        if role is not None and sides.get(unit_of[image]) != TRAIN:
-            sides[unit_of[image]] = role
-        if present and not classes.get(unit_of[image]):
-            classes[unit_of[image]] = _class_of(label, config) if label else ""
+        if each.side is not None and sides.get(unit) != TRAIN:
+            sides[unit] = each.side
+        if each.present and not classes.get(unit):
+            classes[unit] = class_of.get(each.id) or ""
     _deal(classes, sides, config.hold_out)
-    db.executemany(
-        "UPDATE images SET role = ? WHERE id = ?",
-        ((sides[unit_of[row[0]]], row[0]) for row in rows if row[3] is None and row[6]),
-    )
+    images.set_sides(db, {e.id: sides[unit_of[e.id]] for e in known if e.present and not e.side})
     return [
         Record(
-            image,
-            label and _class_of(label, config),
-            skipped=answered and label is None,
-            held_out=sides[unit_of[image]] == HOLD_OUT,
+            each.id,
+            class_of.get(each.id),
+            skipped=each.id in standing and standing[each.id] is None,
+            held_out=sides[unit_of[each.id]] == HOLD_OUT,
         )
-        for image, _, _, _, label, answered, present in rows
-        if present
+        for each in known
+        if each.present
     ]
 
 
@@ -74,23 +73,25 @@ def _deal(classes: dict[str, str], sides: dict[str, str], share: float) -> None:
             held += sides[unit] == HOLD_OUT
 
 
-def _class_of(label: str, config: SiteConfig) -> str:
+def _class_of(label: str | None, config: SiteConfig) -> str | None:
+    if label is None:
+        return None
     if (name := config.class_named(label)) is None:
         raise Refusal("A label names a class that site.yaml lacks. See `frugalfed site check`.")
     return name
 
 
-def _units(images: list[tuple[str, str, str | None]]) -> dict[str, str]:
-    """Join (id, look, group) rows that show one picture or share a group."""
-    parent: dict[str, str] = {}
+def _units(known: list[Known]) -> dict[str, str]:
+    """Each image with a name for all those that show the same picture or share its group."""
+    group_of = {each.look: each.group for each in known if each.group}
+    if links := {
+        (e.group, group_of[e.look]) for e in known if e.group not in (None, group_of.get(e.look))
+    }:
+        # Imported only for a picture in two groups, since it takes a third of a second.
+        from scipy.cluster.hierarchy import DisjointSet
 
-    def root(key: str) -> str:
-        while (above := parent.get(key, key)) != key:
-            parent[key] = parent.get(above, above)
-            key = parent[key]
-        return key
-
-    for _, look, group in images:
-        if group is not None:
-            parent[root(look)] = root(f"group {group}")
-    return {image: root(look) for image, look, _ in images}
+        groups = DisjointSet(each.group for each in known if each.group)
+        for link in links:
+            groups.merge(*link)
+        group_of = {look: groups[group] for look, group in group_of.items()}
+    return {e.id: f"group {group_of[e.look]}" if e.look in group_of else e.look for e in known}

@@ -1,18 +1,19 @@
 """A site folder as one run sees it: what the worker is given in place of a virtual site."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
 from frugalfed.client.holding import UNLABELLED, Holding, Stores
+from frugalfed.client.pick import Pick
 from frugalfed.client.site import cache, hold_out
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import requests
+from frugalfed.client.store import labels, requests
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
@@ -98,17 +99,15 @@ class RealSite:
             states = requests.states(db, self._run.id, cycle)
         return None if states is None else list(states)
 
-    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
+    def request(self, cycle: int, picks: Sequence[Pick], query: str) -> None:
         with self._site.writing() as db:
-            requests.open_batch(db, self._run.id, cycle, query, guesses)
+            requests.open_batch(db, self._run.id, cycle, query, picks)
 
     def progress(self, cycle: int) -> tuple[int, int]:
         scan(self._site)
         with self._site.reading() as db:
             states = requests.states(db, self._run.id, cycle) or {}
-            (labelled,) = db.execute(
-                "SELECT count(label) FROM labels WHERE image IN (SELECT image FROM files)"
-            ).fetchone()
+            labelled = labels.count(db)
         too_late = self._pin_file(cycle).exists()
         return labelled, 0 if too_late else list(states.values()).count("open")
 

@@ -1,7 +1,6 @@
 """Brings a site's records up to date with its image folder. Only changed files are read."""
 
 import sqlite3
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from PIL import Image
 from frugalfed.client.site import cache
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.store import answers
+from frugalfed.client.store import answers, files, labels
+from frugalfed.client.store import images as stored_images
 from frugalfed.core.errors import InputError
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data import images
@@ -31,8 +31,8 @@ def scan(site: SiteFolder) -> None:
         stamps = _stamps(site.images)
         with site.reading() as db:
             # A file that failed is tried again, since a decoder may have been installed since.
-            before = dict(db.execute("SELECT path, iif(error IS NULL, stamp, '') FROM files"))
-            had = _present(db)
+            before = {p: "" if f.error else f.stamp for p, f in files.by_path(db).items()}
+            had = files.present(db)
         if not stamps:
             raise InputError(
                 f"{site.images} has no images. If it is on another disk, mount that; "
@@ -42,16 +42,10 @@ def scan(site: SiteFolder) -> None:
         for chunk in in_chunks(lambda path: _read(site, path, had), changed, "Reading images"):
             _store(site, chunk, stamps)
         with site.writing() as db:
-            db.executemany(
-                "DELETE FROM files WHERE path = ?", ([p] for p in before.keys() - stamps)
-            )
+            files.remove(db, before.keys() - stamps)
             _apply_paths(db, site.config)
-            gone = had - _present(db)
+            gone = had - files.present(db)
         cache.forget(site, gone)
-
-
-def _present(db: sqlite3.Connection) -> set[str]:
-    return {image for (image,) in db.execute("SELECT image FROM files WHERE image IS NOT NULL")}
 
 
 def _stamps(folder: Path) -> dict[str, str]:
@@ -85,41 +79,21 @@ def _store(site: SiteFolder, chunk: list[_Read], stamps: dict[str, str]) -> None
     ]
     cache.keep(site, ((image, thumbnail) for image, _, thumbnail in new))
     with site.writing() as db:
-        db.executemany(
-            "INSERT OR IGNORE INTO images (id, last_path, look) VALUES (?, ?, ?)",
-            ((image, path, images.content_id(small.tobytes())) for image, path, small in new),
+        stored_images.add(
+            db, ((image, path, images.content_id(small.tobytes())) for image, path, small in new)
         )
-        db.executemany(
-            "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)",
-            ((each.path, stamps[each.path], each.image, each.error) for each in chunk),
-        )
-
-
-def paths_by_image(db: sqlite3.Connection) -> dict[str, list[str]]:
-    paths = defaultdict(list)
-    for image, path in db.execute(
-        "SELECT image, path FROM files WHERE error IS NULL ORDER BY path"
-    ):
-        paths[image].append(path)
-    return paths
+        files.put(db, (files.File(e.path, stamps[e.path], e.image, e.error) for e in chunk))
 
 
 def _apply_paths(db: sqlite3.Connection, config: SiteConfig) -> None:
     """Take each image's place, group and folder label from where it lies now."""
-    stored = {row[0]: row[1:] for row in db.execute("SELECT id, last_path, path_group FROM images")}
-    from_folders = dict(
-        db.execute(
-            "SELECT image, label FROM answers WHERE who = ? ORDER BY number", [answers.FOLDER]
-        )
-    )
-    for image, paths in paths_by_image(db).items():
+    stored = {each.id: (each.last_path, each.path_group) for each in stored_images.known(db)}
+    from_folders = labels.from_folders(db)
+    for image, paths in files.paths_by_image(db).items():
         # An image that moves to a path with no group is still the same patient's.
         group = next(filter(None, map(config.group_of, paths)), config.groups and stored[image][1])
         if stored[image] != (paths[0], group):
-            db.execute(
-                "UPDATE images SET last_path = ?, path_group = ? WHERE id = ?",
-                [paths[0], group, image],
-            )
+            stored_images.set_place(db, image, paths[0], group)
         classes = {name for path in paths for name in config.classes_in(path)}
         if len(classes) == 1 and config.class_named(from_folders.get(image, "")) not in classes:
             answers.record(db, answers.Answer(image, classes.pop(), answers.FOLDER, "folder"))

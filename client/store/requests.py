@@ -3,25 +3,58 @@
 Runs that ask for the same image share one open request.
 """
 
+import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Sequence
 
+from frugalfed.client.pick import Pick
 from frugalfed.client.store.database import now
 
 _OF_BATCH = "batch = (SELECT number FROM batches WHERE run = ? AND cycle = ?)"
 
 
 def open_batch(
-    db: sqlite3.Connection, run: str, cycle: int, query: str, guesses: Mapping[str, str | None]
+    db: sqlite3.Connection, run: str, cycle: int, query: str, picks: Sequence[Pick]
 ) -> None:
     batch = db.execute(
         "INSERT INTO batches (run, cycle, query, at) VALUES (?, ?, ?, ?)",
         [run, cycle, query, now()],
     ).lastrowid
     db.executemany(
-        "INSERT INTO requests (batch, image, guess) VALUES (?, ?, ?)",
-        [(batch, image, guess) for image, guess in guesses.items()],
+        "INSERT INTO requests (batch, image, rank, guess, probabilities) VALUES (?, ?, ?, ?, ?)",
+        (
+            (
+                batch,
+                pick.image,
+                pick.rank,
+                pick.guess,
+                pick.guess and json.dumps(dict(pick.probabilities or {})),
+            )
+            for pick in picks
+        ),
     )
+
+
+def _pick(image: str, probabilities: str | None, rank: int | None) -> Pick:
+    return Pick(image, json.loads(probabilities or "null"), rank)
+
+
+def latest_pick(db: sqlite3.Connection, image: str) -> Pick | None:
+    """How an image was last requested; None if it never was."""
+    row = db.execute(
+        "SELECT image, probabilities, rank FROM requests WHERE image = ? ORDER BY batch DESC",
+        [image],
+    ).fetchone()
+    return None if row is None else _pick(*row)
+
+
+def open_picks(db: sqlite3.Connection) -> list[Pick]:
+    """Each open request, oldest first, as it was last asked for."""
+    rows = db.execute(
+        "SELECT image, probabilities, rank FROM request_states WHERE state = 'open' "
+        "ORDER BY position"
+    )
+    return list({row[0]: _pick(*row) for row in rows}.values())
 
 
 def states(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str] | None:
@@ -33,9 +66,9 @@ def states(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str] | Non
 
 
 def guessed_classes(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str]:
-    """Image -> the class that the model guessed, from a text such as `coat (73%)`."""
+    """Image -> the class that the model guessed."""
     rows = db.execute(f"SELECT image, guess FROM requests WHERE {_OF_BATCH}", [run, cycle])
-    return {image: guess.rpartition(" (")[0] for image, guess in rows if guess}
+    return {image: guess for image, guess in rows if guess}
 
 
 def open_requests(db: sqlite3.Connection) -> dict[str, str]:

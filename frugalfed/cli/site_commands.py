@@ -221,6 +221,7 @@ def _revoke(options: argparse.Namespace) -> None:
 
 
 def _hold_out(options: argparse.Namespace) -> None:
+    from frugalfed.client.pick import Pick
     from frugalfed.client.site import hold_out
     from frugalfed.client.site.scan import scan
     from frugalfed.client.store import requests
@@ -232,7 +233,7 @@ def _hold_out(options: argparse.Namespace) -> None:
         held = [each for each in hold_out.records(db, site.config) if each.held_out]
         free = set(hold_out.unlabelled(db, site.config)) - requests.open_requests(db).keys()
         if asked := random.sample(sorted(free), min(len(free), options.request)):
-            requests.open_batch(db, uuid.uuid4().hex, 0, "random", dict.fromkeys(asked))
+            requests.open_batch(db, uuid.uuid4().hex, 0, "random", [Pick(image) for image in asked])
     print(f"{len(held)} images are held out, and {sum(bool(e.label) for e in held)} have a label.")
     if options.request:
         print(f"Requested {len(asked)} more. Answer them with `site label` or `site export`.")

@@ -1,12 +1,13 @@
 """A slice of a data set, with an oracle that answers requests at once from hidden labels."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from frugalfed.client.holding import UNLABELLED, Holding, Stores
+from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
@@ -54,8 +55,10 @@ class VirtualSite:
         path = self._request_file(cycle)
         return list(json.loads(path.read_bytes())["images"]) if path.exists() else None
 
-    def request(self, cycle: int, guesses: Mapping[str, str | None], query: str) -> None:
-        write_json(self._request_file(cycle), {"query": query, "images": list(guesses)})
+    def request(self, cycle: int, picks: Sequence[Pick], query: str) -> None:
+        write_json(
+            self._request_file(cycle), {"query": query, "images": [pick.image for pick in picks]}
+        )
 
     def progress(self, cycle: int) -> tuple[int, int]:
         return int((self.pinned(cycle).labels != UNLABELLED).sum()), 0

@@ -12,6 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from frugalfed.cli.main import main
+from frugalfed.client.pick import Pick
 from frugalfed.client.site import hold_out
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
@@ -80,12 +81,14 @@ def held_out(name="site"):
         }
 
 
-def request(paths, name="site", cycle=1, query="random", guess=None):
+def request(paths, name="site", cycle=1, query="random", probabilities=None):
+    """Request these images, the query's best first."""
     site = SiteFolder(Path(name))
     scan(site)
     with site.writing() as db:
         ids = dict(db.execute("SELECT path, image FROM files"))
-        requests.open_batch(db, "run", cycle, query, {ids[path]: guess for path in paths})
+        picks = [Pick(ids[path], probabilities, rank) for rank, path in enumerate(paths)]
+        requests.open_batch(db, "run", cycle, query, picks)
 
 
 def read_csv(path):

@@ -71,7 +71,7 @@ def press(page, *keys):
 @pytest.fixture
 def site():
     make_site([*PATHS, "private.png"], classes=f"a,{MARKUP},c")
-    request(PATHS, guess="c (91%)")
+    request(PATHS, probabilities={"a": 0.04, "b": 0.05, "c": 0.91})
 
 
 @pytest.mark.usefixtures("site")

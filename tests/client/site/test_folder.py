@@ -128,7 +128,7 @@ def test_aliases_and_a_renamed_class():
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
-        ("format: 1", "format: 2", "newer frugalfed"),
+        ("format: 2", "format: 3", "newer frugalfed"),
         ("hold_out", "holdout", "Did you mean hold_out?"),
         ("groups: null", "groups: p[0-9]+", "one pair of brackets"),
         ("- b", "- A", "letter case"),

@@ -1,0 +1,17 @@
+"""One image of a request for labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pick:
+    image: str
+    probabilities: Mapping[str, float] | None = None  # by class; None before there is a model
+    rank: int | None = None  # 0 is the query's best; None for a random hold-out image
+
+    @property
+    def guess(self) -> str | None:
+        """The class that the model finds likeliest."""
+        known = self.probabilities
+        return max(known, key=known.__getitem__) if known else None

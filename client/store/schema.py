@@ -1,0 +1,109 @@
+"""The tables of `labels.sqlite`, as the steps that lead from an empty file to each format.
+
+A new database takes every step, so it has the same tables as a migrated one. A step is SQL scripts
+and functions, run in order in one transaction. The step of a released format never changes.
+"""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+
+Change = str | Callable[[sqlite3.Connection], None]
+
+_FIRST_TABLES = """
+-- The image folder as last seen. `image` is NULL where `error` says why.
+CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, image TEXT, error TEXT);
+CREATE INDEX files_by_image ON files (image);
+-- Every image ever seen, by the hash of its file. `look` is the hash of its thumbnail.
+CREATE TABLE images (
+    id TEXT PRIMARY KEY, last_path TEXT NOT NULL, look TEXT NOT NULL,
+    path_group TEXT, sheet_group TEXT,
+    role TEXT CHECK (role IN ('train', 'hold_out'))
+);
+-- The history, never changed. A NULL label is "cannot tell", unless the row undoes another.
+CREATE TABLE answers (
+    number INTEGER PRIMARY KEY, image TEXT NOT NULL REFERENCES images, label TEXT,
+    who TEXT NOT NULL, at TEXT NOT NULL, source TEXT NOT NULL, chosen_by TEXT,
+    settles INTEGER NOT NULL DEFAULT 0, undoes INTEGER REFERENCES answers, key TEXT
+);
+CREATE INDEX answers_by_image ON answers (image);
+CREATE TRIGGER answers_stay BEFORE UPDATE ON answers BEGIN SELECT RAISE(ABORT, 'append only'); END;
+CREATE TRIGGER answers_last BEFORE DELETE ON answers BEGIN SELECT RAISE(ABORT, 'append only'); END;
+-- What each image's history comes to.
+CREATE TABLE labels (image TEXT PRIMARY KEY, label TEXT, chosen_by TEXT, dispute TEXT);
+CREATE TABLE batches (
+    number INTEGER PRIMARY KEY, run TEXT NOT NULL, cycle INTEGER NOT NULL,
+    query TEXT NOT NULL, at TEXT NOT NULL, UNIQUE (run, cycle)
+);
+CREATE TABLE requests (
+    batch INTEGER NOT NULL REFERENCES batches, image TEXT NOT NULL REFERENCES images,
+    guess TEXT, withdrawn INTEGER NOT NULL DEFAULT 0, UNIQUE (image, batch)
+);
+CREATE VIEW request_states AS
+SELECT requests.rowid AS position, requests.*, CASE
+    WHEN label IS NOT NULL THEN 'answered'
+    WHEN labels.image IS NOT NULL THEN 'skipped'
+    WHEN withdrawn THEN 'withdrawn'
+    WHEN NOT EXISTS (SELECT 1 FROM files WHERE files.image = requests.image) THEN 'gone'
+    ELSE 'open' END AS state
+FROM requests LEFT JOIN labels USING (image);
+-- The image that a path held when a sheet named it.
+CREATE TABLE named (path TEXT, image TEXT, exported INTEGER, PRIMARY KEY (path, image, exported));
+CREATE TABLE bad_rows (problem TEXT NOT NULL);
+CREATE TABLE annotators (name TEXT PRIMARY KEY, token_sha256 TEXT NOT NULL UNIQUE);
+"""
+
+_PICKS = """
+-- As in a `Pick`. `probabilities` is a JSON object, and `guess` its likeliest class.
+ALTER TABLE requests ADD COLUMN rank INTEGER;
+ALTER TABLE requests ADD COLUMN probabilities TEXT;
+-- Format 1 kept no order, so a query's images share the first place.
+UPDATE requests SET rank = 0 WHERE image NOT IN (SELECT id FROM images WHERE role = 'hold_out');
+"""
+
+
+def _guesses_as_data(db: sqlite3.Connection) -> None:
+    """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
+    for row, text in db.execute("SELECT rowid, guess FROM requests WHERE guess != ''").fetchall():
+        name, _, percent = text.removesuffix("%)").rpartition(" (")
+        known = json.dumps({name: int(percent) / 100 if percent.isdigit() else 0})
+        db.execute(
+            "UPDATE requests SET guess = ?, probabilities = ? WHERE rowid = ?", [name, known, row]
+        )
+
+
+STEPS: dict[int, list[Change]] = {
+    1: [_FIRST_TABLES],
+    2: [
+        _PICKS,
+        _guesses_as_data,
+    ],
+}
+FORMAT = max(STEPS)
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    number: int = db.execute("PRAGMA user_version").fetchone()[0]
+    return number
+
+
+def upgrade(db: sqlite3.Connection) -> None:
+    """Take the steps that are missing, inside the caller's transaction."""
+    for number in range(format_of(db) + 1, FORMAT + 1):
+        for change in STEPS[number]:
+            if isinstance(change, str):
+                for statement in _statements(change):
+                    db.execute(statement)
+            else:
+                change(db)
+        db.execute(f"PRAGMA user_version = {number}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """One at a time, since `executescript` would commit the transaction."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            yield statement
+            statement = ""
+    yield statement

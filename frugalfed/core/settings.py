@@ -71,7 +71,7 @@ class Method(Params):
 
 
 class ModelSettings(Method):
-    pretrained: bool | str = False  # true, or a file; only the server reads it
+    pretrained: bool | str = False  # true, or a file or folder; only the server reads it
     frozen: bool = False
 
 
@@ -110,6 +110,8 @@ class DatasetSettings(Preprocessing):
     name: str
     path: str | None
     file: str | None = None  # which of a collection's files
+    labels: str | None = None  # a sheet, in place of a folder per class
+    keep_groups: bool = False
     train_images: PositiveInt | None
     validation_images: NonNegativeInt
 
@@ -125,8 +127,9 @@ class AugmentSettings(Params):
 
 
 class PartitionSettings(Params):
-    name: Literal["equal", "dirichlet", "dirichlet_equal"]
+    name: Literal["equal", "dirichlet", "dirichlet_equal", "by_source"]
     sites: PositiveInt
+    sources: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()  # one per site
     alpha: PositiveFloat
     min_images: PositiveInt
     imbalance: Annotated[float, Field(ge=1)]
@@ -222,7 +225,7 @@ class Settings(Params):
                 "superlink": None,
                 "sites": (),
                 "model": self.model.model_copy(update={"pretrained": False}),
-                "dataset": self.dataset.model_copy(update={"path": None}),
+                "dataset": self.dataset.model_copy(update={"path": None, "labels": None}),
                 "engine": EngineSettings(name=self.engine.name),
             }
         )

@@ -22,6 +22,8 @@ HEADINGS = {
     "who": ("annotator",),
     "annotation": ("annotationid",),
     "at": ("updatedat",),
+    "source": ("source",),
+    "split": ("split",),
 }  # fmt: skip
 
 
@@ -39,6 +41,8 @@ class Row:
     at: str = ""
     skipped: bool = False
     problem: str | None = None
+    source: str = ""  # these two serve simulations alone
+    split: str = ""
 
 
 def rows_of(

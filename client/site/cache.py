@@ -45,6 +45,12 @@ def size_in_bytes(site: SiteFolder) -> int:
 
 def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image | None:
     """Decode an image from a file that still holds it, if there is one."""
+    found = source(site, image)
+    return found and images.decode(*found, small)
+
+
+def source(site: SiteFolder, image: str) -> tuple[Path, bytes] | None:
+    """A file that still holds an image, with its content."""
     with site.reading() as db:
         paths = files.paths_of(db, image)
     for path in paths:
@@ -53,8 +59,14 @@ def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image |
         except images.Unreadable:
             continue
         if images.content_id(content) == image:
-            return images.decode(site.images / path, content, small)
+            return site.images / path, content
     return None
+
+
+def thumbnail(site: SiteFolder, image: str) -> Image.Image | None:
+    with _thumbnails(site) as db:
+        row = db.execute("SELECT * FROM thumbnails WHERE id = ?", [image]).fetchone()
+    return Image.frombytes(row[1], row[2:4], row[4]) if row else original(site, image, small=True)
 
 
 def pixel_array(site: SiteFolder, ids: Sequence[str], size: int, channels: int) -> Pixels:

@@ -21,7 +21,19 @@ _STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {2: dict}
 FORMAT = max(_STEPS)
 CONFIG_FILE = "site.yaml"
 BY_FOLDER = "folder"
-_OPTIONAL = ("aliases", "groups", "max_requests")
+_OPTIONAL = ("aliases", "guide", "groups", "max_requests")
+
+
+class ClassGuide(Params):
+    """What the labelling page tells an annotator about a class."""
+
+    note: str = ""
+    examples: tuple[str, ...] = ()  # image files: absolute, or relative to the site folder
+
+    @field_validator("examples", mode="before")
+    @classmethod
+    def _one_or_many(cls, examples: Any) -> Any:
+        return [examples] if examples and isinstance(examples, str) else examples or ()
 
 
 class SiteConfig(Params):
@@ -30,6 +42,7 @@ class SiteConfig(Params):
     images: str  # absolute, or relative to the site folder
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
     aliases: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # class -> other names
+    guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
     folder_labels: bool = True
     groups: str | None = None  # BY_FOLDER, or a pattern to search the file name for
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
@@ -57,6 +70,8 @@ class SiteConfig(Params):
     def _names_are_distinct(self) -> Self:
         if unknown := sorted(set(self.aliases) - set(self.classes)):
             raise ValueError(f"aliases: {unknown[0]} is no class. Write them as `Class: [alias]`")
+        if unknown := sorted(name for name in self.guide if self.class_named(name) is None):
+            raise ValueError(f"guide: {unknown[0]} is no class. Correct its name, or remove it")
         names = [folded(name) for name in self.classes]
         if "" in names or len(set(names)) < len(names):
             raise ValueError("classes: give each a name, that differs in more than letter case")

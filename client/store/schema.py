@@ -61,6 +61,17 @@ ALTER TABLE requests ADD COLUMN probabilities TEXT;
 UPDATE requests SET rank = 0 WHERE image NOT IN (SELECT id FROM images WHERE role = 'hold_out');
 """
 
+_PAGE = """
+-- `page_id` is the labelling page's identity for an answer, which makes a repeat harmless.
+ALTER TABLE answers ADD COLUMN page_id TEXT;
+ALTER TABLE answers ADD COLUMN note TEXT;
+CREATE INDEX answers_by_person ON answers (who, at);
+-- When a person first saw the model's guess for an image.
+CREATE TABLE guesses_seen (image TEXT, who TEXT, at TEXT NOT NULL, PRIMARY KEY (image, who));
+-- Lets a tab that was opened by the printed link outlast a restart of the page.
+CREATE TABLE tabs (token_sha256 TEXT PRIMARY KEY, name TEXT NOT NULL, last_used TEXT NOT NULL);
+"""
+
 
 def _guesses_as_data(db: sqlite3.Connection) -> None:
     """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
@@ -77,6 +88,7 @@ STEPS: dict[int, list[Change]] = {
     2: [
         _PICKS,
         _guesses_as_data,
+        _PAGE,
     ],
 }
 FORMAT = max(STEPS)

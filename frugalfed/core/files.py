@@ -1,10 +1,12 @@
 """Writes that leave either the old file or the whole new one."""
 
+import fcntl
 import json
 import os
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,10 +25,12 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     try:
         partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
+            with suppress(OSError):  # some network disks have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)  # tells `remove_partials` that it is in use
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     # Without this, a power cut could undo the rename after later files came to rely on it.
@@ -35,6 +39,17 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def remove_partials(folders: Iterable[Path]) -> None:
+    """Delete the half-written files that killed processes have left directly in these folders."""
+    for partial in (path for folder in folders for path in folder.glob(f".*{PARTIAL_SUFFIX}")):
+        with suppress(OSError), partial.open("r+b") as file:
+            stat = partial.stat()
+            # An empty one may be so new that its writer has yet to lock it.
+            if stat.st_size or time.time() - stat.st_mtime > 60:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
 
 
 def write_bytes(path: Path, data: bytes, private: bool = False) -> None:

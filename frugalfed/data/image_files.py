@@ -1,62 +1,186 @@
-"""Finding the images in an untidy folder."""
+"""Finding the images in an untidy folder, and saying why each other file is passed over."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 SUFFIXES = frozenset(
     {".bmp", ".dcm", ".dicom", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png"}
-    | {".tif", ".tiff", ".webp"}
+    | {".dib", ".hif", ".ima", ".mpo", ".tif", ".tiff", ".webp"}
 )
-# Listed so that they are reported as unreadable, and not passed over in silence.
+# Listed so that they are reported as unreadable, with the formats to convert them to.
 UNSUPPORTED = frozenset(
-    {
-        ".avif",
-        ".cr2",
-        ".dng",
-        ".gif",
-        ".jp2",
-        ".jxl",
-        ".ndpi",
-        ".nef",
-        ".nii",
-        ".pgm",
-        ".ppm",
-        ".svs",
-    }
+    {".avif", ".cr2", ".dng", ".gif", ".j2c", ".j2k", ".jp2", ".jpx", ".jxl", ".ndpi", ".nef"}
+    | {".nii", ".pbm", ".pgm", ".pnm", ".ppm", ".svs"}
 )
+DOCUMENTS = frozenset(
+    {".csv", ".ini", ".json", ".log", ".md", ".ods", ".tab", ".tsv", ".txt", ".xls", ".xlsx"}
+    | {".xml", ".yaml", ".yml"}
+)
+LEFTOVERS = (".bak", ".crdownload", ".old", ".orig", ".part", ".partial", ".thm", ".tmp", "~")
 DICOM_MARK = slice(128, 132)
+START = DICOM_MARK.stop  # the bytes that tell a file's kind
+EXAMPLES = 3
+
+MASK = "it seems to be a mask of an image beside it. If it is an image to classify, rename it"
+_UNKNOWN = "it is no JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM file. Convert or unpack any image"
+_DANGLING = "it is a link to something that is not there. Mount or restore that, or remove it"
+_HIDDEN = "its name starts with a dot, which hides it. Rename it"
+_LEFTOVER = "it is named as a backup or an unfinished copy. Rename it if it is neither"
+_SYSTEM = "it is hidden, or the system's own"
+_DOCUMENT = "it is a sheet or a note"
+_LOOP = "it is a link back to a folder above it"
+
+_SYSTEM_NAMES = ("__macosx", "dicomdir", "thumbs.db", "desktop.ini")
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0",
+    "WEBP": rb"RIFF.{4}WEBP",
+    "HEIF": rb".{4}ftyp(hei[cxms]|hev[cx]|mif1)",
+    # With no preamble: an early tag of group 2 or 8, then its type or a short length.
+    "DICOM": rb"([\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2}|.\0\0\0)",
+}
+_KIND = re.compile(
+    b"|".join(b"(?P<%s>%s)" % (kind.encode(), mark) for kind, mark in _SIGNATURES.items()),
+    re.DOTALL,
+)
+_MASK_WORD = r"(?:masks?|segs?|segmentations?|superpixels|gt|ground[ _-]?truths?)"
+_MASK_NAME = re.compile(rf"(.+?)[ _.-]+{_MASK_WORD}(?:[ _-]*\d+)?|{_MASK_WORD}[ _.-]+(.+)")
+_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?{_MASK_WORD}|labels|annotations")
+_IMAGE_FOLDER = re.compile(r"(?:.*[ _-])?(?:images?|imgs?|originals?|input)")
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    path: Path
+    reason: str  # with the fix, if it needs one
+
+    @property
+    def harmless(self) -> bool:
+        """Whether nobody could have meant it as an image."""
+        return self.reason in (_SYSTEM, _DOCUMENT, _LOOP)
+
+
+@dataclass(frozen=True)
+class Listing:
+    images: list[Path]
+    passed_over: list[PassedOver]
 
 
 def is_dicom(start: bytes) -> bool:
     return start[DICOM_MARK] == b"DICM"
 
 
+def kind_of(start: bytes) -> str | None:
+    """The format that a file's first bytes show. DICOM's preamble may pose as another."""
+    if is_dicom(start):
+        return "DICOM"
+    return match.lastgroup if (match := _KIND.match(start)) else None
+
+
 def image_files(folder: Path) -> Iterator[Path]:
-    """Images at any depth, in a fixed order, without what editors and archivers leave behind."""
-    return _walk(folder, frozenset())
+    """Images at any depth, in a fixed order. `listing` also tells what is left out."""
+    return (each for each in _walk(folder, frozenset()) if isinstance(each, Path))
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link that leads back up
+def listing(folder: Path) -> Listing:
+    found = list(_walk(folder, frozenset()))
+    return Listing(
+        [each for each in found if isinstance(each, Path)],
+        [each for each in found if isinstance(each, PassedOver)],
+    )
+
+
+def summary(passed_over: Iterable[PassedOver], root: Path) -> list[str]:
+    """A line for each reason that may cost an image, with a count and examples."""
+    names = defaultdict(list)
+    for each in passed_over:
+        if not each.harmless:
+            name = each.path.relative_to(root).as_posix()
+            names[each.reason].append(name.encode(errors="backslashreplace").decode())
+    return [
+        f"{some[0]} is passed over: {reason}."
+        if len(some) == 1
+        else f"{len(some)} files are passed over, such as {', '.join(some[:EXAMPLES])}. "
+        f"Of each: {reason}."
+        for reason, some in names.items()
+    ]
+
+
+def _walk(
+    folder: Path, above: frozenset[Path], masked: frozenset[str] = frozenset()
+) -> Iterator[Path | PassedOver]:
+    """`masked` has the stems of the images whose masks this folder is named for."""
+    if (real := folder.resolve()) in above:
+        yield PassedOver(folder, _LOOP)
         return
+    # A folder that cannot be opened is an error: its images must not seem to have gone.
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
+    stems = _stems(entry.name for entry in entries)
     for entry in entries:
-        if entry.name.startswith((".", "@eaDir")) or entry.name in ("__MACOSX", "DICOMDIR"):
-            continue
         path = folder / entry.name
-        if entry.is_dir():
-            yield from _walk(path, above | {real})
-        elif entry.is_file() and _is_image(path):
-            yield path
+        if reason := _by_name(entry.name):
+            yield PassedOver(path, reason)
+        elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (true of a loop too)
+            yield PassedOver(path, _DANGLING)
+        elif entry.is_dir():
+            beside = _images_beside(entry, entries, stems)
+            yield from _walk(path, above | {real}, beside)
+        elif reason := (_by_kind(path) if entry.is_file() else _UNKNOWN):
+            yield PassedOver(path, reason)
+        else:
+            yield PassedOver(path, MASK) if _is_mask(entry.name, stems, masked) else path
 
 
-def _is_image(path: Path) -> bool:
-    if path.suffix.lower() in SUFFIXES or path.suffix.lower() in UNSUPPORTED:
-        return True
+def _split(name: str) -> tuple[str, str]:
+    stem, dot, suffix = name.lower().rpartition(".")
+    return (stem, dot + suffix) if stem else (name.lower(), "")
+
+
+def _stems(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(stem for stem, suffix in map(_split, names) if suffix in SUFFIXES)
+
+
+def _by_name(name: str) -> str | None:
+    if name.startswith("."):
+        return _HIDDEN if _split(name)[1] in SUFFIXES and not name.startswith("._") else _SYSTEM
+    return _SYSTEM if name.startswith("@eaDir") or name.lower() in _SYSTEM_NAMES else None
+
+
+def _by_kind(path: Path) -> str | None:
+    """Why a file is no image. Many have no extension, or a wrong one, so their start counts too."""
+    suffix = _split(path.name)[1]
+    if suffix in SUFFIXES or suffix in UNSUPPORTED:
+        return None
     try:
-        with path.open("rb") as file:  # DICOM files often have no extension
-            return is_dicom(file.read(DICOM_MARK.stop))
-    except OSError:
-        return False
+        with path.open("rb") as file:
+            kind = kind_of(file.read(START))
+    except OSError as error:
+        return f"it cannot be opened ({error.strerror}). Check its permissions"
+    if kind is None:
+        return _DOCUMENT if suffix in DOCUMENTS else _UNKNOWN
+    return _LEFTOVER if kind != "DICOM" and path.name.lower().endswith(LEFTOVERS) else None
+
+
+def _images_beside(
+    entry: os.DirEntry[str], entries: list[os.DirEntry[str]], stems: frozenset[str]
+) -> frozenset[str]:
+    """For a folder such as `masks`: the stems of the files beside it, and of those in `images`."""
+    if not _MASK_FOLDER.fullmatch(entry.name.lower()):
+        return frozenset()
+    folders = (e for e in entries if _IMAGE_FOLDER.fullmatch(e.name.lower()) and e.is_dir())
+    return stems | _stems(path.name for each in folders for path in Path(each).iterdir())
+
+
+def _is_mask(name: str, stems: frozenset[str], masked: frozenset[str]) -> bool:
+    stem = _split(name)[0]
+    if match := _MASK_NAME.fullmatch(stem):
+        image = match[1] or match[2]
+        return image in stems or image in masked or stem in masked
+    return stem in masked

@@ -3,22 +3,37 @@
 import hashlib
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import InputError
-from frugalfed.data.image_files import is_dicom
+from frugalfed.data.image_files import START, kind_of
+from frugalfed.data.picture import (
+    Deep,
+    Picture,
+    Unsupported,
+    changes_colours,
+    check_size,
+    deep_colour,
+    deep_grey,
+    too_large,
+)
 
+DECODER = 2  # goes up whenever some file decodes to other pixels, so that caches are renewed
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 2**30
 THUMBNAIL_SIDE = 256  # a site caches its images at this size at most
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF")
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF")  # those that Pillow reads for us
+
+_NO_MEMORY = "there is too little memory to decode it. Keep the file, free some and try again"
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
@@ -31,8 +46,12 @@ class Unreadable(InputError):
         self.reason = reason
 
 
-class Unsupported(ValueError):
-    """A whole file that is no single picture within the limits. Its text includes the fix."""
+@dataclass(frozen=True)
+class Examined:
+    thumbnail: Image.Image
+    pixel_id: str  # of the stored pixels, so that it outlasts any change of metadata
+    patient: str  # DICOM's PatientID, or empty
+    issuer: str  # of that id, or empty
 
 
 def content_id(content: bytes) -> str:
@@ -45,33 +64,45 @@ def read_content(path: Path) -> bytes:
         if path.stat().st_size > MAX_BYTES:
             raise Unreadable(path, f"it is over {MAX_BYTES // 2**20} MB. Save it smaller")
         return path.read_bytes()
+    except MemoryError:
+        raise Unreadable(path, _NO_MEMORY) from None
     except OSError as error:
         raise Unreadable(path, f"{error.strerror}. Check its permissions") from None
 
 
 def decode(path: Path, content: bytes | None = None, small: bool = False) -> Image.Image:
     """The picture as 8-bit grey or RGB; with `small`, at most THUMBNAIL_SIDE on each side."""
-    content = read_content(path) if content is None else content
-    try:
-        if is_dicom(content) or path.suffix.lower() in (".dcm", ".dicom"):
-            from frugalfed.data.dicom import decode_dicom  # pydicom is slow to import
+    with _opened(path, content, small) as picture:
+        return picture.shown(THUMBNAIL_SIDE if small else None)
 
-            image = decode_dicom(content)
-        else:
-            image = _decode_picture(content, small)
-    except Unsupported as error:
-        raise Unreadable(path, str(error)) from None
-    except Image.DecompressionBombError:
-        raise Unreadable(path, _TOO_LARGE) from None
-    except UnidentifiedImageError:
-        kinds = "JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM"
-        raise Unreadable(path, f"it is not a whole {kinds} file. Convert or remove it") from None
-    except Exception as error:  # decoders raise all kinds on damaged files
-        raise Unreadable(path, f"it is damaged ({error}). Copy it again, or remove it") from None
-    if not small:
-        return image
-    sides = min(image.width, THUMBNAIL_SIDE), min(image.height, THUMBNAIL_SIDE)
-    return image.resize(sides, Image.Resampling.BILINEAR)
+
+def examine(path: Path, content: bytes | None = None) -> Examined:
+    """All that a site keeps of a file. A large JPEG is hashed at the scale of its decoding."""
+    with _opened(path, content, small=True) as picture:
+        values = picture.stored_values()
+        digest = hashlib.sha256(repr(values.shape).encode())
+        digest.update(values.data)
+        thumbnail = picture.shown(THUMBNAIL_SIDE)
+        return Examined(thumbnail, digest.hexdigest()[:32], picture.patient, picture.issuer)
+
+
+def full_depth(path: Path, content: bytes | None = None) -> NDArray[np.float32] | None:
+    """`decode`'s picture from 0 to 1, neither rounded nor clipped. None if that adds nothing."""
+    with _opened(path, content, small=False) as picture:
+        return picture.full_depth()
+
+
+def decoded_otherwise_before(path: Path) -> bool:
+    """Whether decoder 1, of release 0.1.0, may have given other pixels. Reads only the header."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(START)
+            if kind_of(start) in ("DICOM", "TIFF", None) or _is_deep_png(start):
+                return True
+            with Image.open(file, formats=FORMATS) as image:
+                return changes_colours(image.info.get("icc_profile"))
+    except Exception:  # decoding it will say what is wrong
+        return True
 
 
 def model_input(path: Path, size: int, channels: int) -> Pixels:
@@ -96,39 +127,62 @@ def as_png(image: Image.Image, longest_side: int | None = None) -> bytes:
     return buffer.getvalue()
 
 
-def stretched(values: NDArray[Any], span: tuple[float, float] | None = None) -> Pixels:
-    """Map `span`, or else the picture's own darkest and brightest value, to 0..255."""
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    low, high = span or (values.min(), values.max())
-    pixels: Pixels = (
-        ((values - low) * (255 / (high - low or 1))).round().clip(0, 255).astype(np.uint8)
+@contextmanager
+def _opened(path: Path, content: bytes | None, small: bool) -> Iterator[Picture]:
+    """Whatever goes wrong with the picture, also while it is used, names the file."""
+    content = read_content(path) if content is None else content
+    try:
+        yield _read(path, content, small)
+    except Unsupported as error:
+        raise Unreadable(path, str(error)) from None
+    except Image.DecompressionBombError:
+        raise Unreadable(path, too_large(MAX_PIXELS)) from None
+    except UnidentifiedImageError:
+        kinds = "JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM"
+        raise Unreadable(path, f"it is not a whole {kinds} file. Convert or remove it") from None
+    except Exception as error:  # decoders raise all kinds on damaged files
+        if isinstance(error, MemoryError) or "memory" in str(error).lower():
+            raise Unreadable(path, _NO_MEMORY) from None
+        raise Unreadable(path, f"it is damaged ({error}). Copy it again, or remove it") from None
+
+
+def _read(path: Path, content: bytes, small: bool) -> Picture:
+    """The kind of file is told by its content. pydicom and tifffile are slow to import."""
+    kind = kind_of(content[:START])
+    if kind == "DICOM" or (kind is None and path.suffix.lower() in (".dcm", ".dicom")):
+        from frugalfed.data.dicom import read_dicom
+
+        return read_dicom(content, MAX_PIXELS)
+    if kind == "TIFF":
+        from frugalfed.data.tiff import read_tiff
+
+        return read_tiff(content, MAX_PIXELS)
+    file = Image.open(io.BytesIO(content), formats=FORMATS)
+    # Further frames of a JPEG or a HEIC are only its previews and depth maps.
+    frames = 1 if file.format in ("MPO", "HEIF") else getattr(file, "n_frames", 1)
+    check_size(file.width, file.height, frames, MAX_PIXELS)
+    if small:  # a large JPEG decodes several times faster at a fraction of its size
+        file.draft(None, (2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
+    file.load()
+    return Picture(
+        _deep_png(file, content) if _is_deep_png(content) else file,
+        file.getexif().get(ExifTags.Base.Orientation, 1),
+        file.info.get("icc_profile"),
     )
-    return pixels
 
 
-_TOO_LARGE = f"it has over {MAX_PIXELS // 10**6} megapixels. Save it smaller"
+def _is_deep_png(start: bytes) -> bool:
+    return start.startswith(b"\x89PNG") and start[24:25] == b"\x10"
 
 
-def check_size(width: int, height: int, frames: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise Unsupported(_TOO_LARGE)
-    if frames > 1:
-        raise Unsupported(f"it has {frames} frames. Save each as a file of its own")
+def _deep_png(file: Image.Image, content: bytes) -> Deep:
+    """Pillow clips grey at 255 and keeps colour's high byte: a 12-bit scan turns white or black."""
+    if file.mode.startswith("I"):
+        return deep_grey(np.asarray(file))
+    import imagecodecs
 
-
-def _decode_picture(content: bytes, small: bool) -> Image.Image:
-    with Image.open(io.BytesIO(content), formats=FORMATS) as file:
-        # Further frames of a JPEG or a HEIC are only its previews and depth maps.
-        frames = 1 if file.format in ("MPO", "HEIF") else getattr(file, "n_frames", 1)
-        check_size(file.width, file.height, frames)
-        if small:  # a large JPEG decodes several times faster at a fraction of its size
-            file.draft(None, (2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
-        image = ImageOps.exif_transpose(file)
-    if image.mode == "F" or image.mode.startswith("I"):
-        # Pillow's own conversion clips at 255, which turns a 12-bit scan white.
-        return Image.fromarray(stretched(np.asarray(image)))
-    if image.has_transparency_data:
-        # Dropping the alpha channel would show colours that no viewer shows.
-        black = Image.new("RGBA", image.size, "black")
-        return Image.alpha_composite(black, image.convert("RGBA")).convert("RGB")
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+    values, white = imagecodecs.png_decode(content), 2**16 - 1
+    opacity = values[..., -1] / np.float32(white) if values.shape[2] in (2, 4) else None
+    if values.shape[2] == 2:
+        return deep_grey(values[..., 0], opacity=opacity)
+    return deep_colour(values[..., :3], white, opacity)

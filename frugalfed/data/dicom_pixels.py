@@ -1,0 +1,144 @@
+"""A DICOM file's stored values, from any transfer syntax.
+
+pydicom reads those that are plain or run-length coded. Its plugins for all of the JPEG family
+include a GPL library, so those go to imagecodecs.
+"""
+
+import struct
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.encaps import generate_frames
+from pydicom.pixels.processing import convert_color_space
+from pydicom.pixels.utils import pixel_array
+
+from frugalfed.data.picture import Unsupported, Values, check_size
+
+_JFIF, _ADOBE, _SCAN, _LOSSLESS, _JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
+_FRAME_HEADERS = (0xC0, 0xC1, 0xC2, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS)
+_J2K_START = b"\xff\x4f\xff\x51"
+_RETIRED_JPEG = ("1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")  # progressive
+_CODED = {
+    *uid.JPEGTransferSyntaxes,
+    *uid.JPEGLSTransferSyntaxes,
+    *uid.JPEG2000TransferSyntaxes,
+    *_RETIRED_JPEG,
+}
+
+
+def stored_values(data: Dataset, max_pixels: int) -> Values:
+    """[H, W], or [H, W, 3] as RGB."""
+    syntax = data.file_meta.TransferSyntaxUID
+    if syntax in _CODED:
+        frames = list(generate_frames(data.PixelData, number_of_frames=1))
+        check_size(data.Columns, data.Rows, len(frames), max_pixels)
+        values, is_rgb = _decoded(frames[0], data)
+    elif syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
+        values, is_rgb = _plain(data), False
+        if values.ndim > (2 if data.SamplesPerPixel == 1 else 3):  # more than the header counts
+            check_size(data.Columns, data.Rows, len(values), max_pixels)
+    else:
+        raise Unsupported(f"there is no decoder for its pixels ({syntax.name}). Export it plain")
+    if values.ndim == 3 and not is_rgb and data.PhotometricInterpretation.startswith("YBR"):
+        return _from_ybr(values, data)
+    return values
+
+
+def _plain(data: Dataset) -> Values:
+    values = pixel_array(data, raw=True, correct_unused_bits=False)
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if "PixelData" not in data or data.BitsAllocated == 1:
+        return values
+    high_bit = data.get("HighBit") or 0
+    top = high_bit + 1 if data.BitsStored <= high_bit < data.BitsAllocated else data.BitsStored
+    return _bits_of(values, data.BitsStored, top, bool(data.PixelRepresentation))
+
+
+def _bits_of(values: Values, count: int, top: int, signed: bool) -> Values:
+    """The `count` bits below bit `top`. The others may hold anything, such as an overlay."""
+    width = 8 * values.itemsize
+    values = values.view(f"{'i' if signed else 'u'}{values.itemsize}")
+    return values if count >= width else (values << (width - top)) >> (width - count)
+
+
+def _decoded(frame: bytes, data: Dataset) -> tuple[Values, bool]:
+    """The values, and whether the codec has made RGB of them. The frame tells which codec."""
+    if frame.startswith(b"\xff\xd8"):
+        values, is_rgb = _jpeg(frame, data)
+        bits = data.BitsStored
+    else:
+        start = frame.index(_J2K_START)
+        right, bottom, left, top = struct.unpack_from(">4I", frame, start + 8)
+        _check_shape(data, bottom - top, right - left)
+        bits = (frame[start + 42] & 0x7F) + 1
+        values = imagecodecs.jpeg2k_decode(frame[start:])
+        is_rgb = data.PhotometricInterpretation in ("YBR_ICT", "YBR_RCT") or _has_mct(frame, start)
+        if values.dtype.kind == "u":
+            bits = min(bits, data.BitsStored)
+    if data.PixelRepresentation and values.dtype.kind == "u":  # the codec knew of no sign
+        values = _bits_of(values, bits, bits, signed=True)
+    elif not data.PixelRepresentation and values.dtype.kind == "i":
+        values = _bits_of(values, bits, bits, signed=False)
+    return values, is_rgb
+
+
+def _has_mct(frame: bytes, start: int) -> bool:
+    """Whether JPEG 2000 did the colour transform itself, whatever the DICOM header calls it."""
+    return any(marker == 0x52 and body[4] for marker, body in _segments(frame[start:]))
+
+
+def _segments(frame: bytes) -> Iterator[tuple[int, bytes]]:
+    """The markers before the picture's data, each with its content."""
+    at = 2
+    while frame[at] == 0xFF and frame[at + 1] not in (_SCAN, 0x90):
+        if frame[at + 1] == 0xFF:  # fill
+            at += 1
+            continue
+        end = at + 2 + int.from_bytes(frame[at + 2 : at + 4])
+        yield frame[at + 1], frame[at + 4 : end]
+        at = end
+
+
+def _jpeg(frame: bytes, data: Dataset) -> tuple[Values, bool]:
+    segments = dict(_segments(frame))
+    process = next((marker for marker in _FRAME_HEADERS if marker in segments), None)
+    if process is None or b"\xff\xd9" not in frame:  # libjpeg would fill the rest with grey
+        raise ValueError("its JPEG data is not whole")
+    header = segments[process]
+    _check_shape(data, *struct.unpack_from(">HH", header, 1))
+    if process == _JPEG_LS:
+        values = imagecodecs.jpegls_decode(frame)
+        planar = values.ndim == 3 and values.shape[:2] != (data.Rows, data.Columns)
+        return np.moveaxis(values, 0, -1) if planar else values, False
+    if header[5] == 1:
+        return imagecodecs.jpeg8_decode(frame), False
+    named_rgb = header[6::3].upper() == b"RGB"
+    if process == _LOSSLESS:
+        return imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB"), named_rgb
+    # What the stream says of its colours counts before what the DICOM header says.
+    adobe = segments.get(_ADOBE, b"")
+    if adobe.startswith(b"Adobe") and len(adobe) >= 12:
+        coded_as_rgb = adobe[11] == 0
+    elif named_rgb or segments.get(_JFIF, b"").startswith(b"JFIF") or len(set(header[7::3])) > 1:
+        coded_as_rgb = named_rgb
+    else:
+        coded_as_rgb = data.PhotometricInterpretation == "RGB"
+    space = "RGB" if coded_as_rgb else "YCbCr"
+    return imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace="RGB"), True
+
+
+def _check_shape(data: Dataset, height: int, width: int) -> None:
+    """Before decoding, since the limit on size was checked against the header."""
+    if (height, width) != (data.Rows, data.Columns):
+        raise ValueError(f"its pixels are {width} by {height}, which its header contradicts")
+
+
+def _from_ybr(values: Values, data: Dataset) -> Values:
+    if values.dtype != np.uint8 or "FULL" not in data.PhotometricInterpretation:
+        raise Unsupported(
+            f"its colours are {data.BitsStored}-bit {data.PhotometricInterpretation}. "
+            "Export it as RGB"
+        )
+    return convert_color_space(values, "YBR_FULL", "RGB")

@@ -47,7 +47,7 @@ def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
         loader = (yaml.BaseLoader if as_text else yaml.SafeLoader)(content)
         root = loader.get_single_node()
         lines = dict(_lines(path, root, "", set()))
-        values = root and loader.construct_document(root)  # type: ignore[no-untyped-call]
+        values = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         raise InputError(syntax_error(path, error)) from None
     except yaml.reader.ReaderError as error:

@@ -65,7 +65,9 @@ def _check_replaceable(site: SiteFolder, out: Path) -> None:
     if not out.exists() or (out.is_file() and not out.stat().st_size):
         return
     try:
-        rows = importing.read_rows(out, {})
+        rows = importing.read_rows(out, {}, site.config.class_named)
+    except label_studio.NoAnnotations:
+        return
     except InputError:
         raise InputError(f"{out} exists, and is no earlier export. Choose another --out.") from None
     with site.reading() as db:

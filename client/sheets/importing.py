@@ -15,6 +15,7 @@ from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.core.errors import InputError, choices
 from frugalfed.data import sheet, table
+from frugalfed.data.label_columns import IsClass
 from frugalfed.data.names import Names
 from frugalfed.data.sheet import Row
 from frugalfed.data.text import as_number, folded
@@ -46,23 +47,28 @@ class _BadRow(Exception):
     pass
 
 
-def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
+def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
     """The kind of file is told by its content, never by its name."""
     content = table.read_file(path)
     if content.startswith(table.ZIP_MARK):
-        rows = sheet.rows_of(table.worksheets(path, content), columns, first_only=False)
+        rows = sheet.rows_of(
+            table.worksheets(path, content), columns, first_only=False, is_class=is_class
+        )
     else:
         text = table.as_text(path, content)
         if label_studio.is_json(text):
-            return label_studio.rows_of(path, text)
-        rows = sheet.rows_of(table.csv_readings(path, text), columns, first_only=True)
+            rows = label_studio.rows_of(path, text, columns, is_class)
+        else:
+            rows = sheet.rows_of(
+                table.csv_readings(path, text), columns, first_only=True, is_class=is_class
+            )
     if rows is None:
         raise InputError(
             f"{path} has no header with the columns {columns.get('image', 'image')} and "
             f"{columns.get('label', 'label')}. Add one, or name yours with --image-column and "
             "--label-column."
         )
-    return rows
+    return [label_studio.located(row) for row in rows]
 
 
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:

@@ -5,14 +5,18 @@ Its CSV export is read as a sheet.
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 from xml.etree import ElementTree
 
 from frugalfed.core.errors import InputError
-from frugalfed.data.sheet import ID_COLUMN, Row
+from frugalfed.data.image_files import SUFFIXES
+from frugalfed.data.label_columns import IsClass, answer_field, no_answer
+from frugalfed.data.sheet import HEADINGS, ID_COLUMN, Row, key_of
 
 CHOICES = "label"
 
@@ -44,57 +48,114 @@ def is_json(text: str) -> bool:
     return re.match(r'\s*(\[\s*[{\]]|\{\s*")', text) is not None
 
 
-def rows_of(path: Path, text: str) -> list[Row]:
+class NoAnnotations(InputError):
+    """Tasks alone, as `site export` writes them."""
+
+
+@dataclass(frozen=True)
+class _Annotation:
+    place: str
+    task: dict[str, Any]  # its data, with the annotator and the annotation's id and time
+    answers: dict[str, list[str]]  # the choices, by the field that may hold them
+    skipped: bool = False
+    only_choices: bool = False  # a flat export mixes them with the task's data
+
+
+def rows_of(
+    path: Path, text: str, columns: Mapping[str, str] | None = None, is_class: IsClass | None = None
+) -> list[Row]:
+    """`columns` maps roles to the fields that the user has named."""
     try:
         exported = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). Export it again.") from None
-    rows: list[Row] = []
+    found: list[_Annotation] = []
     for number, task in enumerate(exported if isinstance(exported, list) else [exported], 1):
         place = f"{path}, task {number}"
         try:
-            rows += _full(place, task) if "data" in task else [_flat(place, task)]
+            found += _full(place, task) if "data" in task else [_flat(place, task)]
         except (AttributeError, KeyError, TypeError):
-            rows.append(
-                Row(place, problem="it is no Label Studio task. Export as JSON or JSON-MIN")
-            )
+            found.append(_Annotation(place, {}, {}))
+    if not found:
+        raise NoAnnotations(no_answer(str(path), ()))
+    columns = columns or {}
+    image = columns.get("image") or _image_field(found)
+    fields = defaultdict(set)
+    for each in found:
+        for field, chosen in each.answers.items():
+            if field not in (image, ID_COLUMN):
+                fields[field].update(chosen)
+    label = columns.get("label") or answer_field(str(path), fields, is_class)
+    if label is None and len(fields) == 1 and all(each.only_choices for each in found):
+        (label,) = fields  # whose rows will say that their choices are no classes
+    if (group := columns.get("group")) and not any(group in each.task for each in found):
+        raise InputError(f"{path} has no field {group}. Correct --group-column.")
+    rows = [_row(each, image, label, group) for each in found]
+    if not any(row.label or row.skipped or row.problem or row.group for row in rows):
+        raise InputError(no_answer(str(path), fields))
     return rows
 
 
-def _full(place: str, task: dict[str, Any]) -> Iterator[Row]:
+def located(row: Row) -> Row:
+    """A task that was not made here names its image by Label Studio's address for it."""
+    if row.id or not (match := re.search(r"/data/local-files/?\?d=(.+)", row.image)):
+        return row
+    return replace(row, image=f"/{unquote(match[1])}")  # below a root that is not known here
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _full(place: str, task: dict[str, Any]) -> Iterator[_Annotation]:
     """Predictions and drafts are not answers."""
     for annotation in task.get("annotations") or task.get("completions") or ():
-        results = annotation.get("result") or ()
-        chosen = [
-            c for each in results if each["type"] == "choices" for c in each["value"]["choices"]
-        ]
-        answer = {
-            CHOICES: {"choices": chosen},
+        answers = defaultdict(list)
+        for each in annotation.get("result") or ():
+            if each["type"] == "choices":
+                answers[each.get("from_name", CHOICES)] += map(_text, each["value"]["choices"])
+        about = {
             "annotator": annotation.get("completed_by"),
             "annotation_id": annotation.get("id"),
             "updated_at": annotation.get("updated_at"),
         }
         skipped = bool(annotation.get("was_cancelled") or annotation.get("skipped"))
-        yield _flat(place, task["data"] | answer, skipped)
+        yield _Annotation(place, task["data"] | about, answers, skipped, only_choices=True)
 
 
-def _flat(place: str, task: dict[str, Any], skipped: bool = False) -> Row:
-    def text(value: Any) -> str:
-        return "" if value is None else str(value).strip()
+def _flat(place: str, task: dict[str, Any]) -> _Annotation:
+    answers = {}
+    for field, value in task.items():
+        chosen = value.get("choices", ()) if isinstance(value, dict) else value
+        chosen = chosen if isinstance(chosen, list | tuple) else [chosen]
+        answers[field] = [_text(each) for each in chosen if not isinstance(each, dict)]
+    return _Annotation(place, task, answers)
 
-    label, who = task.get(CHOICES), task.get("annotator")
-    chosen = label["choices"] if isinstance(label, dict) else [label]
-    several = len(chosen) > 1 and not skipped
-    if not (task.get("image") or task.get(ID_COLUMN)):
-        raise KeyError(ID_COLUMN)
+
+def _image_field(found: list[_Annotation]) -> str:
+    """The one with a usual name, or else the first that holds the address of a file."""
+    fields = {field: _text(value) for each in found for field, value in each.task.items()}
+    named = (field for name in HEADINGS["image"] for field in fields if key_of(field) == name)
+    files = (field for field, value in fields.items() if Path(value).suffix.lower() in SUFFIXES)
+    return next(named, None) or next(files, "image")
+
+
+def _row(annotation: _Annotation, image: str, label: str | None, group: str | None) -> Row:
+    task, skipped = annotation.task, annotation.skipped
+    if not (task.get(image) or task.get(ID_COLUMN)):
+        problem = "it is no Label Studio task, or names no image. Export as JSON or JSON-MIN"
+        return Row(annotation.place, problem=problem)
+    chosen = [] if skipped or label is None else annotation.answers.get(label, [])
+    who = task.get("annotator")
     return Row(
-        place,
-        image=text(task.get("image")),
-        id=text(task.get(ID_COLUMN)),
-        label="" if skipped or not chosen else text(chosen[0]),
-        who=text(who.get("id", who.get("email")) if isinstance(who, dict) else who),
-        annotation=text(task.get("annotation_id")),
-        at=text(task.get("updated_at")),
+        annotation.place,
+        image=_text(task.get(image)),
+        id=_text(task.get(ID_COLUMN)),
+        label=chosen[0] if chosen else "",
+        group=_text(group and task.get(group)),
+        who=_text(who.get("id", who.get("email")) if isinstance(who, dict) else who),
+        annotation=_text(task.get("annotation_id")),
+        at=_text(task.get("updated_at")),
         skipped=skipped,
-        problem=f"it has {len(chosen)} choices. Leave one" if several else None,
+        problem=f"it has {len(chosen)} choices. Leave one" if len(chosen) > 1 else None,
     )

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
+    from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.data.sheet import Row
 
@@ -103,7 +104,7 @@ def _init(options: argparse.Namespace) -> None:
     values |= {"groups": options.groups} if options.groups else {}
     values |= {"folder_labels": False} if options.no_folder_labels else {}
     config = validated(SiteConfig, values)
-    rows = options.labels and _read_rows(options)
+    rows = options.labels and _read_rows(options, config)
     site = SiteFolder.create(options.site, config)
     if options.labels:
         _take(site, rows, options)
@@ -140,11 +141,12 @@ def _show(site: "SiteFolder") -> None:
             print(f"  ... and {len(problems) - PROBLEMS_PER_KIND} more: see `site check --json`.")
 
 
-def _read_rows(options: argparse.Namespace) -> list["Row"]:
+def _read_rows(options: argparse.Namespace, config: "SiteConfig") -> list["Row"]:
     from frugalfed.client.sheets.importing import read_rows
 
     chosen = {role: getattr(options, f"{role}_column") for role in COLUMN_ROLES}
-    return read_rows(options.labels, {role: name for role, name in chosen.items() if name})
+    columns = {role: name for role, name in chosen.items() if name}
+    return read_rows(options.labels, columns, config.class_named)
 
 
 def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> None:
@@ -166,7 +168,8 @@ def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) ->
 
 
 def _import(options: argparse.Namespace) -> None:
-    _take(_open(options), _read_rows(options), options)
+    site = _open(options)
+    _take(site, _read_rows(options, site.config), options)
 
 
 def _export(options: argparse.Namespace) -> None:

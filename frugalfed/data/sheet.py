@@ -2,10 +2,12 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from frugalfed.core.errors import InputError
+from frugalfed.data.label_columns import IsClass, OneHot, answer_field, cell_at, no_answer
 from frugalfed.data.table import UNCOMPUTED, Line, Table
 from frugalfed.data.text import folded
 
@@ -43,43 +45,104 @@ class Row:
     problem: str | None = None
     source: str = ""  # these two serve simulations alone
     split: str = ""
+    doubt: str = ""  # about the whole sheet's groups, for the user to settle
+
+
+@dataclass(frozen=True)
+class _Layout:
+    header: list[str]
+    places: dict[str, int]  # by role
+    one_hot: OneHot | None = None
+    doubt: str = ""
 
 
 def rows_of(
-    tables: Iterable[Table], columns: Mapping[str, str], first_only: bool
+    tables: Iterable[Table],
+    columns: Mapping[str, str],
+    first_only: bool,
+    is_class: IsClass | None = None,
 ) -> list[Row] | None:
-    """The rows of the tables that have a header, or None. `columns` maps roles to headings."""
+    """The rows of the tables that have a header, or None. `columns` maps roles to headings.
+
+    `is_class` helps to find labels that are one-hot, or in a Label Studio project's own field.
+    """
     rows: list[Row] | None = None
     for table in tables:
-        lines = (line for line in table.lines if any(cell.strip() for cell in line[1]))
-        for number, header in itertools.islice(lines, HEADER_WITHIN):
-            if places := _columns(f"{table.name}, row {number}", header, columns):
-                rows = [*(rows or ()), *_rows(table.name, lines, header, places)]
+        lines: Iterator[Line] = (line for line in table.lines if any(map(str.strip, line[1])))
+        for _ in range(HEADER_WITHIN):
+            if (line := next(lines, None)) is None:
+                break
+            found = _columns(line[1], columns)
+            if not (found["image"] or found["id"]):
+                continue
+            below = [] if found["label"] and not found["annotation"] else list(lines)
+            lines = itertools.chain(below, lines)
+            if layout := _layout(table.name, line, found, below, columns, is_class):
+                rows = [*(rows or ()), *_rows(table.name, lines, layout)]
                 break
         if first_only and rows is not None:
             break
     return rows
 
 
-def _key(heading: str) -> str:
+def key_of(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded(heading))
 
 
-def _columns(place: str, header: list[str], chosen: Mapping[str, str]) -> dict[str, int] | None:
-    keys = [_key(cell) for cell in header]
-    taken = {_key(heading) for heading in chosen.values()}
+def _columns(header: list[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    """For each role, the columns that could have it."""
+    keys = [key_of(cell) for cell in header]
+    taken = {key_of(heading) for heading in chosen.values()}
     found = {}
     for role, names in HEADINGS.items():
         if role in chosen:
-            found[role] = [at for at, key in enumerate(keys) if key == _key(chosen[role])]
+            found[role] = [at for at, key in enumerate(keys) if key == key_of(chosen[role])]
         else:
             known = [at for at, key in enumerate(keys) if key in names and key not in taken]
             found[role] = [at for at in known if keys[at] == names[0]] or known
-    if not (
-        (found["image"] or found["id"])
-        and (found["label"] or found["group"] or found["annotation"])
-    ):
+    return found
+
+
+def _layout(
+    name: str,
+    line: Line,
+    found: dict[str, list[int]],
+    below: list[Line],
+    chosen: Mapping[str, str],
+    is_class: IsClass | None,
+) -> _Layout | None:
+    """None if the line is no header after all."""
+    place, header, body = f"{name}, row {line[0]}", line[1], [cells for _, cells in below]
+    used = {at for role, columns in found.items() if role != "label" for at in columns}
+    spare = {at: cell.strip() for at, cell in enumerate(header) if cell.strip() and at not in used}
+    one_hot = None
+    if found["annotation"] and "label" not in chosen:
+        fields = {field: {cell_at(cells, at) for cells in body} for at, field in spare.items()}
+        if field := answer_field(name, fields, is_class):
+            found["label"] = [at for at in spare if spare[at] == field]
+        labelled = any(cell_at(cells, at) for at in found["label"] for cells in body)
+        if not (labelled or "group" in chosen):
+            raise InputError(no_answer(name, fields))
+    elif not found["label"] and "label" not in chosen:
+        # Someone who asks for groups may have other columns of 0 and 1, such as `smoker`.
+        named = is_class and sum(bool(is_class(each)) for each in spare.values()) > 1
+        one_hot = OneHot.find(spare, body, is_class) if named or "group" not in chosen else None
+    if not (found["label"] or found["group"] or found["annotation"] or one_hot):
         return None
+    _check_one_each(place, header, found, chosen)
+    unread = [cell for cell in spare.values() if key_of(cell)]
+    if unread and not (found["label"] or one_hot or "group" in chosen):
+        raise InputError(
+            f"{place}: no column is named label. If it is {' or '.join(unread)}, say so with "
+            "--label-column. For groups alone, give --group-column."
+        )
+    places = {role: columns[0] for role, columns in found.items() if columns}
+    return _Layout(header, places, one_hot, "" if "group" in chosen else _doubt(name, header))
+
+
+def _check_one_each(
+    place: str, header: list[str], found: dict[str, list[int]], chosen: Mapping[str, str]
+) -> None:
     for role, columns in found.items():
         if len(columns) > 1:
             both = " and ".join(header[at].strip() for at in columns)
@@ -95,34 +158,45 @@ def _columns(place: str, header: list[str], chosen: Mapping[str, str]) -> dict[s
             raise InputError(
                 f"{place}: there is no column {chosen[role]}. Correct --{role}-column."
             )
-    unread = [
-        cell.strip() for at, cell in enumerate(header) if keys[at] and [at] not in found.values()
-    ]
-    if unread and not (found["label"] or found["annotation"] or "group" in chosen):
-        raise InputError(
-            f"{place}: no column is named label. If it is {' or '.join(unread)}, say so with "
-            "--label-column. For groups alone, give --group-column."
-        )
-    return {role: columns[0] for role, columns in found.items() if columns}
 
 
-def _rows(
-    name: str, lines: Iterable[Line], header: list[str], places: dict[str, int]
-) -> Iterator[Row]:
+def _doubt(name: str, header: list[str]) -> str:
+    """`group` is taken for the patient, but in many sheets it is the arm of a study."""
+    others = [cell.strip() for cell in header if key_of(cell) in HEADINGS["group"][1:]]
+    if not others or "group" not in map(key_of, header):
+        return ""
+    return (
+        f"{name} has the columns group and {others[0]}, and group was taken as the patient. Import "
+        f"it with --group-column {shlex.quote(others[0])} if that is wrong, or with --group-column "
+        "group if it is right."
+    )
+
+
+def _rows(name: str, lines: Iterable[Line], layout: _Layout) -> Iterator[Row]:
+    header, places = layout.header, layout.places
     width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     headings = {role: header[at].strip() for role, at in places.items()}
     for number, cells in lines:
-        values = {role: cells[at].strip() if at < len(cells) else "" for role, at in places.items()}
+        values = {role: _unwrapped(cell_at(cells, at)) for role, at in places.items()}
         if values == headings:  # the header again, where sheets were joined
             continue
         problem = None
+        if layout.one_hot:
+            values["label"], problem = layout.one_hot.label(cells)
         if any(cell.strip() for cell in cells[max(width, len(header)) :]):
             problem = "it has more cells than the header. Put quotes around a cell that has a comma"
         elif _swallows_rows(cells, width) or any("\n" in value for value in values.values()):
             problem = "a cell runs over several rows. Close its quote, or remove the line break"
         elif UNCOMPUTED in values.values():
             problem = "a formula has no saved result. Open and save the sheet, or paste its values"
-        yield Row(f"{name}, row {number}", **values, skipped=False, problem=problem)
+        yield Row(
+            f"{name}, row {number}", **values, skipped=False, problem=problem, doubt=layout.doubt
+        )
+
+
+def _unwrapped(cell: str) -> str:
+    """Databases export `="007"`, so that a spreadsheet keeps the zeros."""
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 
 
 def _swallows_rows(cells: list[str], width: int) -> bool:

@@ -18,6 +18,12 @@ MAX_ROWS = 1_000_000
 DELIMITERS = ",;\t|"
 UNCOMPUTED = "\ue000formula"  # stands in a cell whose formula has no saved result
 ZIP_MARK, OLD_EXCEL_MARK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# Zip files too, each told by a part that it has.
+OTHER_WORKBOOKS = {
+    "content.xml": "an OpenDocument file (ODS)",
+    "xl/workbook.bin": "a binary Excel file (XLSB)",
+    "Index/Document.iwa": "an Apple Numbers file",
+}
 
 Line = tuple[int, list[str]]  # a row's number, from 1, and its cells
 
@@ -82,6 +88,11 @@ def worksheets(path: Path, content: bytes) -> list[Table]:
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for part, kind in OTHER_WORKBOOKS.items():
+                if part in archive.namelist():
+                    raise InputError(
+                        f"{path} is {kind}, which is not read. Save it as XLSX or CSV."
+                    )
             if sum(item.file_size for item in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to over {MAX_BYTES // 2**20} MB. Split it.")
             parts = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]

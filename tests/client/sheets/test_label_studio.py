@@ -106,3 +106,69 @@ def test_several_choices_and_another_sites_task_are_refused(tasks):
     )
     assert "task 1: it has 2 choices" in shown
     assert "is no image of this site" in shown
+
+
+def saved_as(kind, *records):
+    """An export of one annotation per record, whose fields named `q_...` are its choices."""
+    about = [{"id": n, "annotator": 1, "annotation_id": n} for n in range(1, len(records) + 1)]
+    rows = [
+        {key.removeprefix("q_"): value for key, value in record.items()} | each
+        for record, each in zip(records, about, strict=True)
+    ]
+    if kind == "csv":
+        write_csv("export.csv", rows)
+        return Path("export.csv").read_text()
+    if kind == "min":
+        return json.dumps(rows)
+    return full(
+        *(
+            (
+                {key: value for key, value in record.items() if not key.startswith("q_")},
+                [
+                    annotation(number)
+                    | {
+                        "result": [
+                            result(value)[0] | {"from_name": key[2:]}
+                            for key, value in record.items()
+                            if key.startswith("q_")
+                        ]
+                    }
+                ],
+            )
+            for number, record in enumerate(records, 1)
+        )
+    )
+
+
+KINDS = pytest.mark.parametrize("kind", ["csv", "min", "full"])
+
+
+@KINDS
+@pytest.mark.parametrize("field", ["choice", "Befund"])
+def test_a_project_with_its_own_field_names(kind, field):
+    make_site(["ward 1/1.png", "ward 2/1.png"])
+    image = "/data/local-files/?d=scans/ward%202/1.png"
+    import_text(saved_as(kind, {"img": image, "age": 61, "q_quality": "good", f"q_{field}": "b"}))
+    assert labels() == {"ward 2/1.png": "b"}
+
+
+@KINDS
+def test_two_fields_that_name_classes_need_a_choice(kind):
+    make_site(["1.png"])
+    export = saved_as(kind, {"image": "1.png", "q_first": "a", "q_second": "b"})
+    assert "first and second could each hold" in import_text(export, status=2)
+    import_text(export, "--label-column", "second")
+    assert labels() == {"1.png": "b"}
+
+
+@KINDS
+def test_an_export_with_no_usable_answer_is_an_error(kind):
+    make_site(["1.png"])
+    export = saved_as(kind, {"image": "1.png", "note": "blurred"})
+    assert "has no usable answer" in import_text(export, status=2)
+
+
+@pytest.mark.usefixtures("tasks")
+def test_the_tasks_themselves_are_no_answers_and_may_be_exported_again():
+    assert "has no usable answer" in cli("site", "import", "site", "my tasks.json", status=2)
+    assert "Wrote 4" in cli("site", "export", "site", "--out", "my tasks.json")

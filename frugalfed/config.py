@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -21,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
 from frugalfed.core.settings import ALL_SITES, Settings, validated
+from frugalfed.core.yaml_file import syntax_error
 from frugalfed.protocol.membership import is_federation
 
 CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
@@ -145,6 +147,9 @@ def compose_job(overrides: Sequence[str]) -> Settings:
     with own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         try:
             return settings_from(compose(CONFIG_NAME, list(overrides)))
+        except yaml.MarkedYAMLError as error:  # in a file on the user's `hydra.searchpath`
+            name = error.problem_mark.name if error.problem_mark else "A config file"
+            raise InputError(syntax_error(name, error)) from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise InputError(_advice(error, overrides)) from None
 

@@ -54,7 +54,7 @@ def _predict(options: argparse.Namespace) -> None:
         options.out, predictions(_network(options.run, "auto"), options.images, unreadable.append)
     )
     for problem in sorted(unreadable):
-        print(f"Warning: {problem} Its row has no label.", file=sys.stderr)
+        print(f"Warning: {problem}", file=sys.stderr)
     print(f"Wrote {options.out}")
 
 

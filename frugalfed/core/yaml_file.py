@@ -70,6 +70,8 @@ def syntax_error(path: Path | str, error: yaml.MarkedYAMLError) -> str:
         fix = "Put a path with backslashes in single quotes"
     elif "mapping values" in problem:
         fix = "Check its indentation, and put quotes around a value that has a colon"
+    elif "duplicate key" in problem:
+        fix = "Remove one"
     elif opened and opened.line + 1 != line:
         fix = f"Correct it, or what starts on line {opened.line + 1}"
     return f"{path}, line {line}: this is not valid YAML ({problem}). {fix}."

@@ -40,7 +40,9 @@ def stored_values(data: Dataset, max_pixels: int) -> Values:
         if values.ndim > (2 if data.SamplesPerPixel == 1 else 3):  # more than the header counts
             check_size(data.Columns, data.Rows, len(values), max_pixels)
     else:
-        raise Unsupported(f"there is no decoder for its pixels ({syntax.name}). Export it plain")
+        raise Unsupported(
+            f"there is no decoder for its pixels ({syntax.name}). Export it uncompressed"
+        )
     if values.ndim == 3 and not is_rgb and data.PhotometricInterpretation.startswith("YBR"):
         return _from_ybr(values, data)
     return values

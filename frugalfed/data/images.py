@@ -141,9 +141,22 @@ def _opened(path: Path, content: bytes | None, small: bool) -> Iterator[Picture]
         kinds = "JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM"
         raise Unreadable(path, f"it is not a whole {kinds} file. Convert or remove it") from None
     except Exception as error:  # decoders raise all kinds on damaged files
-        if isinstance(error, MemoryError) or "memory" in str(error).lower():
-            raise Unreadable(path, _NO_MEMORY) from None
-        raise Unreadable(path, f"it is damaged ({error}). Copy it again, or remove it") from None
+        if _is_for_lack_of_memory(error):
+            reason = _NO_MEMORY
+        elif isinstance(error, ImportError):
+            reason = f"its decoder does not load ({error}). Install frugalfed again"
+        else:
+            reason = f"it is damaged ({error}). Copy it again, or remove it"
+        raise Unreadable(path, reason) from None
+
+
+def _is_for_lack_of_memory(error: Exception) -> bool:
+    """Some codecs say only that they failed, so see whether there is memory to be had."""
+    try:
+        np.empty(2**28, np.uint8)  # reserved, and never touched
+    except MemoryError:
+        return True
+    return isinstance(error, MemoryError) or "memory" in str(error).lower()
 
 
 def _read(path: Path, content: bytes, small: bool) -> Picture:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from frugalfed.data.picture import (
     Deep,
@@ -45,6 +45,8 @@ def read_tiff(content: bytes, max_pixels: int) -> Picture:
             image.seek(page.index)
             image.load()  # which also turns it upright
             return Picture(image, profile=page.iccprofile)
+        if page.compression not in TIFF.DECOMPRESSORS:
+            raise Unsupported("there is no decoder for its compression. Save it with LZW, or none")
         return Picture(_stored(page), int(page.tags.valueof("Orientation", 1)), page.iccprofile)
 
 

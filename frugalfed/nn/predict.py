@@ -8,7 +8,7 @@ import numpy as np
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import InputError
 from frugalfed.core.parallel import in_chunks
-from frugalfed.data.image_files import image_files
+from frugalfed.data.image_files import listing, summary
 from frugalfed.data.images import Unreadable, model_input
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
@@ -18,11 +18,15 @@ COLUMNS = ("image", "label", "confidence")
 
 def predictions(network: Network, images: Path, warn: Callable[[str], None]) -> Iterator[list[str]]:
     """A header, then a row per image. One that cannot be read keeps its row, with no label."""
-    root, paths = images.parent, [images]
-    if not images.is_file():
-        root, paths = images, list(image_files(images)) if images.is_dir() else []
+    root, paths, passed_over = images.parent, [images] * images.is_file(), []
+    if images.is_dir():
+        found = listing(images)
+        root, paths, passed_over = images, found.images, summary(found.passed_over, images)
     if not paths:
-        raise InputError(f"{images} has no images. Give an image, or a folder of them.")
+        problem = f"{images} has no images. Give an image, or a folder of them."
+        raise InputError("\n".join([problem, *passed_over]))
+    for line in passed_over:
+        warn(line)
     classes, inputs = network.blueprint.classes, network.blueprint.preprocessing
 
     def read(path: Path) -> tuple[str, Pixels | None]:
@@ -30,7 +34,7 @@ def predictions(network: Network, images: Path, warn: Callable[[str], None]) -> 
         try:
             return name, model_input(path, inputs.size, inputs.channels)
         except Unreadable as error:
-            warn(str(error))
+            warn(f"{error} Its row has no label.")
             return name, None
 
     yield [*COLUMNS, *(f"p({name})" if name in COLUMNS else name for name in classes)]

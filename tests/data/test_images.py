@@ -1,10 +1,14 @@
+import subprocess
+import sys
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
-from pydicom.uid import RLELossless, SecondaryCaptureImageStorage, generate_uid
+from dicom_files import write
+from PIL import Image, ImageCms
+from pydicom.uid import JPEGBaseline8Bit, RLELossless, SecondaryCaptureImageStorage, generate_uid
 
 from frugalfed.data import images
 from frugalfed.data.image_files import image_files
@@ -132,3 +136,95 @@ def test_a_link_back_up_the_tree_is_followed_once():
     Image.fromarray(RAMP).save("top/sub/x.png")
     Path("top/sub/up").symlink_to("..")
     assert list(image_files(Path("top"))) == [Path("top/sub/x.png")]
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+@pytest.mark.parametrize("alpha", [False, True])
+def test_a_deep_colour_png(white, alpha):
+    values = np.dstack([COLOUR / 252 * white, *[np.full(RAMP.shape, 2**15)] * alpha])
+    Path("x.png").write_bytes(imagecodecs.png_encode(values.round().astype(np.uint16)))
+    assert np.abs(pixels("x.png") - COLOUR / 252 * 255 / (1 + alpha)).max() < 1
+
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+# Adobe RGB (1998): its white and primaries as x and y, and its gamma.
+ADOBE = imagecodecs.cms_profile(
+    "rgb",
+    whitepoint=[0.3127, 0.329, 1],
+    primaries=[0.64, 0.33, 1, 0.21, 0.71, 1, 0.15, 0.06, 1],
+    gamma=563 / 256,
+)
+RED, RED_IN_ADOBE = (200, 70, 60), (175, 72, 63)
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.jpg", "x.tif", "x.webp", "x.heic", "x.dcm"])
+def test_a_colour_profile_is_applied(name):
+    picture = Image.new("RGB", (16, 16), RED_IN_ADOBE)
+    if name == "x.dcm":
+        write(np.asarray(picture), ICCProfile=ADOBE)
+    else:
+        picture.save(name, icc_profile=ADOBE, **({} if name == "x.tif" else {"quality": 100}))
+    assert np.abs(pixels(name) - RED).max() <= 3
+    assert np.abs(model_input(Path(name), 4, 3).T.astype(int) - RED).max() <= 3
+    assert images.decoded_otherwise_before(Path(name))
+
+
+def test_a_grey_profile_is_applied():
+    linear = imagecodecs.cms_profile("gray", gamma=1)
+    Image.new("L", (4, 4), 128).save("x.png", icc_profile=linear)
+    assert pixels("x.png").tolist() == [[188] * 4] * 4  # half of the light, in sRGB
+
+
+@pytest.mark.parametrize("profile", [None, SRGB, SRGB[:200], b"junk"])
+def test_srgb_and_a_broken_profile_change_nothing(profile):
+    Image.fromarray(COLOUR).save("x.png", icc_profile=profile)
+    assert np.array_equal(pixels("x.png"), COLOUR)
+    assert not images.decoded_otherwise_before(Path("x.png"))
+
+
+def test_the_pixel_id_outlasts_metadata_and_a_lossless_change_of_format():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(COLOUR).save("a.png", exif=exif, icc_profile=ADOBE)
+    Image.fromarray(COLOUR).save("b.bmp")
+    Image.fromarray(COLOUR).save("c.tif")
+    write(COLOUR, "d.dcm")
+    Image.fromarray(COLOUR.reshape(64, 32, 3)).save("e.png")
+    *same, other = (images.examine(path).pixel_id for path in image_files(Path()))
+    assert same == [same[0]] * 4
+    assert other != same[0]
+
+
+def test_full_depth_is_upright_and_unrounded():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(TWELVE_BITS).save("deep.png", exif=exif)
+    Image.fromarray(RAMP).save("flat.png")
+    assert np.allclose(images.full_depth(Path("deep.png")), np.rot90(TWELVE_BITS, -1) / 4095)
+    assert images.full_depth(Path("flat.png")) is None
+
+
+TOO_LITTLE_MEMORY = """
+import re, resource, sys
+from pathlib import Path
+from frugalfed.data import dicom, images, tiff
+
+used = int(re.search(r"VmSize:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+resource.setrlimit(resource.RLIMIT_AS, (used + 30 * 2**20,) * 2)
+for name in sys.argv[1:]:
+    try:
+        images.decode(Path(name))
+    except images.Unreadable as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Linux does")
+def test_too_little_memory_is_not_called_damage():
+    large = np.zeros((7000, 7000), np.uint8)
+    Image.fromarray(large).save("x.jpg")
+    Image.fromarray(large).save("x.tif", compression="packbits")
+    write(large, "x.dcm", syntax=JPEGBaseline8Bit, frame=Path("x.jpg").read_bytes())
+    command = [sys.executable, "-c", TOO_LITTLE_MEMORY, "x.jpg", "x.tif", "x.dcm"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert shown.count("too little memory to decode it. Keep the file") == 3, shown

@@ -128,7 +128,10 @@ def test_classes_are_matched_by_name_and_the_model_can_be_used():
     for index, path in enumerate(foldered("abc"), 100):
         put(Path("new", path), truth(path), index)
     Path("new/=broken.jpg").write_bytes(b"\xff\xd8")
-    assert "=broken.jpg cannot be read" in cli("predict", "run", "new", "--out", "out.csv")
+    Path("new/clip.mp4").write_bytes(b"a film")
+    shown = cli("predict", "run", "new", "--out", "out.csv")
+    assert "=broken.jpg cannot be read" in shown
+    assert "clip.mp4 is passed over" in shown
     broken, *rows = read_csv("out.csv")
     assert list(broken.items())[:2] == [("image", "'=broken.jpg"), ("label", "")]
     assert list(broken) == ["image", "label", "confidence", "c", "b", "a"]

@@ -9,7 +9,8 @@ from frugalfed.data.datasets.published import folder_for
 
 def ham10000(settings: DatasetSettings) -> Dataset:
     folder = folder_for(settings)
-    if (sheet := find(folder, "HAM10000_metadata.csv", "HAM10000_metadata")) is None:
+    names = (f"HAM10000_metadata{end}" for end in (".csv", "", ".tab", ".tsv"))
+    if (sheet := find(folder, *names)) is None:
         raise InputError(
             f"{folder} has no HAM10000_metadata.csv. Put it there with HAM10000_images_part_1 and "
             "_part_2, or set dataset.path. dataset=isic2018 downloads the same images."

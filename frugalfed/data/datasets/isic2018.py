@@ -1,7 +1,5 @@
 """ISIC 2018, task 3 (Codella et al., 2019): the images of HAM10000 (Tschandl et al., 2018)."""
 
-import csv
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,10 +12,12 @@ from frugalfed.core.files import cache_folder, replacing
 from frugalfed.core.parallel import in_chunks
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import DatasetSettings
+from frugalfed.data import table
 from frugalfed.data.dataset import TEST_SHARE, Dataset
 from frugalfed.data.datasets.published import folder_for, from_torchvision, unavailable
 from frugalfed.data.image_files import image_files
-from frugalfed.data.images import content_id, model_input
+from frugalfed.data.images import DECODER, content_id, model_input
+from frugalfed.data.label_columns import cell_at
 
 CLASSES = ("MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC")
 STEM = "ISIC2018_Task3_Training_"
@@ -55,13 +55,15 @@ def find(folder: Path, *names: str) -> Path | None:
 
 
 def rows(path: Path, *columns: str) -> Iterator[tuple[int, list[str]]]:
-    text = path.read_bytes().decode("utf-8-sig", "replace").replace("\0", "")
-    reader = csv.DictReader(io.StringIO(text, newline=None), restval="")
-    if missing := [each for each in columns if each not in (reader.fieldnames or ())]:
+    for reading in table.csv_readings(path, table.as_text(path, table.read_file(path))):
+        header = [cell.strip() for cell in next(reading.lines, (0, []))[1]]
+        if len(header) > 1:
+            break
+    if missing := [each for each in columns if each not in header]:
         raise InputError(f"{path} has no column {missing[0]}. Use the file as it was published.")
-    for row in reader:
-        if any(cells := [row[each].strip() for each in columns]):
-            yield reader.line_num, cells
+    for line, row in reading.lines:
+        if any(cells := [cell_at(row, header.index(each)) for each in columns]):
+            yield line, cells
 
 
 def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> Dataset:
@@ -93,7 +95,8 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
 def _decoded(paths: list[Path], size: int, channels: int) -> Pixels:
     """Cached, since every job of a sweep needs them."""
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    cached = cache_folder() / f"lesions-{content_id(repr([size, channels, stamps]).encode())}.npy"
+    key = content_id(repr([DECODER, size, channels, stamps]).encode())
+    cached = cache_folder() / f"lesions-{key}.npy"
     if not cached.exists():
         chunks = in_chunks(lambda path: model_input(path, size, channels), paths, "Reading images")
         with replacing(cached) as file:

@@ -111,6 +111,17 @@ def test_no_lesion_is_on_both_sides_in_either_layout(served, monkeypatch):
     assert isic.test.labels.tolist() == [value // 8 % 2 for value in test]
 
 
+def test_ham10000_as_dataverse_gives_it_with_tabs_and_quotes(monkeypatch):
+    files.write("ham10000", Path("data"), monkeypatch)
+    expected = load("ham10000", "dataset.path=data", "dataset.size=8")
+    sheet = Path("data/HAM10000_metadata")
+    lines = ['"' + line.replace(",", '"\t"') + '"' for line in sheet.read_text().splitlines()]
+    sheet.rename("data/HAM10000_metadata.tab").write_text("\n".join(lines))
+    found = load("ham10000", "dataset.path=data", "dataset.size=8")
+    assert found.train.labels.tolist() == expected.train.labels.tolist()
+    assert found.test.images.tolist() == expected.test.images.tolist()
+
+
 def test_a_wrong_row_and_a_missing_image_are_named(monkeypatch):
     files.write("isic2018", Path("data"), monkeypatch)
     next(Path("data").rglob("ISIC_9000005.jpg")).unlink()

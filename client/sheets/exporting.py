@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from frugalfed.client.sheets import importing, label_studio
+from frugalfed.client.sheets import importing, label_studio, reviewing
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder, check_outside
 from frugalfed.client.site.scan import scan
@@ -43,7 +43,7 @@ def export(site: SiteFolder, kind: str, out: Path) -> Exported:
         if (picture := cache.original(site, image)) is None:
             raise InputError(f"{wanted[image]} changed during the export. Run it again.")
         # Named by id, since a file's own name may give away the patient or the diagnosis.
-        key = importing.ID_PREFIX + image
+        key = reviewing.ID_PREFIX + image
         write_bytes(folder / f"{key}.png", as_png(picture, PREVIEW_SIDE))
         return wanted[image], "", f"{folder.name}/{key}.png", key
 
@@ -71,7 +71,7 @@ def _check_replaceable(site: SiteFolder, out: Path) -> None:
     except InputError:
         raise InputError(f"{out} exists, and is no earlier export. Choose another --out.") from None
     with site.reading() as db:
-        outcome = importing.review(site, db, out, rows, importing.Options())
+        outcome = reviewing.review(site, db, out, rows, reviewing.Options())
     if outcome.answers or outcome.bad_rows:
         raise InputError(
             f"{out} has answers that are not imported. Import it, or choose another --out."
@@ -85,7 +85,7 @@ def _write_xlsx(out: Path, rows: Sequence[Sequence[str]], classes: Sequence[str]
     book = openpyxl.Workbook()
     page, options = book.worksheets[0], book.create_sheet("classes")
     page.title, page.freeze_panes, options.sheet_state = "requests", "A2", "hidden"
-    allowed = [*classes, importing.CANNOT_TELL[0]]
+    allowed = [*classes, reviewing.CANNOT_TELL[0]]
     for sheet, lines in ((page, [HEADER, *rows]), (options, [[name] for name in allowed])):
         for number, line in enumerate(lines, 1):
             for column, text in enumerate(line, 1):

@@ -1,50 +1,25 @@
 """Brings labels and groups from a file into a site, all or nothing."""
 
 import sqlite3
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from frugalfed.client.sheets import label_studio
+from frugalfed.client.sheets.reviewing import Options, Outcome, review
+from frugalfed.client.site import forget, patients
 from frugalfed.client.site.check import disputes
+from frugalfed.client.site.check_patients import no_id_problem
+from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import answers, files, images, labels, sheets
-from frugalfed.client.store.answers import Answer
-from frugalfed.client.store.database import now, timestamp
-from frugalfed.core.errors import InputError, choices
+from frugalfed.client.site.wording import counted
+from frugalfed.client.store import answers, files, images, sheets
+from frugalfed.core.errors import InputError
 from frugalfed.data import sheet, table
 from frugalfed.data.label_columns import IsClass
-from frugalfed.data.names import Names
 from frugalfed.data.sheet import Row
-from frugalfed.data.text import as_number, folded
 
-ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
-CANNOT_TELL = ("cannot tell", "skip", "?")
 PROBLEMS_SHOWN = 20
-
-
-@dataclass(frozen=True)
-class Options:
-    by: str | None = None
-    settle: bool = False
-    skip_bad_rows: bool = False
-
-
-@dataclass
-class Outcome:
-    answers: list[Answer] = field(default_factory=list)  # those that are new
-    seen: int = 0
-    blank: int = 0
-    groups: dict[str, str] = field(default_factory=dict)
-    named: set[tuple[str, str]] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-    bad_rows: list[str] = field(default_factory=list)
-
-
-class _BadRow(Exception):
-    pass
 
 
 def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
@@ -79,7 +54,9 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
         # `site check` shows the last import's bad rows, until one has none.
         sheets.set_bad_rows(db, outcome.bad_rows)
         if not refused:
-            _apply(db, outcome)
+            _apply(db, site.config, outcome)
+    if outcome.to_forget:
+        forget.forget(site, forget.select_known(site, outcome.to_forget))
     if refused:
         more = len(outcome.bad_rows) - PROBLEMS_SHOWN
         raise InputError(
@@ -99,168 +76,31 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
     return outcome
 
 
-def review(
-    site: SiteFolder, db: sqlite3.Connection, path: Path, rows: list[Row], options: Options
-) -> Outcome:
-    """What importing would do. This changes nothing."""
-    reviewer = _Reviewer(site, db, path.name, options)
-    for row in rows:
-        try:
-            reviewer.take(row)
-        except _BadRow as problem:
-            reviewer.outcome.bad_rows.append(f"{row.place}: {str(problem).rstrip('.')}.")
-    return reviewer.outcome
-
-
-def _apply(db: sqlite3.Connection, outcome: Outcome) -> None:
+def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None:
     for answer in outcome.answers:
         answers.record(db, answer)
+    if outcome.groups_in_name_only:  # kept for `site check` to name, where it displaces no id
+        free = {each.id for each in images.known(db) if not patients.is_id(each.sheet_group)}
+        images.set_sheet_groups(
+            db, {i: g for i, g in outcome.groups_in_name_only.items() if i in free}
+        )
     images.set_sheet_groups(db, outcome.groups)
+    sheets.set_doubts(db, outcome.doubts)
     sheets.note_named(db, outcome.named, exported=False)
-    disputed = disputes(db)
-    outcome.notes += [
-        disputed[i] for i in {each.image: 0 for each in outcome.answers} if i in disputed
-    ]
+    outcome.notes += _notes(db, config, outcome)
 
 
-class _Reviewer:
-    def __init__(
-        self, site: SiteFolder, db: sqlite3.Connection, source: str, options: Options
-    ) -> None:
-        self._config, self._db, self._source, self._options = site.config, db, source, options
-        self._who, self._now = options.by or answers.this_user(), now()
-        self._current = {path: file.image for path, file in files.by_path(db).items()}
-        self._exported = sheets.named(db, exported=True)
-        self._imported = sheets.named(db, exported=False)
-        self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
-        self._given: dict[tuple[str, str, str], tuple[str | None, str]] = {}
-        self.outcome = Outcome()
-
-    def take(self, row: Row) -> None:
-        if row.problem is not None:
-            raise _BadRow(row.problem)
-        answered = bool(row.label) or row.skipped
-        if not (answered or row.group):
-            self.outcome.blank += 1
-            return
-        label = self._label(row) if row.label else None
-        image, path = self._image(row, label)
-        group = as_number(folded(row.group)) or folded(row.group)
-        if group and self.outcome.groups.get(image, group) != group:
-            raise _BadRow(f"an earlier row puts {row.image} in another group. Correct one")
-        if answered:
-            self._answer(row, image, label)
-        else:
-            self.outcome.blank += 1
-        if group:
-            self.outcome.groups[image] = group
-        if path is not None:
-            self.outcome.named.add((path, image))
-
-    def _label(self, row: Row) -> str | None:
-        name = self._config.class_named(row.label)
-        if name is None and folded(row.label) not in CANNOT_TELL:
-            raise _BadRow(
-                f"the label {row.label!r} is no class. {choices(row.label, self._config.classes)} "
-                "An empty cell leaves the image unlabelled."
-            )
-        return name
-
-    def _image(self, row: Row, label: str | None) -> tuple[str, str | None]:
-        if not (row.image or row.id):
-            raise _BadRow("it names no image. Fill that in, or delete the row")
-        paths = self._names.find(row.image)
-        if row.id:
-            return self._by_id(row, paths), None
-        if not paths:
-            raise _BadRow(f"{row.image!r} matches no image. Give its path below the image folder")
-        meant = {self._meant(path, label): path for path in paths}
-        if len(meant) > 1:
-            raise _BadRow(
-                f"{row.image!r} matches several images: {', '.join(paths[:5])}. Give the whole path"
-            )
-        return meant.popitem()
-
-    def _by_id(self, row: Row, paths: list[str]) -> str:
-        image = folded(row.id).removeprefix(ID_PREFIX)
-        if not images.exists(self._db, image):
-            raise _BadRow(f"{row.id} is no image of this site. Is the file another site's?")
-        held = {
-            each
-            for path in paths
-            for each in (self._current.get(path), *self._exported.get(path, ()))
-        }
-        if paths and image not in held:
-            raise _BadRow(
-                f"{row.image!r} and its {sheet.ID_COLUMN} are different images, as when one column "
-                "is sorted alone. Undo that, or empty the id"
-            )
-        return image
-
-    def _meant(self, path: str, label: str | None) -> str:
-        """The image that was at `path` when the sheet was written."""
-        current, exported = self._current.get(path), self._exported.get(path, set())
-        if len(exported) > 1:
-            raise _BadRow(
-                f"{path} was exported as several images. Keep the column {sheet.ID_COLUMN}"
-            )
-        # A sheet that was imported before says the same of the same image.
-        earlier = [] if self._options.settle else sorted(self._imported.get(path, ()))
-        repeats = (image for image in earlier if self._history(image, label))
-        moved = earlier[0] if len(earlier) == 1 else None
-        image = next(iter(exported), None) or next(repeats, current or moved)
-        if image is None:
-            raise _BadRow(f"{path} has gone or cannot be read. Restore it, or delete the row")
-        if current not in (image, None):
-            self.outcome.notes.append(
-                f"{path} now holds another image. The row is about the earlier one."
-            )
-        return image
-
-    def _history(self, image: str, label: str | None) -> list[tuple[str, str | None]]:
-        """Who has given that answer before, and under which key."""
-        rows = labels.given(self._db, image)
-        return [
-            (who, key) for old, who, key in rows if (old and self._config.class_named(old)) == label
-        ]
-
-    def _answer(self, row: Row, image: str, label: str | None) -> None:
-        who, at, key = row.who or self._who, self._now, None
-        if row.annotation:
-            who = f"Label Studio user {row.who}".strip()
-            given_at = _time(row.at)
-            key, at = f"{row.annotation} {given_at}", min(given_at or at, at)
-        earlier, place = self._given.setdefault((image, who, row.annotation), (label, row.place))
-        if earlier != label:
-            raise _BadRow(
-                f"it labels {row.image or row.id} differently from {place.rpartition(', ')[2]}, "
-                "which is the same image. Correct one"
-            )
-        history = self._history(image, label)
-        if key is not None:
-            seen = any(old == key for _, old in history)
-        else:
-            named = row.who or self._options.by
-            seen = any(not named or old == who for old, _ in history)
-        if place != row.place or (seen and not self._options.settle):
-            self.outcome.seen += 1
-            self._note_if_overruled(row, image, label)
-        else:
-            settle = self._options.settle
-            when = self._now if settle else at
-            self.outcome.answers.append(Answer(image, label, who, self._source, when, settle, key))
-
-    def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:
-        standing = labels.label_of(self._db, image)
-        if label and standing and self._config.class_named(standing) != label:
-            self.outcome.notes.append(
-                f"{row.place}: {label} was imported before, and {standing} has replaced it. "
-                "To go back to it, add --settle."
-            )
-
-
-def _time(text: str) -> str | None:
-    try:
-        return timestamp(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
-        return None
+def _notes(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> Iterator[str]:
+    answered, disputed = {each.image: None for each in outcome.answers}, disputes(db, config)
+    yield from (disputed[image] for image in answered if image in disputed)
+    yield from filter(None, dict.fromkeys(outcome.doubts.values()))
+    yield from (no_id_problem(group, names) for group, names in outcome.no_ids.items())
+    if absent := len(answered.keys() - files.present(db)):
+        yield (
+            f"The answers about {counted(absent, 'image')} do not count yet, since the files have "
+            "gone or changed. `site check` says what to do."
+        )
+    if outcome.forgotten:
+        yield f"Left out {counted(outcome.forgotten, 'row')} about what `site forget` has erased."
+    if outcome.to_forget:
+        yield f"Erased {counted(len(outcome.to_forget), 'image')} more of a forgotten patient."

@@ -1,7 +1,7 @@
 """The disposable `cache/`: each image decoded once, and arrays at the sizes that runs use."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -39,6 +39,29 @@ def forget(site: SiteFolder, ids: Collection[str]) -> None:
         db.executemany("DELETE FROM thumbnails WHERE id = ?", ([key] for key in ids))
 
 
+def renew(site: SiteFolder, ids: Collection[str]) -> None:
+    """These images now decode otherwise, so drop all that was made from them."""
+    if ids:
+        _drop_arrays(site)
+        forget(site, ids)
+
+
+def erase(site: SiteFolder, is_forgotten: Callable[[str], bool]) -> None:
+    """Leave no byte of those images, not even in a database's free pages."""
+    _drop_arrays(site)
+    with _thumbnails(site) as db:
+        db.create_function("forgotten", 1, is_forgotten)
+        db.execute("DELETE FROM thumbnails WHERE forgotten(id)")
+        db.commit()
+        db.execute("VACUUM")
+    feature_cache.erase(site.cache, is_forgotten)
+
+
+def _drop_arrays(site: SiteFolder) -> None:
+    for path in site.cache.glob("*.npy"):
+        path.unlink(missing_ok=True)
+
+
 def size_in_bytes(site: SiteFolder) -> int:
     return sum(path.stat().st_size for path in site.cache.glob("*"))
 
@@ -52,13 +75,13 @@ def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image |
 def source(site: SiteFolder, image: str) -> tuple[Path, bytes] | None:
     """A file that still holds an image, with its content."""
     with site.reading() as db:
-        paths = files.paths_of(db, image)
-    for path in paths:
+        holding = files.holding(db, image)
+    for path, *_, digest in holding:
         try:
             content = images.read_content(site.images / path)
         except images.Unreadable:
             continue
-        if images.content_id(content) == image:
+        if images.content_id(content) == digest:
             return site.images / path, content
     return None
 
@@ -75,7 +98,7 @@ def pixel_array(site: SiteFolder, ids: Sequence[str], size: int, channels: int) 
     if not ids:
         return np.empty(shape, np.uint8)
     path = site.cache / f"{size}x{channels}-{images.content_id(''.join(ids).encode())}.npy"
-    if not path.exists():
+    if not _is_whole(path, shape):
         with replacing(path) as file:
             header = {"descr": "|u1", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
@@ -86,6 +109,13 @@ def pixel_array(site: SiteFolder, ids: Sequence[str], size: int, channels: int) 
     for old in sorted(site.cache.glob("*.npy"), key=_modified)[:-ARRAYS_KEPT]:
         old.unlink(missing_ok=True)
     return pixels
+
+
+def _is_whole(path: Path, shape: tuple[int, ...]) -> bool:
+    try:
+        return bool(np.load(path, mmap_mode="r").shape == shape)
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
 
 
 def _modified(path: Path) -> int:

@@ -1,17 +1,20 @@
 """What a site holds, and what is wrong with it."""
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from frugalfed.client.site import identity, missing
+from frugalfed.client.site.check_classes import class_problems
+from frugalfed.client.site.check_patients import patient_findings
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.site.scan import scan
+from frugalfed.client.site.scan import name_of, scan
+from frugalfed.client.site.wording import some
 from frugalfed.client.store import files, images, labels, requests, sheets
-from frugalfed.core.errors import choices
-
-EXAMPLES = 3
+from frugalfed.client.store.images import Known
+from frugalfed.data import image_files
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class Check:
     per_class: dict[str, int]
     requested: int
     problems: dict[str, list[str]]  # by kind
+    cannot_tell: int
+    passed_over: dict[str, str]  # each file that is not used, with the reason
+    notes: list[str]  # worth knowing, with nothing to mend
 
     @property
     def all_problems(self) -> list[str]:
@@ -28,67 +34,75 @@ class Check:
 
 
 def check(site: SiteFolder) -> Check:
-    scan(site)
-    config = site.config
+    unused, config = scan(site), site.config
     with site.reading() as db:
         paths, standing = files.paths_by_image(db), labels.standing(db)
         known = sorted(images.known(db), key=lambda each: each.last_path)
-        per_class = dict.fromkeys(config.classes, 0)
-        gone, unknown = [], defaultdict(list)
-        for image, path, *_ in known:
-            if (label := standing.get(image)) is None:
-                continue
-            if image not in paths:
-                gone.append(
-                    f"{path}, labelled {label}, has gone or changed. Its label waits for it."
-                )
-            elif name := config.class_named(label):
-                per_class[name] += 1
-            else:
-                unknown[label].append(path)
-        problems = {
-            "Unreadable files": [
-                f"{path} cannot be read: {error}." for path, error in files.errors(db).items()
-            ],
-            "Duplicates": list(_duplicates(known, paths)),
-            "Sheet rows": sheets.bad_rows(db),
-            "Labels whose image has gone": gone,
-            "Class names": [
-                *(
-                    f"The label {label} ({_some(where)}) is no class. Make it an alias in "
-                    f"site.yaml. {choices(label, config.classes)}"
-                    for label, where in unknown.items()
-                ),
-                *_folder_problems(config, paths),
-            ],
-            "Disagreements": list(disputes(db).values()),
-            "Classes with no label": [
-                f"The class {name} has no label at this site."
-                for name, count in per_class.items()
-                if not count
-            ],
-            "Missing groups": list(_missing_groups(known, config, paths)),
-        }
-        found = {kind: each for kind, each in problems.items() if each}
-        return Check(
-            len(paths), sum(per_class.values()), per_class, len(requests.open_requests(db)), found
-        )
+        errors, disputed = files.errors(db), disputes(db, config)
+        bad_rows, doubts = sheets.bad_rows(db), sheets.doubts(db)
+        requested = len(requests.open_requests(db))
+    given = Counter(label for image, label in standing.items() if image in paths)
+    per_class = dict.fromkeys(config.classes, 0)
+    for label, count in given.items():
+        if name := label and config.class_named(label):
+            per_class[name] += count
+    passed_over = {name_of(each.path, site): each.reason for each in unused.passed_over}
+    passed_over |= dict.fromkeys(unused.kept_out, "it was erased with `site forget`")
+    masks = {path for path, reason in passed_over.items() if reason == image_files.MASK}
+    of_patients = patient_findings(known, config)
+    problems = {
+        "Vanished images": _vanished(known),
+        "Unreadable files": [f"{path} cannot be read: {error}." for path, error in errors.items()],
+        "Files passed over": image_files.summary(unused.passed_over, site.images),
+        "Duplicates": list(_duplicates(known, paths)),
+        "Sheet rows": bad_rows,
+        "Labels whose image has gone": list(_labels_left(known, standing, masks)),
+        "Class names": list(class_problems(config, paths, standing)),
+        "Disagreements": list(disputed.values()),
+        "Classes with no label": [
+            f"The class {name} has no label at this site."
+            for name, count in per_class.items()
+            if not count
+        ],
+        "Patients": [*doubts, *of_patients.problems],
+        "Missing groups": of_patients.ungrouped,
+    }
+    return Check(
+        len(paths),
+        sum(per_class.values()),
+        per_class,
+        requested,
+        {kind: each for kind, each in problems.items() if each},
+        cannot_tell=given[None],
+        passed_over=passed_over,
+        notes=of_patients.notes,
+    )
 
 
-def disputes(db: sqlite3.Connection) -> dict[str, str]:
+def disputes(db: sqlite3.Connection, config: SiteConfig) -> dict[str, str]:
+    def is_about_classes(image: str) -> bool:
+        """Merging two classes ends a disagreement between them."""
+        given = {each.label for each in labels.given(db, image) if each.label}
+        return len({config.class_named(label) or label for label in given}) > 1
+
     return {
         image: f"Annotators disagree on {path}: {dispute}. The latest, {label}, stands; "
         "decide with `site import --settle`."
         for image, (path, dispute, label) in labels.disputes(db).items()
+        if is_about_classes(image)
     }
 
 
-def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - EXAMPLES} more" if len(paths) > EXAMPLES else ""
-    return ", ".join(paths[:EXAMPLES]) + more
+def _vanished(known: Sequence[Known]) -> list[str]:
+    if not (gone := [each.last_path for each in missing.vanished(known)]):
+        return []
+    return [
+        f"{len(gone)} images have vanished ({some(gone)}), so runs stop. Mount their disk or "
+        "share, or go on without them: `site check --accept-missing`."
+    ]
 
 
-def _duplicates(known: list[images.Known], paths: dict[str, list[str]]) -> Iterator[str]:
+def _duplicates(known: Sequence[Known], paths: Mapping[str, list[str]]) -> Iterator[str]:
     alike = defaultdict(list)
     for each in known:
         if each.present:
@@ -99,28 +113,24 @@ def _duplicates(known: list[images.Known], paths: dict[str, list[str]]) -> Itera
             yield f"{', '.join(names)} are duplicates. {counted}."
 
 
-def _folder_problems(config: SiteConfig, paths: dict[str, list[str]]) -> Iterator[str]:
-    for copies in paths.values():
-        if len(classes := {name for path in copies for name in config.classes_in(path)}) > 1:
-            yield (
-                f"{', '.join(copies)}: one image is in the folders of "
-                f"{' and '.join(sorted(classes))}. "
-                "Leave it in one."
-            )
-    tops = {path.split("/")[0] for copies in paths.values() for path in copies if "/" in path}
-    others = sorted(top for top in tops if not config.classes_in(f"{top}/"))
-    if len(others) < len(tops):
-        for name in others:
-            yield (
-                f"The folder {name} is no class, unlike those beside it, so it gives no labels. "
-                f"{choices(name, config.classes)}"
-            )
-
-
-def _missing_groups(
-    known: list[images.Known], config: SiteConfig, paths: dict[str, list[str]]
+def _labels_left(
+    known: Sequence[Known], standing: Mapping[str, str | None], masks: set[str]
 ) -> Iterator[str]:
-    missing = [each.last_path for each in known if each.present and each.group is None]
-    if config.groups is not None or len(missing) < len(paths):
-        for path in missing:
-            yield f"{path} has no group, so it counts as a patient of its own. Give it one."
+    left = [e for e in known if not e.present and standing.get(e.id) and e.last_path not in masks]
+    if not left:
+        return
+    by_id, to_carry = {each.id: each for each in known}, identity.labels_to_carry(known, standing)
+    present = [each for each in known if each.present]
+    followed_by = {
+        old.id: new.id for new in present for old in identity.earlier_versions(new, by_id)
+    }
+    labelled_pictures = {key for e in present if standing.get(e.id) for key in e.pictures}
+    for each in left:
+        start = f"{each.last_path}, labelled {standing[each.id]}, has gone"
+        if followed_by.get(each.id) in to_carry:
+            yield (
+                f"{start}, and another picture has its path. If that shows the same, "
+                "`site check --carry-over` gives it the label."
+            )
+        elif each.id not in followed_by and labelled_pictures.isdisjoint(each.pictures):
+            yield f"{start}. Its label waits for it."

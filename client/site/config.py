@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from frugalfed.client.site.yaml_edit import dumped, with_values
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
-from frugalfed.core.settings import Params, validated
+from frugalfed.core.settings import Params
+from frugalfed.core.yaml_file import read_yaml
 from frugalfed.data.cells import without_guard
-from frugalfed.data.text import as_number, folded
+from frugalfed.data.table import as_text
+from frugalfed.data.text import folded, numbers
 
 # Format -> how the values of the format before become its own. They are migrated as they are read,
 # so that the file keeps its owner's comments. Format 2 only adds keys, which have defaults.
@@ -21,7 +23,7 @@ _STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {2: dict}
 FORMAT = max(_STEPS)
 CONFIG_FILE = "site.yaml"
 BY_FOLDER = "folder"
-_OPTIONAL = ("aliases", "guide", "groups", "max_requests")
+_OPTIONAL = ("aliases", "guide", "groups", "hold_out_key", "max_requests")
 
 
 class ClassGuide(Params):
@@ -45,7 +47,9 @@ class SiteConfig(Params):
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
     folder_labels: bool = True
     groups: str | None = None  # BY_FOLDER, or a pattern to search the file name for
+    dicom_patients: bool = True  # whether PatientID is a group
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    hold_out_key: str | None = None  # of the hash that deals patients; by default the name
     min_images: PositiveInt = 5  # that a hold-out figure must rest on before it is sent
     max_requests: NonNegativeInt | None = None  # labels per request, whatever the run's budget
 
@@ -77,27 +81,27 @@ class SiteConfig(Params):
             raise ValueError("classes: give each a name, that differs in more than letter case")
         for name, aliases in self.aliases.items():
             for alias in aliases:
-                if self._spellings[folded(alias)] != name:
+                if self.spellings[folded(alias)] != name:
                     raise ValueError(f"aliases: {alias} would mean two classes. Remove one")
         return self
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
+    def spellings(self) -> dict[str, str]:
         aliases = {folded(each): name for name, many in self.aliases.items() for each in many}
         return aliases | {folded(name): name for name in self.classes}
 
     def class_named(self, text: str) -> str | None:
         """The class that a cell or a folder's name means."""
         key = folded(without_guard(text.strip()))
-        if key in self._spellings or (number := as_number(key)) is None:
-            return self._spellings.get(key)
-        found = {name for each, name in self._spellings.items() if as_number(each) == number}
+        if key in self.spellings or not (meant := set(numbers(key))):
+            return self.spellings.get(key)
+        found = {name for each, name in self.spellings.items() if meant.intersection(numbers(each))}
         return found.pop() if len(found) == 1 else None
 
     def classes_in(self, path: str) -> set[str]:
         """The classes that a file's folders are named after."""
         folders = path.split("/")[:-1] if self.folder_labels else []
-        return {name for folder in folders if (name := self._spellings.get(folded(folder)))}
+        return {name for folder in folders if (name := self.spellings.get(folded(folder)))}
 
     def group_of(self, path: str) -> str | None:
         if self.groups is None:
@@ -111,21 +115,21 @@ class SiteConfig(Params):
         return (match and folded(match[1] or "")) or None
 
     def write(self, folder: Path) -> None:
-        text = yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        write_bytes(folder / CONFIG_FILE, text.encode())
+        write_bytes(folder / CONFIG_FILE, dumped(self.model_dump(mode="json")).encode())
+
+    def rewrite(self, folder: Path) -> None:
+        """Change only the keys that differ, so that the file keeps its comments."""
+        path, before = folder / CONFIG_FILE, self.read(folder).model_dump(mode="json")
+        changes = {k: v for k, v in self.model_dump(mode="json").items() if v != before[k]}
+        write_bytes(path, with_values(as_text(path, path.read_bytes()), changes).encode())
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / CONFIG_FILE
         if not path.is_file():
             raise InputError(f"{folder} has no {CONFIG_FILE}. Make it with `frugalfed site init`.")
-        try:
-            # This loader keeps every value as text, so that classes may be `no`, `007` or `null`.
-            values = yaml.load(path.read_bytes(), yaml.BaseLoader)
-        except yaml.YAMLError as error:
-            raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
-        if not isinstance(values, dict):
-            raise InputError(f"{path} should have lines such as `name: north`. Restore it.")
+        file = read_yaml(path, as_text=True)
+        values = file.values
         if (written := str(values.get("format", 1))).isdecimal():
             if int(written) > FORMAT:
                 raise InputError(f"{folder} comes from a newer frugalfed. Upgrade to open it.")
@@ -135,7 +139,4 @@ class SiteConfig(Params):
         given = {
             k: v for k, v in values.items() if k not in _OPTIONAL or v not in ("", "null", "~")
         }
-        try:
-            return validated(cls, given)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        return file.validated(cls, given)

@@ -4,6 +4,8 @@ import sqlite3
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from filelock import FileLock
+
 from frugalfed.client.site.config import CONFIG_FILE, SiteConfig
 from frugalfed.client.store import database
 from frugalfed.core.errors import InputError
@@ -45,6 +47,10 @@ class SiteFolder:
         database.create(path / DATABASE_FILE)
         config.write(path)
         return cls(path)
+
+    def lock(self) -> FileLock:
+        """Held while the records are brought up to date with the files."""
+        return FileLock(self.path / ".scan.lock")
 
     def reading(self) -> AbstractContextManager[sqlite3.Connection]:
         return database.transaction(self.path / DATABASE_FILE, write=False)

@@ -4,9 +4,12 @@ Each gets a side before any query or training can see it, and none moves into th
 """
 
 import sqlite3
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from frugalfed.client.site.config import SiteConfig
+from frugalfed.client.site.keyed import keyed_hash
+from frugalfed.client.site.patients import patients
 from frugalfed.client.store import images, labels
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
 from frugalfed.core.errors import Refusal
@@ -20,37 +23,25 @@ class Record:
     label: str | None
     skipped: bool
     held_out: bool
+    patient: str  # a name that must not leave the site
 
 
 def records(db: sqlite3.Connection, config: SiteConfig) -> list[Record]:
     """Give each new patient a side, for good, and return the site's images in order of id."""
     known, standing = images.known(db), labels.standing(db)
-    class_of = {
-        image: _class_of(standing[image], config)
-        for image in (e.id for e in known if e.present)
-        if image in standing
-    }
-    unit_of = _units(known)
-    sides: dict[str, str] = {}
-    classes: dict[str, str] = {}
-    for each in known:
-        unit = unit_of[each.id]
-        # Groups that arrive late can join both sides. Then the patient has been trained on.
-        if each.side is not None and sides.get(unit) != TRAIN:
-            sides[unit] = each.side
-        if each.present and not classes.get(unit):
-            classes[unit] = class_of.get(each.id) or ""
-    _deal(classes, sides, config.hold_out)
-    images.set_sides(db, {e.id: sides[unit_of[e.id]] for e in known if e.present and not e.side})
+    patient_of = patients(known, config)
+    side_of = sides(known, patient_of, config)
+    present = [each for each in known if each.present]
+    images.set_sides(db, {e.id: side_of[e.id] for e in present if e.side != side_of[e.id]})
     return [
         Record(
             each.id,
-            class_of.get(each.id),
+            _class_of(standing.get(each.id), config),
             skipped=each.id in standing and standing[each.id] is None,
-            held_out=sides[unit_of[each.id]] == HOLD_OUT,
+            held_out=side_of[each.id] == HOLD_OUT,
+            patient=patient_of[each.id],
         )
-        for each in known
-        if each.present
+        for each in present
     ]
 
 
@@ -60,17 +51,24 @@ def unlabelled(db: sqlite3.Connection, config: SiteConfig) -> list[str]:
     return [each.image for each in found if each.held_out and not (each.label or each.skipped)]
 
 
-def _deal(classes: dict[str, str], sides: dict[str, str], share: float) -> None:
-    """Hold out new units at even steps. Going by class spreads the hold-out over the classes.
+def sides(
+    known: Sequence[Known], patient_of: Mapping[str, str], config: SiteConfig
+) -> dict[str, str]:
+    """The side that each image has, or would get now."""
+    side_of: dict[str, str] = {}
+    for each in known:
+        # Groups that arrive late can join both sides. Then the patient has been trained on.
+        if each.side is not None and side_of.get(patient_of[each.id]) != TRAIN:
+            side_of[patient_of[each.id]] = each.side
+    for patient in set(patient_of.values()) - side_of.keys():
+        side_of[patient] = deal(patient, config)
+    return {image: side_of[patient] for image, patient in patient_of.items()}
 
-    `classes` has each unit's class, or "" without a label, in the order of the images' hashes.
-    """
-    count, held = len(sides), sum(side == HOLD_OUT for side in sides.values())
-    for unit in sorted(classes, key=lambda unit: (not classes[unit], classes[unit])):
-        if unit not in sides:
-            count += 1
-            sides[unit] = HOLD_OUT if held + 1 <= share * count + 1e-9 else TRAIN
-            held += sides[unit] == HOLD_OUT
+
+def deal(patient: str, config: SiteConfig) -> str:
+    """A new patient's side, which depends on no other patient and can be derived again."""
+    draw = int.from_bytes(keyed_hash(config.hold_out_key or config.name, patient)[:8]) / 2**64
+    return HOLD_OUT if draw < config.hold_out else TRAIN
 
 
 def _class_of(label: str | None, config: SiteConfig) -> str | None:
@@ -79,19 +77,3 @@ def _class_of(label: str | None, config: SiteConfig) -> str | None:
     if (name := config.class_named(label)) is None:
         raise Refusal("A label names a class that site.yaml lacks. See `frugalfed site check`.")
     return name
-
-
-def _units(known: list[Known]) -> dict[str, str]:
-    """Each image with a name for all those that show the same picture or share its group."""
-    group_of = {each.look: each.group for each in known if each.group}
-    if links := {
-        (e.group, group_of[e.look]) for e in known if e.group not in (None, group_of.get(e.look))
-    }:
-        # Imported only for a picture in two groups, since it takes a third of a second.
-        from scipy.cluster.hierarchy import DisjointSet
-
-        groups = DisjointSet(each.group for each in known if each.group)
-        for link in links:
-            groups.merge(*link)
-        group_of = {look: groups[group] for look, group in group_of.items()}
-    return {e.id: f"group {group_of[e.look]}" if e.look in group_of else e.look for e in known}

@@ -23,7 +23,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def create(path: Path) -> None:
-    with _connected(path) as db:
+    with connected(path) as db:
         _migrate(db, path)
 
 
@@ -32,7 +32,7 @@ def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
     """All of the block's changes, or none, even if the process is killed."""
     if not path.is_file() or not path.stat().st_size:
         raise InputError(f"{path} is missing, and with it the site's labels. Restore it.")
-    with _connected(path) as db:
+    with connected(path) as db:
         if schema.format_of(db) != schema.FORMAT:
             _migrate(db, path)
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -40,9 +40,13 @@ def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
         db.execute("COMMIT")
 
 
-def backup_of(path: Path, number: int) -> Path:
+def backup_of(path: Path, number: int | str) -> Path:
     """Where the database is kept as it was before it left that format."""
     return path.with_name(f"{path.stem}.format-{number}{path.suffix}")
+
+
+def backups(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(backup_of(path, "*").name))
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
@@ -57,7 +61,8 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
 
 
 @contextmanager
-def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+def connected(path: Path) -> Iterator[sqlite3.Connection]:
+    """The file in whatever format it has, with no transaction begun."""
     try:
         with closing(sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)) as db:
             yield db

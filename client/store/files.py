@@ -9,16 +9,21 @@ from typing import NamedTuple
 class File(NamedTuple):
     path: str
     stamp: str  # changes when the file does
-    image: str | None
-    error: str | None  # why there is no image
+    image: str | None = None
+    error: str | None = None  # why there is no image
+    content: str | None = None  # the hash of its bytes
 
 
 def put(db: sqlite3.Connection, files: Iterable[File]) -> None:
-    db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", files)
+    db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
 
 def remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
     db.executemany("DELETE FROM files WHERE path = ?", ([path] for path in paths))
+
+
+def hand_over(db: sqlite3.Connection, image: str, to: str) -> None:
+    db.execute("UPDATE files SET image = ? WHERE image = ?", [to, image])
 
 
 def by_path(db: sqlite3.Connection) -> dict[str, File]:
@@ -32,6 +37,13 @@ def present(db: sqlite3.Connection) -> set[str]:
 
 def paths_of(db: sqlite3.Connection, image: str) -> list[str]:
     return [path for (path,) in db.execute("SELECT path FROM files WHERE image = ?", [image])]
+
+
+def holding(db: sqlite3.Connection, image: str) -> list[File]:
+    """The files of an image, or those that it had until it proved to be another."""
+    rows = db.execute("SELECT * FROM files WHERE image = ?", [image]).fetchall()
+    rows = rows or db.execute("SELECT * FROM files WHERE content = ?", [image]).fetchall()
+    return [File(*row) for row in rows]
 
 
 def paths_by_image(db: sqlite3.Connection) -> dict[str, list[str]]:

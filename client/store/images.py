@@ -11,23 +11,32 @@ class Known(NamedTuple):
     id: str
     last_path: str
     look: str  # the hash of its thumbnail
-    path_group: str | None
-    sheet_group: str | None
-    side: str | None  # None until it is dealt
-    present: bool
+    pixels: str | None  # the hash of its stored pixels; "" if blank, None if 0.1.0 read it
+    decoder: int  # the version that made the thumbnail
+    patient: str | None = None  # DICOM's PatientID
+    issuer: str | None = None
+    replaces: str | None = None  # the image that its path held before
+    path_group: str | None = None
+    sheet_group: str | None = None
+    side: str | None = None  # None until it is dealt
+    left_hold_out: bool = False  # since its patient had been trained on
+    expected: bool | None = None  # its absence would be news; None until its first scan ends
+    present: bool = True
 
     @property
-    def group(self) -> str | None:
-        return self.sheet_group or self.path_group
+    def pictures(self) -> list[str]:
+        """What it shares with another file of the same picture. Blank ones tell nothing."""
+        return [] if self.pixels == "" else [each for each in (self.look, self.pixels) if each]
 
 
 def known(db: sqlite3.Connection) -> list[Known]:
     """In order of id."""
     rows = db.execute(
-        "SELECT id, last_path, look, path_group, sheet_group, role, "
+        "SELECT id, last_path, look, pixels, decoder, patient, issuer, replaces, path_group, "
+        "sheet_group, role, left_hold_out, expected, "
         "id IN (SELECT image FROM files WHERE image IS NOT NULL) FROM images ORDER BY id"
     )
-    return [Known(*row) for row in rows]
+    return list(map(Known._make, rows))
 
 
 def exists(db: sqlite3.Connection, image: str) -> bool:
@@ -39,9 +48,21 @@ def is_held_out(db: sqlite3.Connection, image: str) -> bool:
     return row.fetchone() is not None
 
 
-def add(db: sqlite3.Connection, images: Iterable[tuple[str, str, str]]) -> None:
-    """Each is an id, a path and a look."""
-    db.executemany("INSERT OR IGNORE INTO images (id, last_path, look) VALUES (?, ?, ?)", images)
+def put_decoded(db: sqlite3.Connection, images: Iterable[Known]) -> None:
+    """Add images, or renew what decoding tells of those that are known."""
+    db.executemany(
+        "INSERT INTO images (id, last_path, look, pixels, decoder, patient, issuer, replaces) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET look = excluded.look, "
+        "pixels = excluded.pixels, decoder = excluded.decoder, "
+        "issuer = iif(excluded.patient IS NULL, issuer, excluded.issuer), "
+        "patient = coalesce(excluded.patient, patient)",
+        (each[:8] for each in images),
+    )
+
+
+def remove(db: sqlite3.Connection, image: str) -> None:
+    """Only for an image that nothing refers to yet."""
+    db.execute("DELETE FROM images WHERE id = ?", [image])
 
 
 def set_place(db: sqlite3.Connection, image: str, path: str, group: str | None) -> None:
@@ -49,13 +70,31 @@ def set_place(db: sqlite3.Connection, image: str, path: str, group: str | None) 
 
 
 def set_sheet_groups(db: sqlite3.Connection, groups: Mapping[str, str]) -> None:
-    db.executemany(
-        "UPDATE images SET sheet_group = ? WHERE id = ?",
-        ((group, image) for image, group in groups.items()),
-    )
+    _set(db, "sheet_group", groups)
 
 
 def set_sides(db: sqlite3.Connection, sides: Mapping[str, str]) -> None:
     db.executemany(
-        "UPDATE images SET role = ? WHERE id = ?", ((side, image) for image, side in sides.items())
+        "UPDATE images SET role = :side, "
+        "left_hold_out = left_hold_out OR (role IS 'hold_out' AND :side = 'train') WHERE id = :id",
+        ({"id": image, "side": side} for image, side in sides.items()),
+    )
+
+
+def clear_sides(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE images SET role = NULL, left_hold_out = 0")
+
+
+def set_expected(db: sqlite3.Connection, expected: Mapping[str, bool]) -> None:
+    _set(db, "expected", expected)
+
+
+def set_decoder(db: sqlite3.Connection, images: Iterable[str], version: int) -> None:
+    _set(db, "decoder", dict.fromkeys(images, version))
+
+
+def _set(db: sqlite3.Connection, column: str, values: Mapping[str, object]) -> None:
+    db.executemany(
+        f"UPDATE images SET {column} = ? WHERE id = ?",
+        ((value, image) for image, value in values.items()),
     )

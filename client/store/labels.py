@@ -1,9 +1,21 @@
-"""Reads the labels that the answers come to, and the answers behind them."""
+"""The labels that the answers come to, and the answers behind them."""
 
 import sqlite3
+from collections.abc import Collection
 from typing import NamedTuple
 
 from frugalfed.client.store.answers import FOLDER
+from frugalfed.client.store.database import now
+
+SPLIT = "class split"  # the source of a row that sets an answer aside
+
+
+class Given(NamedTuple):
+    label: str | None
+    who: str
+    key: str | None
+    source: str
+    set_aside: bool  # when its class was split
 
 
 class Dispute(NamedTuple):
@@ -23,7 +35,7 @@ def label_of(db: sqlite3.Connection, image: str) -> str | None:
 
 
 def count(db: sqlite3.Connection) -> int:
-    """How many of the images that the site has now are labelled."""
+    """How many of the images that the site has now are labelled, held out or not."""
     found: int = db.execute(
         "SELECT count(label) FROM labels WHERE image IN (SELECT image FROM files)"
     ).fetchone()[0]
@@ -45,8 +57,30 @@ def from_folders(db: sqlite3.Connection) -> dict[str, str]:
     )
 
 
-def given(db: sqlite3.Connection, image: str) -> list[tuple[str | None, str, str | None]]:
-    """The label, author and key of each answer about an image."""
-    return db.execute(
-        "SELECT label, who, key FROM answers WHERE image = ? AND undoes IS NULL", [image]
-    ).fetchall()
+def given(db: sqlite3.Connection, image: str) -> list[Given]:
+    """Every answer about an image."""
+    rows = db.execute(
+        "SELECT label, who, key, source, "
+        "number IN (SELECT undoes FROM answers WHERE image = :image AND source = :split "
+        "AND undoes IS NOT NULL) FROM answers WHERE image = :image AND undoes IS NULL",
+        {"image": image, "split": SPLIT},
+    )
+    return [Given(*row) for row in rows]
+
+
+def set_aside(db: sqlite3.Connection, images: Collection[str], who: str) -> None:
+    """Undo every answer about these images, which leaves them unlabelled."""
+    db.executemany(
+        "INSERT INTO answers (image, who, source, at, undoes) "
+        "SELECT image, ?, ?, ?, number FROM answers WHERE image = ? AND undoes IS NULL",
+        ((who, SPLIT, now(), image) for image in images),
+    )
+    db.executemany("DELETE FROM labels WHERE image = ?", ([image] for image in images))
+
+
+def with_history(db: sqlite3.Connection) -> set[str]:
+    """The images that a person has answered, or was asked about."""
+    rows = db.execute(
+        "SELECT image FROM answers WHERE who != ? UNION SELECT image FROM requests", [FOLDER]
+    )
+    return {image for (image,) in rows}

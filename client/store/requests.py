@@ -92,9 +92,12 @@ def ended_beside_open(db: sqlite3.Connection) -> int:
 
 
 def withdraw(db: sqlite3.Connection, batch: tuple[str, int] | None = None) -> None:
-    """End what is unanswered in one (run, cycle), or in all. A late answer still counts."""
+    """End what is unanswered in one (run, cycle), or in all. A late answer still counts.
+
+    A run leaves the requests whose file has gone, so that they come back with it.
+    """
     db.execute(
         "UPDATE requests SET withdrawn = 1 WHERE image NOT IN (SELECT image FROM labels)"
-        + (f" AND {_OF_BATCH}" if batch else ""),
+        + (f" AND {_OF_BATCH} AND image IN (SELECT image FROM files)" if batch else ""),
         batch or (),
     )

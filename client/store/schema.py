@@ -72,6 +72,32 @@ CREATE TABLE guesses_seen (image TEXT, who TEXT, at TEXT NOT NULL, PRIMARY KEY (
 CREATE TABLE tabs (token_sha256 TEXT PRIMARY KEY, name TEXT NOT NULL, last_used TEXT NOT NULL);
 """
 
+_IDENTITY = """
+-- The hash of the file. It is the image's id, unless the image has been saved again.
+ALTER TABLE files ADD COLUMN content TEXT;
+UPDATE files SET content = image;
+-- As in `images.Known`.
+ALTER TABLE images ADD COLUMN pixels TEXT;
+ALTER TABLE images ADD COLUMN decoder INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE images ADD COLUMN patient TEXT;
+ALTER TABLE images ADD COLUMN issuer TEXT;
+ALTER TABLE images ADD COLUMN replaces TEXT;
+ALTER TABLE images ADD COLUMN left_hold_out INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE images ADD COLUMN expected INTEGER;
+UPDATE images SET expected = id IN (SELECT image FROM files WHERE image IS NOT NULL);
+-- Each cycle that has taken the site's images, and the first and last to take each image.
+CREATE TABLE pins (
+    number INTEGER PRIMARY KEY, run TEXT NOT NULL, name TEXT NOT NULL, cycle INTEGER NOT NULL,
+    at TEXT NOT NULL
+);
+ALTER TABLE images ADD COLUMN first_pin INTEGER;
+ALTER TABLE images ADD COLUMN last_pin INTEGER;
+-- What the sheet that gave an image's group left open.
+CREATE TABLE doubts (image TEXT PRIMARY KEY, doubt TEXT NOT NULL);
+CREATE TABLE erasures (count INTEGER NOT NULL);
+INSERT INTO erasures VALUES (0);
+"""
+
 
 def _guesses_as_data(db: sqlite3.Connection) -> None:
     """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
@@ -88,6 +114,7 @@ STEPS: dict[int, list[Change]] = {
     2: [
         _PICKS,
         _guesses_as_data,
+        _IDENTITY,
         _PAGE,
     ],
 }

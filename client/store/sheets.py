@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def note_named(db: sqlite3.Connection, named: Iterable[tuple[str, str]], exported: bool) -> None:
@@ -27,3 +27,13 @@ def set_bad_rows(db: sqlite3.Connection, problems: Iterable[str]) -> None:
 
 def bad_rows(db: sqlite3.Connection) -> list[str]:
     return [problem for (problem,) in db.execute("SELECT problem FROM bad_rows")]
+
+
+def set_doubts(db: sqlite3.Connection, doubts: Mapping[str, str]) -> None:
+    """For each image whose group a sheet gave: what is doubtful about it, or ""."""
+    db.executemany("DELETE FROM doubts WHERE image = ?", ([image] for image in doubts))
+    db.executemany("INSERT INTO doubts VALUES (?, ?)", (each for each in doubts.items() if each[1]))
+
+
+def doubts(db: sqlite3.Connection) -> list[str]:
+    return [doubt for (doubt,) in db.execute("SELECT DISTINCT doubt FROM doubts")]

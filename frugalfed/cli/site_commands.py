@@ -1,16 +1,17 @@
 """`frugalfed site ...` for a site's images and labels. None of these imports torch."""
 
 import argparse
-import csv
 import json
 import random
 import re
 import shlex
+import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from frugalfed.cli import site_changes
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,8 +47,18 @@ def add_to(commands: "Commands") -> "Commands":
     init.add_argument(
         "--no-folder-labels", action="store_true", help="folders' names are no labels"
     )
+    init.add_argument("--no-dicom-patients", action="store_true", help="PatientID is no group")
     check = command("check", _check, "count images and labels, and name what is wrong")
     check.add_argument("--json", action="store_true")
+    check.add_argument(
+        "--passed-over", action="store_true", help="list the files that are not used"
+    )
+    check.add_argument(
+        "--carry-over", action="store_true", help="give each changed picture its path's old label"
+    )
+    check.add_argument(
+        "--accept-missing", action="store_true", help="let runs go on without vanished images"
+    )
     label = command("label", _label, "serve the labelling page")
     label.add_argument("--name", help="who answers by the printed link; by default the login name")
     label.add_argument("--port", type=int, help="by default 8765, or any free one")
@@ -73,6 +84,10 @@ def add_to(commands: "Commands") -> "Commands":
             parser.add_argument(f"--{role}-column", metavar="HEADING")
     held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
     held.add_argument("--request", type=int, default=0, metavar="N", help="N more, at random")
+    held.add_argument(
+        "--deal-again", action="store_true", help="make a new hold-out, for new runs only"
+    )
+    site_changes.add_to(command)
     command("withdraw", _withdraw, "end every open request, so that no run waits for this site")
     return site_commands
 
@@ -92,9 +107,7 @@ def _init(options: argparse.Namespace) -> None:
         "name": options.name
         or re.sub(r"[^\w .-]+", "_", options.site.resolve().name).lstrip(" .-"),
         "images": str(options.images.resolve()),
-        "classes": [
-            name.strip() for name in next(csv.reader([options.classes], skipinitialspace=True))
-        ],
+        "classes": site_changes.listed(options.classes),
     }
     for pair in options.alias:
         alias, _, name = pair.partition("=")
@@ -103,6 +116,7 @@ def _init(options: argparse.Namespace) -> None:
         values.setdefault("aliases", {}).setdefault(name, []).append(alias)
     values |= {"groups": options.groups} if options.groups else {}
     values |= {"folder_labels": False} if options.no_folder_labels else {}
+    values |= {"dicom_patients": False} if options.no_dicom_patients else {}
     config = validated(SiteConfig, values)
     rows = options.labels and _read_rows(options, config)
     site = SiteFolder.create(options.site, config)
@@ -112,13 +126,26 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
+    from frugalfed.client.site import identity, missing
     from frugalfed.client.site.check import check
+    from frugalfed.client.site.scan import scan
+    from frugalfed.client.site.wording import counted
 
+    site, out = _open(options), sys.stderr if options.json else sys.stdout
+    if options.carry_over or options.accept_missing:
+        scan(site)
+    if options.carry_over:
+        print(f"Carried {counted(identity.carry_over(site), 'label')} over.", file=out)
+    if options.accept_missing:
+        print(f"Runs will go on without {counted(missing.accept(site), 'image')}.", file=out)
     if options.json:
-        found = check(_open(options))
+        found = check(site)
         print(json.dumps(vars(found) | {"problems": found.all_problems}))
+    elif options.passed_over:
+        lines = [f"{path}: {reason}." for path, reason in check(site).passed_over.items()]
+        print(*lines or ["No file is passed over."], sep="\n")
     else:
-        _show(_open(options))
+        _show(site)
 
 
 def _show(site: "SiteFolder") -> None:
@@ -126,6 +153,7 @@ def _show(site: "SiteFolder") -> None:
 
     from frugalfed.client.site import cache
     from frugalfed.client.site.check import check
+    from frugalfed.client.site.wording import counted
 
     found = check(site)
     print(
@@ -134,7 +162,14 @@ def _show(site: "SiteFolder") -> None:
     )
     for name, count in found.per_class.items():
         print(f"{count:8}  {name}")
-    print(f"The cache holds {decimal(cache.size_in_bytes(site))}.")
+    if found.cannot_tell:
+        print(f"{found.cannot_tell:8}  answered with `cannot tell`")
+    if found.passed_over:
+        print(
+            f"Passed over: {counted(len(found.passed_over), 'file')}, "
+            "which `site check --passed-over` lists."
+        )
+    print(f"The cache holds {decimal(cache.size_in_bytes(site))}.", *found.notes, sep="\n")
     for kind, problems in found.problems.items():
         print(f"\n{kind}:", *problems[:PROBLEMS_PER_KIND], sep="\n  ")
         if len(problems) > PROBLEMS_PER_KIND:
@@ -150,10 +185,10 @@ def _read_rows(options: argparse.Namespace, config: "SiteConfig") -> list["Row"]
 
 
 def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> None:
-    from frugalfed.client.sheets import importing
+    from frugalfed.client.sheets import importing, reviewing
     from frugalfed.client.store import requests
 
-    how = importing.Options(options.by, getattr(options, "settle", False), options.skip_bad_rows)
+    how = reviewing.Options(options.by, getattr(options, "settle", False), options.skip_bad_rows)
     outcome = importing.import_rows(site, options.labels, rows, how)
     skips = sum(answer.label is None for answer in outcome.answers)
     with site.reading() as db:
@@ -227,17 +262,24 @@ def _hold_out(options: argparse.Namespace) -> None:
     from frugalfed.client.pick import Pick
     from frugalfed.client.site import hold_out
     from frugalfed.client.site.scan import scan
-    from frugalfed.client.store import requests
+    from frugalfed.client.store import images, requests
 
     if options.request < 0:
         raise InputError(f"--request {options.request} is no count. Give one such as 50.")
     scan(site := _open(options))
     with site.writing() as db:
+        if options.deal_again:
+            images.clear_sides(db)
         held = [each for each in hold_out.records(db, site.config) if each.held_out]
         free = set(hold_out.unlabelled(db, site.config)) - requests.open_requests(db).keys()
         if asked := random.sample(sorted(free), min(len(free), options.request)):
             requests.open_batch(db, uuid.uuid4().hex, 0, "random", [Pick(image) for image in asked])
     print(f"{len(held)} images are held out, and {sum(bool(e.label) for e in held)} have a label.")
+    if options.deal_again:
+        print(
+            "Earlier models may have trained on these images. Start a new run, without start_from, "
+            "and score no earlier model here."
+        )
     if options.request:
         print(f"Requested {len(asked)} more. Answer them with `site label` or `site export`.")
 

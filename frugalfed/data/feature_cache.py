@@ -1,7 +1,7 @@
 """What a frozen backbone gave for each image, by the image's id. The file can be deleted."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,16 @@ def forget(folder: Path, ids: Iterable[str]) -> None:
     if (folder / FILE).exists():
         with _opened(folder) as db:
             db.executemany("DELETE FROM features WHERE image = ?", ([key] for key in ids))
+
+
+def erase(folder: Path, is_forgotten: Callable[[str], bool]) -> None:
+    """As `forget`, and the file's free pages go too."""
+    if (folder / FILE).exists():
+        with _opened(folder) as db:
+            db.create_function("forgotten", 1, is_forgotten)
+            db.execute("DELETE FROM features WHERE forgotten(image)")
+            db.commit()
+            db.execute("VACUUM")
 
 
 @dataclass(frozen=True)

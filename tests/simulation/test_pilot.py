@@ -13,6 +13,7 @@ from sites import (
     answer_requests,
     check,
     cli,
+    deal_evenly,
     held_out,
     import_text,
     make_site,
@@ -52,6 +53,7 @@ def pilot(sites, *overrides, run="run", status=0):
 def unlabelled():
     make_site(flat("ac"), name="site")
     make_site(flat("abc"), name="west", start=30)
+    deal_evenly("site", "west")
 
 
 @pytest.mark.usefixtures("unlabelled")
@@ -121,6 +123,7 @@ def test_going_on_early_and_a_late_answer(by_deadline):
 def test_classes_are_matched_by_name_and_the_model_can_be_used():
     make_site(foldered("ac"), name="east", classes="c,b,a")
     make_site(foldered("abc"), name="west", start=30)
+    deal_evenly("east", "west")
     pilot("west,east", "query=none", "rounds=15")
     summary = summary_of("run")
     assert summary["classes"] == ["c", "b", "a"]
@@ -142,6 +145,7 @@ def test_classes_are_matched_by_name_and_the_model_can_be_used():
 def test_a_site_decides_how_few_images_a_figure_may_rest_on():
     make_site(foldered("abc", 60), name="east")
     make_site(foldered("abc", 15), name="west", start=60)
+    deal_evenly("east", "west")
     config = Path("east/site.yaml")
     config.write_text(config.read_text().replace("min_images: 5", "min_images: 4"))
     assert "12 images (east, west); 3 more are too few" in pilot("west,east", "query=none")
@@ -194,6 +198,7 @@ def test_a_held_out_patients_other_photos_are_neither_requested_nor_trained_on(m
     ]
     make_site(paths, "--groups", "folder")
     import_text("\n".join(["image,label", *(f"{path},{truth(path)}" for path in paths[::3])]))
+    deal_evenly()
     sent, original = [], messages.Packet.of
     monkeypatch.setattr(
         messages.Packet, "of", lambda *parts: sent.append(parts[0]) or original(*parts)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from kit import summary_of
-from sites import answer_requests, cli, make_site
+from sites import answer_requests, cli, deal_evenly, make_site
 
 NAMES = ("east", "north", "west")
 RUN = [
@@ -31,6 +31,7 @@ def make_sites(names=NAMES, labelled=False):
             rows = (f"{path},{path.partition('img-')[2][0]}" for path in paths[::2])
             Path("labels.csv").write_text("\n".join(["image,label", *rows]))
             cli("site", "import", name, "labels.csv")
+        deal_evenly(name)
 
 
 def on_one_machine(*overrides, names=NAMES):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from sklearn.datasets import load_digits
 
 from frugalfed.cli.main import main
@@ -16,7 +17,7 @@ from frugalfed.client.pick import Pick
 from frugalfed.client.site import hold_out
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import requests
+from frugalfed.client.store import images, requests
 
 CLASSES = "abc"
 
@@ -32,6 +33,34 @@ def put(path, name="a", index=0):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(_digits()[name][index].astype(np.uint8)).save(path)
+
+
+def put_dicom(path, index, patient, issuer=None, name="a"):
+    """The index-th image of a class, as a PACS would export it."""
+    from pydicom import Dataset, uid
+
+    data = Dataset()
+    data.SOPClassUID, data.SOPInstanceUID = uid.SecondaryCaptureImageStorage, f"1.2.3.{index}"
+    data.PatientID, data.IssuerOfPatientID = patient, issuer
+    pixels = _digits()[name][index].astype(np.uint8)
+    data.set_pixel_data(pixels, "MONOCHROME2", 8, generate_instance_uid=False)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    data.save_as(path, enforce_file_format=True)
+
+
+def save_again(path, changed=False):
+    """Give a PNG other metadata; or, if `changed`, pixels that are slightly other."""
+    notes = PngInfo()
+    notes.add_text("Software", f"anonymiser {Path(path).stat().st_mtime_ns}")
+    with Image.open(path) as file:
+        picture = file.point(lambda value: value + changed)
+    picture.save(path, pnginfo=notes)
+
+
+def as_released(name="site"):
+    """Take from a site's records what 0.1.0 did not know of its images."""
+    with SiteFolder(Path(name)).writing() as db:
+        db.execute("UPDATE images SET decoder = 1, pixels = NULL, patient = NULL, issuer = NULL")
 
 
 def cli(*arguments, status=0):
@@ -58,6 +87,16 @@ def check(name="site"):
     return json.loads(cli("site", "check", name, "--json"))
 
 
+def problems(name="site"):
+    return "\n".join(check(name)["problems"])
+
+
+def edit_config(old, new, name="site"):
+    path = Path(name, "site.yaml")
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
 def labels(name="site"):
     """Path -> label, with None for "cannot tell"."""
     site = SiteFolder(Path(name))
@@ -79,6 +118,21 @@ def held_out(name="site"):
         return {
             path for path, image in db.execute("SELECT path, image FROM files") if image in held
         }
+
+
+def deal_evenly(*names):
+    """Hold out exactly every fifth patient, class by class, for a test that counts on it."""
+    for name in names or ["site"]:
+        site = SiteFolder(Path(name))
+        scan(site)
+        with site.writing() as db:
+            found = hold_out.records(db, site.config)
+            labelled_first = sorted(found, key=lambda each: (not each.label, each.label or ""))
+            held = list(dict.fromkeys(each.patient for each in labelled_first))[4::5]
+            images.clear_sides(db)
+            images.set_sides(
+                db, {e.image: images.HOLD_OUT if e.patient in held else images.TRAIN for e in found}
+            )
 
 
 def request(paths, name="site", cycle=1, query="random", probabilities=None):

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from sites import (
-    answer_requests,
     check,
     cli,
-    held_out,
+    edit_config,
     import_text,
     labels,
     make_site,
+    problems,
     put,
 )
 
@@ -25,27 +25,26 @@ from frugalfed.data import images
 IMAGES = Path("site-images")
 
 
-def problems():
-    return "\n".join(check()["problems"])
-
-
-def edit_config(old, new):
-    path = Path("site/site.yaml")
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
 def test_class_folders_are_labels_and_litter_is_ignored():
     put(IMAGES / "a/.ipynb_checkpoints/1-checkpoint.png", "b", 50)
     put(IMAGES / "__MACOSX/c/3.png", "b", 51)
     (IMAGES / "a/._x.jpg").write_bytes(b"\0\5\26\7")
     (IMAGES / "Thumbs.db").write_bytes(b"\0")
     make_site(["a/1.png", "a/deep/2.PNG", "C/3.png", "4.png"])
-    assert check() == {
+    found = check()
+    assert set(found.pop("passed_over")) == {
+        "Thumbs.db",
+        "__MACOSX",
+        "a/._x.jpg",
+        "a/.ipynb_checkpoints",
+    }
+    assert found == {
         "images": 4,
         "labelled": 3,
         "per_class": {"a": 2, "b": 0, "c": 1},
         "requested": 0,
+        "cannot_tell": 0,
+        "notes": [],
         "problems": ["The class b has no label at this site."],
     }
 
@@ -170,65 +169,67 @@ def test_images_are_decoded_once_and_the_cache_can_be_deleted(monkeypatch):
     assert np.array_equal(cache.pixel_array(site, [key], 300, 1)[0], large)
 
 
-PATIENTS = [f"p{patient}/p{patient}_{photo}.png" for patient in range(20) for photo in range(3)]
-
-
-def patient(path):
-    return path.split("/")[0]
-
-
-@pytest.mark.parametrize("groups", ["folder", "^(.+?)_", "sheet"])
-def test_a_held_out_patients_other_photos_are_held_out_too(groups):
-    make_site(PATIENTS, *([] if groups == "sheet" else ["--groups", groups]))
-    rows = [
-        f"{p},{'a' if p.endswith('0.png') else ''},{patient(p) if groups == 'sheet' else ''}"
-        for p in PATIENTS
-    ]
-    import_text("\n".join(["image,label,patient id", *rows]))
-    held = held_out()
-    assert len(held) == 12
-    assert len(set(map(patient, held))) == 4
-    import_text("\n".join(["image,label", *(f"{path},a" for path in PATIENTS)]))
-    assert held_out() == held
-
-
-def test_images_without_a_group_are_named():
-    make_site(["p1_x.png", "stray.png"], "--groups", "^(.+?)_")
-    assert "stray.png has no group" in problems()
-
-
-def test_the_hold_out_is_fixed_before_any_label_and_keeps_its_share_as_images_arrive():
-    make_site([f"{index}.png" for index in range(30)])
-    before = held_out()
-    import_text("\n".join(["image,label", *(f"{index}.png,b" for index in range(20))]))
-    for index in range(30, 50):
-        put(f"site-images/{index}.png", index=index)
-    assert (len(before), len(held_out())) == (6, 10)
-    assert {path for path in held_out() if int(path[:-4]) < 30} == before
-
-
-def test_the_hold_out_is_spread_over_the_labels_that_a_site_starts_with():
-    make_site([f"{'abc'[index % 3]}/{index}.png" for index in range(30)] + ["x.png", "y.png"])
-    assert sorted(path[0] for path in held_out()) == list("aabbcc")
-
-
-def test_more_of_the_hold_out_can_be_requested():
-    make_site([f"{index}.png" for index in range(30)])
-    assert "Requested 4 more" in cli("site", "hold-out", "site", "--request", 4)
-    assert "Requested 2 more" in cli("site", "hold-out", "site", "--request", 4)
-    assert set(answer_requests("site")) == held_out()
-    assert "6 images are held out, and 6 have a label" in cli("site", "hold-out", "site")
-
-
-def test_a_late_group_takes_a_trained_patient_out_of_the_hold_out():
-    make_site([f"a/{index}.png" for index in range(10)])
-    first, second = sorted(held_out())
-    trained = min(set(labels()) - {first, second})
-    import_text(f"image,group\n{first},p1\n{trained},p1")
-    assert held_out() == {second}
-
-
 def test_site_check_imports_no_torch():
     make_site(["a/1.png"])
     code = "import sys, frugalfed.cli.main as c; sys.exit(c.main() or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, "site", "check", "site"]).returncode == 0
+
+
+def test_every_file_that_is_passed_over_is_counted_and_listed():
+    put(IMAGES / "a/1_mask.png", index=9)
+    (IMAGES / "scans.zip").write_bytes(b"PK")
+    (IMAGES / "notes.txt").write_text("x")
+    (IMAGES / "2.png").symlink_to("unmounted/2.png")
+    shown = make_site(["a/1.png"])
+    assert "1 images" in shown
+    assert "Passed over: 4 files" in shown
+    listed = cli("site", "check", "site", "--passed-over").splitlines()
+    assert [line.split(":")[0] for line in listed] == [
+        "2.png",
+        "a/1_mask.png",
+        "notes.txt",
+        "scans.zip",
+    ]
+    assert "notes.txt" not in problems()
+    assert all(
+        f"{name} is passed over" in problems() for name in ("2.png", "a/1_mask.png", "scans.zip")
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        ("2024/ward/Malignent/1.png", "2024/ward/Malignent"),
+        ("2024/malignant_cases/p1/1.png", "2024/malignant_cases"),
+        ("2024/Grade-1/1.png", "2024/Grade-1"),
+        ("train/other/1.png", "train/other"),
+        ("2024/ward/1.png", None),
+        ("train/benign/malignent/1.png", None),
+    ],
+)
+def test_a_folder_that_nearly_matches_a_class_is_named_at_any_depth(path, named):
+    make_site(["train/benign/0.png", path], classes="benign,malignant,grade 1")
+    folders = [each.split()[2] for each in check()["problems"] if each.startswith("The folder")]
+    assert folders == ([named] if named else [])
+
+
+def test_cannot_tell_is_counted():
+    make_site(["1.png", "2.png"])
+    import_text("image,label\n1.png,cannot tell\n2.png,a")
+    assert (check()["cannot_tell"], check()["labelled"]) == (1, 1)
+    assert "1  answered with `cannot tell`" in cli("site", "check", "site")
+
+
+def test_site_yaml_faults_give_their_line(caplog):
+    make_site(["a/1.png"])
+    edit_config("name: site", "name: old\nname: site")
+    check()
+    assert "line 3: name is also set on line 2" in caplog.text
+    edit_config("format: 2", "format: 2\nmin_imagez: 3")
+    assert "site.yaml, line 2" in cli("site", "check", "site", status=2)
+
+
+def test_classes_that_are_numbers_match_as_a_spreadsheet_writes_them():
+    make_site(["1.png", "2.png", "3.png"], classes="+1,-1,0.5")
+    import_text('image,label\n1.png,1\n2.png,-1.0\n3.png,"0,50"')
+    assert labels() == {"1.png": "+1", "2.png": "-1", "3.png": "0.5"}

@@ -1,0 +1,31 @@
+"""Removes what the exclusions name from every file that a site keeps."""
+
+from functools import cache as remembered
+
+from frugalfed.client.site import cache, pinned
+from frugalfed.client.site.exclusions import Exclusions
+from frugalfed.client.site.folder import DATABASE_FILE, SiteFolder
+from frugalfed.client.store import database, erasure, images
+
+
+def purge(site: SiteFolder, exclusions: Exclusions) -> None:
+    """Does nothing unless an erasure is new, was cut short, or older labels have been restored."""
+    with site.reading() as db:
+        if erasure.done(db) >= exclusions.erasures:
+            return
+        barred = {each.id for each in images.known(db) if exclusions.bars(each)}
+
+    @remembered
+    def is_forgotten(image: str) -> bool:
+        return image in barred or exclusions.has("image", image)
+
+    def at_forgotten_path(path: str) -> bool:
+        return exclusions.has("path", path) or exclusions.has("group", site.config.group_of(path))
+
+    pinned.erase(site, is_forgotten)
+    cache.erase(site, is_forgotten)
+    labels = site.path / DATABASE_FILE
+    for path in (*database.backups(labels), labels):
+        erasure.erase(path, is_forgotten, at_forgotten_path)
+    with site.writing() as db:
+        erasure.set_done(db, exclusions.erasures)

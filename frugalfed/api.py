@@ -18,7 +18,7 @@ from frugalfed.deploy.submit import check_superlink, submit
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.report.terminal import following
-from frugalfed.results.run_folder import Cycle, RunFolder, check_unused
+from frugalfed.results.run_folder import Cycle, RunFolder, check_unused, find_model
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
 from frugalfed.strategies.active import rounds_per_cycle
 
@@ -119,6 +119,7 @@ def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
         if isinstance(error, WaitingForLabels) and folder.summary().cycles:
             write_report(folder)
             error.add_note(f"The results so far: {folder.report_file}")
+            error.add_note(f"The model so far: {find_model(folder.path)}")
         if not isinstance(error, InputError):
             error.add_note(f"To go on: frugalfed resume {shlex.quote(str(folder.path))}")
         raise

@@ -38,6 +38,7 @@ GROUPS = (
     "warmup",
 )
 PATH_KEYS = ("run_dir", "start_from", "dataset.path", "model.pretrained")
+NO_WARMUP = {"warmup_rounds": 0, "warmup_epochs": None}  # the keys that every strategy has
 LEAST_FROZEN_SIZE = 96
 
 
@@ -178,7 +179,8 @@ def own_hydra() -> Iterator[None]:
     for registry in (DATASETS, MODELS, QUERIES, STRATEGIES):
         for name in (*registry.plugins(), *([] if registry is STRATEGIES else [CUSTOM])):
             if name not in built_in(registry.kind):
-                ConfigStore.instance().store(name, {"name": name}, group=registry.kind)
+                keys = {"name": name} | (NO_WARMUP if registry is STRATEGIES else {})
+                ConfigStore.instance().store(name, keys, group=registry.kind)
     shared = GlobalHydra.instance()
     callers, shared.hydra = shared.hydra, None
     try:

@@ -11,6 +11,8 @@ MOVED = {
     "cli.config": "config",
     "cli.display": "report.terminal",
     "cli.runs": "api",
+    "client.backbone": "client.parts",
+    "client.holding": "client.interface",
     "client.site.annotators": "client.page.annotators",
     "client.site.answers": "client.store.answers",
     "client.site.database": "client.store.database",
@@ -23,6 +25,7 @@ MOVED = {
     "client.site.requests": "client.store.requests",
     "client.site.sheet": "data.sheet",
     "client.site.table": "data.table",
+    "client.workbench": "client.parts",
     "core.blueprint": "nn.blueprint",
     "core.cache_table": "data.cache_table",
     "core.cells": "data.cells",
@@ -32,7 +35,7 @@ MOVED = {
     "core.dicom": "data.dicom",
     "core.evaluation": "results.evaluation",
     "core.feature_cache": "data.feature_cache",
-    "core.frozen": "nn.frozen",
+    "core.frozen": "nn.encoder",
     "core.image_files": "data.image_files",
     "core.image_set": "nn.image_set",
     "core.images": "data.images",
@@ -47,6 +50,7 @@ MOVED = {
     "core.run_folder": "results.run_folder",
     "core.table_plan": "results.table_plan",
     "core.weights": "protocol.weights",
+    "strategies.replies": "strategies.exchange",
 }
 
 

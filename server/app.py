@@ -9,13 +9,13 @@ from frugalfed.core.errors import InputError
 from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.device import pick_device
 from frugalfed.protocol import messages
+from frugalfed.protocol.transport import introduction
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.server.connect import build_network, classes_of, federation_of
+from frugalfed.server.connect import build_network, classes_of
 from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop, recorded
 from frugalfed.server.quorum import Quorum
-from frugalfed.strategies.federation import address
-from frugalfed.strategies.replies import header_of
+from frugalfed.strategies.federation import Federation
 
 app = ServerApp()
 
@@ -28,16 +28,13 @@ def main(grid: Grid, context: Context) -> None:
 def run_deployed(grid: Grid, folder: RunFolder) -> None:
     settings, note = folder.settings, folder.append_log
     with recorded(folder, retried=True):
-        run = messages.Run(id=folder.id, settings=settings.for_sites())
-        directory = Directory(grid, settings, run, note)
-        quorum, members = Quorum(grid, directory, settings, note), directory.members()
+        run = messages.RunSpec(id=folder.id, settings=settings.for_sites())
+        quorum = Quorum(grid, Directory(grid, settings, run, note), settings, note)
         # The order of classes is settled once, whichever sites are there after a restart.
-        classes = folder.summary().classes or _meet(quorum, members, run, folder)
+        classes = folder.summary().classes or _meet(quorum, run, folder)
         network, start = build_network(settings, classes, device=pick_device("auto"))
         folder.update_summary(classes=network.blueprint.classes)
-        federation = federation_of(grid, run, members, network, start, note)
-        federation.courier, federation.roster = quorum, directory.members
-        quorum.verify = federation.verify
+        federation = Federation(quorum, run, network, start, note)
         test = None
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed)
@@ -45,12 +42,9 @@ def run_deployed(grid: Grid, folder: RunFolder) -> None:
         Loop(federation, folder, test).run()
 
 
-def _meet(
-    quorum: Quorum, members: dict[str, int], run: messages.Run, folder: RunFolder
-) -> tuple[str, ...]:
-    names = {seat: name for name, seat in members.items()}
-    replies = quorum(address(messages.Hello(run=run), seat) for seat in names)
-    sites = {names[r.metadata.src_node_id]: header_of(r, messages.Introduction) for r in replies}
+def _meet(quorum: Quorum, run: messages.RunSpec, folder: RunFolder) -> tuple[str, ...]:
+    hello = messages.Packet.of(messages.Hello(run=run))
+    sites = dict(quorum.deliver(dict.fromkeys(quorum.members(), hello), introduction))
     if not sites:
         raise InputError(
             "The federation has none of this run's sites. Add them, or change sites=[...]."

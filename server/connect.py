@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -14,17 +14,12 @@ from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, seeded
-from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.protocol import messages
+from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.federation import (
-    POLL_SECONDS,
-    Federation,
-    address,
-    exchange,
-    read_reply,
-)
+from frugalfed.strategies.federation import Federation
 
 PATIENCE_SECONDS = 5  # before saying that the run waits for sites
 NAMES_SHOWN = 10
@@ -40,24 +35,24 @@ def connect(
     note: Callable[[str], None] = print,
 ) -> Federation:
     """Wait for the run's sites, and return the handle that every strategy takes."""
-    run = messages.Run(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
-    nodes, sites = _meet(grid, run, _wait_for_nodes(grid, settings.site_count, note))
-    classes = classes_of(sites, note)
-    return federation_of(grid, run, nodes, *build_network(settings, classes, model, device), note)
+    run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
+    transport, classes = meet(grid, run, settings.site_count, note)
+    return Federation(transport, run, *build_network(settings, classes, model, device), note)
 
 
-def federation_of(
-    grid: Grid,
-    run: messages.Run,
-    nodes: dict[str, int],
-    network: Network,
-    start: Weights | None,
-    note: Callable[[str], None],
-) -> Federation:
-    agreed = {"classes": network.blueprint.classes, "digest": network.digest}
-    if isinstance(network, Frozen):
-        agreed["backbone"] = network.name_of(network.backbone())
-    return Federation(grid, run.model_copy(update=agreed), nodes, network, start, note)
+def meet(
+    grid: Grid, run: messages.RunSpec, count: int, note: Callable[[str], None]
+) -> tuple[GridTransport, tuple[str, ...]]:
+    """Wait for that many nodes, and learn their sites' names and classes."""
+    unnamed = {f"Node {node}": node for node in _wait_for_nodes(grid, count, note)}
+    hellos = dict.fromkeys(unnamed, messages.Packet.of(messages.Hello(run=run)))
+    nodes, sites = {}, {}
+    for node, site in GridTransport(grid, unnamed).deliver(hellos, introduction):
+        if site.site in sites:
+            raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
+        nodes[site.site], sites[site.site] = unnamed[node], site
+    classes = classes_of(dict(sorted(sites.items())), note)
+    return GridTransport(grid, dict(sorted(nodes.items()))), classes
 
 
 def classes_of(
@@ -89,9 +84,11 @@ def build_network(
             "model.frozen=true needs a backbone that has learnt something. "
             "Add model=resnet18 model.pretrained=true, or start_from=RUN."
         )
-    frozen = Frozen(network)
-    frozen.check()
-    return frozen, frozen.take_from(start)
+    encoder = Encoder(network)
+    encoder.check()
+    network.load(start)
+    head = Head(encoder)
+    return head, head.layout.join(encoder.head_tensors())
 
 
 def _whole_network(
@@ -145,19 +142,6 @@ def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> l
             f"or for virtual ones set partition.sites={len(nodes)}."
         )
     return nodes
-
-
-def _meet(
-    grid: Grid, run: messages.Run, node_ids: Iterable[int]
-) -> tuple[dict[str, int], dict[str, messages.Introduction]]:
-    nodes, sites = {}, {}
-    for reply in exchange(grid, (address(messages.Hello(run=run), node) for node in node_ids)):
-        node = reply.metadata.src_node_id
-        site = read_reply(reply, messages.Introduction, f"Node {node}")
-        if site.site in sites:
-            raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
-        nodes[site.site], sites[site.site] = node, site
-    return dict(sorted(nodes.items())), dict(sorted(sites.items()))
 
 
 def common_classes(sites: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:

@@ -9,9 +9,8 @@ from flwr.serverapp import Grid
 from frugalfed.core.settings import ALL_SITES, Settings, site_name
 from frugalfed.protocol import messages
 from frugalfed.protocol.membership import Record, is_federation
+from frugalfed.protocol.transport import Rejected, header_of
 from frugalfed.server.attempt import Attempt
-from frugalfed.strategies.federation import address
-from frugalfed.strategies.replies import Rejected, header_of
 
 HELLO_AGAIN_SECONDS = 5
 
@@ -20,16 +19,15 @@ class Directory:
     """A site is known by its key. Only without node authentication is its own word taken."""
 
     def __init__(
-        self, grid: Grid, settings: Settings, run: messages.Run, note: Callable[[str], None]
+        self, grid: Grid, settings: Settings, run: messages.RunSpec, note: Callable[[str], None]
     ) -> None:
         self._grid, self._settings, self._run, self._note = grid, settings, run, note
-        self._seats: dict[str, int] = {}
         self._claims: dict[int, str] = {}
         self._hellos: dict[int, Attempt] = {}
         self._told: set[str] = set()
 
-    def members(self) -> dict[str, int]:
-        """The run's sites in order of name, each with a number that outlasts its node's id."""
+    def members(self) -> list[str]:
+        """The run's sites in order of name."""
         named, record = self._settings.sites, self._record()
         if record is None:
             names = set(named or map(site_name, range(self._settings.partition.sites)))
@@ -37,7 +35,7 @@ class Directory:
             names = set(
                 record.sites if named in ((), (ALL_SITES,)) else record.sites.keys() & named
             )
-        return {name: self._seats.setdefault(name, len(self._seats) + 2) for name in sorted(names)}
+        return sorted(names)
 
     def online(self) -> dict[str, int]:
         nodes, record = list(self._grid.get_nodes()), self._record()
@@ -50,7 +48,7 @@ class Directory:
         for node in sorted(each.node_id for each in nodes):
             if (name := self._claim(node)) is not None and found.setdefault(name, node) != node:
                 self._tell(f"Two nodes call themselves {name}, and only one gets work.")
-        for name in found.keys() - self.members().keys():
+        for name in found.keys() - set(self.members()):
             self._tell(
                 f"{name} is connected, but is not in this run's sites=[...] or partition.sites."
             )
@@ -69,7 +67,7 @@ class Directory:
                 self._tell(f"Node {node}: {reason}")
                 hello = None if hello.age() > HELLO_AGAIN_SECONDS else hello
         if node not in self._claims and hello is None:
-            task = address(messages.Hello(run=self._run), node)
+            task = messages.Packet.of(messages.Hello(run=self._run))
             (self._hellos[node],) = Attempt.start(
                 self._grid, [(task, node, self._settings.deadline_seconds)]
             )

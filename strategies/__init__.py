@@ -1,1 +1,1 @@
-"""Flower strategies, one module each."""
+"""The methods that train a federation, one module each, and what carries them out."""

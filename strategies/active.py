@@ -1,80 +1,51 @@
-"""LoGo's alternation of requests and training (Kim et al., 2023), around any other strategy."""
+"""LoGo's alternation of requests and training (Kim et al., 2023), as a Flower strategy."""
 
 from collections.abc import Iterable
 
-from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import Strategy
 
-from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import NO_QUERY, Settings
-from frugalfed.strategies.base import CycleStrategy
+from frugalfed.protocol import messages
 from frugalfed.strategies.federation import Federation
+from frugalfed.strategies.flower import FlowerStrategy
+from frugalfed.strategies.method import Method
+
+
+def method_of(settings: Settings) -> type[Method]:
+    method: type[Method] = STRATEGIES.find(settings.strategy.name)
+    return method
 
 
 def rounds_per_cycle(settings: Settings) -> int:
-    method: type[CycleStrategy] = STRATEGIES.find(settings.strategy.name)
-    return method.options_from(settings).warmup_rounds + settings.rounds
+    return method_of(settings).options_from(settings).warmup_rounds + settings.rounds
 
 
-class Active(Strategy):
+class Active(FlowerStrategy):
     """Counts rounds through all cycles: run it for `total_rounds`.
 
-    A cycle's first round requests labels and starts a new `inner` strategy.
+    A cycle's first round requests labels, and starts the method anew.
     """
 
     def __init__(self, federation: Federation) -> None:
-        self.federation = federation
-        self._method: type[CycleStrategy] = STRATEGIES.find(federation.settings.strategy.name)
-        self.inner: CycleStrategy = self._method(federation)
+        super().__init__(federation, method_of(federation.settings)(federation))
         self.total_rounds = federation.settings.cycles * self.inner.rounds
 
     def position(self, server_round: int) -> tuple[int, int]:
-        """The cycle, and the round within it, both from 1."""
         cycles, rounds = divmod(server_round - 1, self.inner.rounds)
         return cycles + 1, rounds + 1
-
-    def state(self) -> NamedArrays:
-        return self.inner.state()
-
-    def load_state(self, server_round: int, state: NamedArrays) -> None:
-        """Go on after that round."""
-        self.federation.cycle, _ = self.position(server_round)
-        self.federation.step = server_round
-        self.inner.load_state(state)
-
-    def summary(self) -> None:
-        self.inner.summary()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        cycle, round_ = self.position(server_round)
+        federation, (cycle, round_) = self.federation, self.position(server_round)
         if round_ == 1:
-            self._begin(cycle, arrays)
-            if cycle > 1 and self.federation.settings.restart:
-                arrays = self.federation.initial_arrays()
-        return self.inner.configure_train(round_, arrays, config, grid)
-
-    def aggregate_train(
-        self, server_round: int, replies: Iterable[Message]
-    ) -> tuple[ArrayRecord, MetricRecord]:
-        return self.inner.aggregate_train(self.position(server_round)[1], replies)
-
-    def configure_evaluate(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        return self.inner.configure_evaluate(self.position(server_round)[1], arrays, config, grid)
-
-    def aggregate_evaluate(
-        self, server_round: int, replies: Iterable[Message]
-    ) -> MetricRecord | None:
-        return self.inner.aggregate_evaluate(self.position(server_round)[1], replies)
-
-    def _begin(self, cycle: int, last_model: ArrayRecord) -> None:
-        federation = self.federation
-        federation.begin_cycle(cycle)
-        self.inner = self._method(federation)
-        if federation.settings.query.name != NO_QUERY:
-            federation.request_labels(last_model if cycle > 1 else None)
+            last = messages.from_arrays(arrays) if cycle > 1 else None
+            federation.begin_cycle(cycle)
+            self.inner = type(self.inner)(federation)
+            if federation.settings.query.name != NO_QUERY:
+                federation.request_labels(last)
+            if last is not None:
+                arrays = messages.to_arrays(federation.first_weights(last))
+        return super().configure_train(server_round, arrays, config, grid)

@@ -1,6 +1,5 @@
 """CBAFed (Li, Li and Wang, 2023): FedAvg+ whose unlabelled images train on pseudo-labels."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,13 @@ from pydantic import NonNegativeFloat
 
 from frugalfed.core.arrays import Integers, NamedArrays
 from frugalfed.core.settings import Share
-from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.census import Census
+from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Contribution, Metrics
-from frugalfed.strategies.fedavg import LabelledWeight, average
+from frugalfed.strategies.base import Metrics
+from frugalfed.strategies.fedavg import LabelledWeight, mean_of, mean_terms
 from frugalfed.strategies.fedavg_plus import FedAvgPlus, ResidualOptions
+from frugalfed.strategies.method import Plan
 from frugalfed.strategies.thresholds import balanced_thresholds, tail_classes
 
 
@@ -33,28 +34,19 @@ class CBAFed(FedAvgPlus):
     uses_unlabelled = True
     counts: Integers | None = None  # of the last round's labels, true and pseudo
 
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
+    def plan(self, round_: int, census: Census) -> Plan:
+        terms = mean_terms(self.network.layout, self.options.labelled_weight)
+        terms |= {"class_counts": Term.counts(len(self.classes)), "pseudo_labelled": Term.counts()}
+        options = self.local_options(round_)
         # With no warm-up at all, round 1 stands in for one: thresholds need counts.
         if round_ <= self.options.warmup_rounds or self.counts is None:
-            return super().objective(round_, site)
-        if not (site.unlabelled or any(site.label_counts)):
-            return None
-        return "fixed_pseudo_labels", self.local_options(round_) | self._rule(self.counts)
+            return Plan("supervised", options, terms)
+        return Plan("fixed_pseudo_labels", options | self._rule(self.counts), terms, "images")
 
-    def combine(
-        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
-    ) -> tuple[Weights, Metrics]:
-        options = self.options
-        counts = np.zeros(len(self.federation.run.classes), np.int64)
-        metrics: Metrics = {"pseudo_labels": 0}
-
-        def counted() -> Iterator[Contribution]:
-            for each in contributions:
-                np.add(counts, each.report.class_counts, out=counts)
-                metrics["pseudo_labels"] += each.report.pseudo_labelled
-                yield each
-
-        mean = average(counted(), options.labelled_weight)
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        options, counts = self.options, sums["class_counts"]
+        metrics: Metrics = {"pseudo_labels": int(sums["pseudo_labelled"])}
+        mean = mean_of(previous, sums, options.labelled_weight)
         warming_up = round_ <= options.warmup_rounds
         if not warming_up and self.counts is not None:
             metrics["thresholds"] = self._rule(self.counts)["thresholds"]

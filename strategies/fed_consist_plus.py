@@ -10,7 +10,7 @@ class FedConsistPlus(SemiSupervised):
     options: ThresholdOptions
 
     def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
-        classes = len(self.federation.run.classes)
+        classes = len(self.classes)
         rule = {"thresholds": [self.options.threshold] * classes, "is_tail": [False] * classes}
         return "fixed_pseudo_labels", rule
 

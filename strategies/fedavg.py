@@ -1,24 +1,41 @@
 """FedAvg (McMahan et al., 2017) on the labels that there are."""
 
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated
 
 from pydantic import Field
 
-from frugalfed.protocol.messages import Holdings
-from frugalfed.protocol.weights import RunningMean, Weights, mix
-from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.protocol import averaging
+from frugalfed.protocol.sums import Schema
+from frugalfed.protocol.weights import Layout, RunningMean, Weights, mix
+from frugalfed.strategies.base import Contribution, CycleStrategy
 
 LabelledWeight = Annotated[float, Field(gt=0, lt=1)]
+
+
+def mean_terms(layout: Layout, labelled_weight: float | None) -> Schema:
+    if labelled_weight is None:
+        return averaging.terms(layout)
+    return averaging.terms(layout, averaging.LABELLED) | averaging.terms(layout, averaging.POOL)
+
+
+def mean_of(previous: Weights, sums: NamedArrays, labelled_weight: float | None) -> Weights | None:
+    """The mean, weighted by the images that each site trained on; None if none did.
+
+    `labelled_weight` gives true labels that share of the total, and other images the rest.
+    """
+    if labelled_weight is None:
+        return averaging.mean_model(previous, sums)
+    kinds = averaging.LABELLED, averaging.POOL
+    first, second = (averaging.mean_model(previous, sums, kind) for kind in kinds)
+    return mix(first, second, labelled_weight) if first and second else first or second
 
 
 def average(
     contributions: Iterable[Contribution], labelled_weight: float | None = None
 ) -> Weights | None:
-    """The mean, weighted by the images that each site trained on; None if none did.
-
-    `labelled_weight` gives true labels that share of the total, and other images the rest.
-    """
+    """The same, for a method that has each site's own model."""
     labelled, pseudo = RunningMean(), RunningMean()
     for each in contributions:
         if labelled_weight is None:
@@ -33,13 +50,7 @@ def average(
 
 
 class FedAvg(CycleStrategy):
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
-        return ("supervised", {}) if any(site.label_counts) else None
-
-    def combine(
-        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
-    ) -> tuple[Weights, Metrics]:
-        return average(contributions) or previous, {}
+    """Sites with labels train on them, and the server takes the mean, weighted by their counts."""
 
 
 STRATEGY = FedAvg

@@ -1,16 +1,16 @@
 """FedAvg+ (Li, Li and Wang, 2023): FedAvg with residual weights at the sites and at the server."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Share
-from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol import averaging
+from frugalfed.protocol.census import Census
 from frugalfed.protocol.weights import Weights, mix
-from frugalfed.strategies.base import Contribution, CycleStrategy, Metrics, Schedule
-from frugalfed.strategies.fedavg import average
+from frugalfed.strategies.base import CycleStrategy, Metrics, Schedule
+from frugalfed.strategies.method import Plan
 
 
 class ResidualOptions(Schedule):
@@ -32,13 +32,12 @@ class FedAvgPlus(CycleStrategy):
     options: ResidualOptions
     anchor: Weights | None = None  # until the first round brings the initial model
 
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
-        return ("supervised", self.local_options(round_)) if any(site.label_counts) else None
+    def plan(self, round_: int, census: Census) -> Plan:
+        return Plan("supervised", self.local_options(round_), averaging.terms(self.network.layout))
 
-    def combine(
-        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
-    ) -> tuple[Weights, Metrics]:
-        return self.connect(round_, previous, average(contributions), self.options.residual_keep)
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        mean = averaging.mean_model(previous, sums)
+        return self.connect(round_, previous, mean, self.options.residual_keep)
 
     def local_options(self, round_: int) -> dict[str, Any]:
         options = self.options

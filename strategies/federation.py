@@ -1,197 +1,207 @@
-"""The server's view of a run's sites: who they are, what they hold, and how to ask them."""
+"""A run's sites as the server sees them, with one method for each thing that they are asked."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from typing import cast
 
-import numpy as np
-from flwr.app import ArrayRecord, Message, MessageType
-from flwr.serverapp import Grid
+from flwr.app import ArrayRecord
 
-from frugalfed.core.errors import InputError
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.seeds import draw_seed, stream
-from frugalfed.core.settings import Settings
-from frugalfed.nn.frozen import Frozen
 from frugalfed.nn.network import Network
 from frugalfed.protocol import messages
-from frugalfed.protocol.messages import Packet, Run
+from frugalfed.protocol.census import Census, census_terms
+from frugalfed.protocol.messages import RunSpec
+from frugalfed.protocol.sums import Total
+from frugalfed.protocol.transport import Transport
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.replies import R, Rejected, check_contents, header_of
+from frugalfed.results.metrics import Tally
+from frugalfed.strategies.exchange import Answer, Exchange
+from frugalfed.strategies.method import Setup
+from frugalfed.strategies.progress import Progress
 
-POLL_SECONDS = 0.05  # Flower's own wait polls every 3 s
 LABEL_POLL_SECONDS = 10
-_MESSAGE_TYPES = {messages.Train: MessageType.TRAIN, messages.Evaluate: MessageType.EVALUATE}
 
-
-def address(task: messages.Task, node: int, arrays: ArrayRecord | None = None) -> Message:
-    kind = _MESSAGE_TYPES.get(type(task), MessageType.QUERY)
-    return Message(Packet.of(task, arrays).to_record(), node, kind)
-
-
-def exchange(grid: Grid, tasks: Iterable[Message]) -> Iterator[Message]:
-    """Send the tasks, then pull each reply only when it is wanted, in the tasks' order."""
-    sent = list(tasks)
-    for task, task_id in zip(sent, list(grid.push_messages(sent)) if sent else [], strict=True):
-        while not (replies := list(grid.pull_messages([task_id]))):
-            time.sleep(POLL_SECONDS)
-        yield as_from(task, replies[0])
-
-
-def as_from(task: Message, reply: Message) -> Message:
-    """A reply is from whoever was asked, even where the SuperLink answers for a dead node."""
-    reply.metadata.__dict__["_src_node_id"] = task.metadata.dst_node_id
-    return reply
-
-
-def read_reply(reply: Message, kind: type[R], sender: str) -> R:
-    """The reply's header, or an error that names the sender and its reason."""
-    try:
-        return header_of(reply, kind)
-    except Rejected as error:
-        raise error.naming(sender) from None
+# (cycle, labels owed per site, whether there is one to train on) -> whether to wait on. It sleeps.
+KeepWaiting = Callable[[int, Mapping[str, int], bool], bool]
 
 
 def wait_for_all(cycle: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
-    """Decides whether to wait on for labels, and passes the time. This one waits for every one."""
     if owed:
         time.sleep(LABEL_POLL_SECONDS)
     return bool(owed)
 
 
-@dataclass
-class Federation:
-    grid: Grid
-    run: Run
-    nodes: dict[str, int]  # site name -> Flower's node id, in the order of the names
-    network: Network
-    start_from: Weights | None = None
-    note: Callable[[str], None] = print
-    # A deployment gives these two: its way to send, which may leave sites out, and its roster.
-    courier: Callable[[Iterable[Message]], Iterable[Message]] | None = None
-    roster: Callable[[], dict[str, int]] | None = None
-    keep_waiting: Callable[[int, Mapping[str, int], bool], bool] = wait_for_all
-    seconds_waited: float = 0
-    consensus: float | None = None  # the mean of the sites' surveys, for a query that takes one
-    cycle: int = 1
-    step: int = 0  # rounds begun, over all cycles
-    # Per site, the version of its state that the server has accepted, and that in the checkpoint.
-    accepted: dict[str, int] = field(default_factory=dict)
-    checkpointed: dict[str, int] = field(default_factory=dict)
-    _pinned: dict[str, messages.Holdings] = field(default_factory=dict)
-    _pin_tried: int | None = None  # the step
+class Federation(Setup):
+    def __init__(
+        self,
+        transport: Transport,
+        run: RunSpec,
+        network: Network,
+        start_from: Weights | None = None,
+        note: Callable[[str], None] = print,
+    ) -> None:
+        super().__init__(run.settings, network)
+        agreed = {"classes": network.blueprint.classes, "digest": network.digest}
+        self._on_offer: dict[str, Callable[[], ArrayRecord]] = {}
+        if (encoder := network.encoder) is not None:
+            agreed["encoder"] = encoder.name_of(encoder.weights())
+            self._on_offer["encoder"] = lambda: messages.record_of(
+                encoder.weights().named(messages.ENCODER)
+            )
+        self.transport, self.run = transport, run.model_copy(update=agreed)
+        self.start_from, self.note, self.cycle = start_from, note, 1
+        self.progress = Progress(self.run.digest + self.run.encoder, transport.members())
+        self.seconds_waited = 0.0  # for labels
+        self._pinned: dict[str, Answer] = {}
+        self._census: tuple[int, Census] | None = None  # with the rounds done when it was taken
 
-    def __post_init__(self) -> None:
-        self.set_members(self.nodes)
-
-    def set_members(self, nodes: dict[str, int]) -> None:
-        self.nodes, self._names = nodes, {node: name for name, node in nodes.items()}
+    def go_on_from(self, progress: Progress) -> None:
+        members = self.transport.members()
+        same_sites = self.transport.members_change or progress.sites == members
+        if progress.digest != self.progress.digest or not same_sites:
+            raise FrugalfedError(
+                "The model, the classes or the sites are not those of the checkpoint, whose sites "
+                f"are {', '.join(progress.sites)}. Restore them, or start a new run."
+            )
+        # A site that has joined since waits for the next cycle.
+        progress.sites = [site for site in members if site in progress.sites]
+        self.progress, self.cycle = progress, len(progress.cycles) + 1
 
     def begin_cycle(self, cycle: int) -> None:
-        self.cycle, self.accepted, self._pinned = cycle, {}, {}
-        if self.roster is not None:
-            self.set_members(self.roster())
+        self.cycle, self._pinned, self._census = cycle, {}, None
+        self.progress.sites, self.progress.accepted = self.transport.members(), {}
 
-    def send(self, tasks: Iterable[Message]) -> Iterable[Message]:
-        """The replies, in the tasks' order."""
-        return self.courier(tasks) if self.courier else exchange(self.grid, tasks)
-
-    @property
-    def settings(self) -> Settings:
-        return self.run.settings
+    def first_weights(self, last: Weights | None = None) -> Weights:
+        """What this cycle starts from, given the last one's model."""
+        if last is not None and not self.settings.restart:
+            return last
+        seed = draw_seed(stream(self.settings.seed, "model", self.cycle))
+        return self.start_from or self.network.fresh(seed).weights()
 
     def initial_arrays(self) -> ArrayRecord:
-        """The weights that this cycle starts from, if it does not go on from the last."""
-        seed = draw_seed(stream(self.settings.seed, "model", self.cycle))
-        return messages.to_arrays(self.start_from or self.network.fresh(seed).weights())
+        """For Flower's `start`."""
+        return messages.to_arrays(self.first_weights())
 
-    def sender(self, reply: Message) -> str:
-        return self._names.get(reply.metadata.src_node_id, "A site")
-
-    def recipient(self, task: Message) -> str:
-        return self._names[task.metadata.dst_node_id]
-
-    def verify(self, reply: Message, kind: type[R]) -> R:
-        """The reply's header; `Rejected` unless it is something that the site could have sent."""
-        header = header_of(reply, kind)
-        check_contents(header, reply, self.network, self._pinned.get(self.sender(reply)))
-        return header
-
-    def read(self, reply: Message, kind: type[R]) -> R:
-        try:
-            return self.verify(reply, kind)
-        except Rejected as error:
-            raise error.naming(self.sender(reply)) from None
-
-    def ask(
+    def exchange(
         self,
-        task: messages.Task,
-        kind: type[R],
+        tasks: Mapping[str, messages.Task],
+        kind: type[messages.Reply],
         arrays: ArrayRecord | None = None,
-        sites: Iterable[str] | None = None,
-    ) -> dict[str, R]:
-        if isinstance(self.network, Frozen) and (arrays or isinstance(task, messages.Pin)):
-            # With each task that may be a site's first since it joined, or lost its copy.
-            arrays = messages.with_backbone(arrays, self.network.backbone())
-        nodes = (self.nodes[site] for site in (self.nodes if sites is None else sites))
-        replies = self.send(address(task, node, arrays) for node in nodes)
-        return {self.sender(reply): self.read(reply, kind) for reply in replies}
+        possible: Callable[[str, Answer], bool] | None = None,
+    ) -> Exchange:
+        return Exchange(tasks, kind, arrays, possible, self._on_offer)
 
-    def request_labels(self, model: ArrayRecord | None) -> None:
+    def answers(self, exchange: Exchange, have: int = 0) -> Iterator[tuple[str, Answer]]:
+        return self.transport.deliver(exchange.packets, exchange.read, have)
+
+    def tell(self, task: messages.Task, model: Weights | None = None) -> None:
+        """Have every site do a task that it only confirms."""
+        arrays = None if model is None else messages.to_arrays(model)
+        list(self.answers(self.exchange(self._to_all(task), messages.Done, arrays)))
+
+    def prepare(self) -> None:
+        """Sites would ask for the encoder with their first work, but then one after another."""
+        if self.run.encoder:
+            self.tell(messages.Prepare(run=self.run))
+
+    def request_labels(
+        self, model: Weights | None, keep_waiting: KeepWaiting = wait_for_all
+    ) -> None:
         """Open this cycle's requests, and return when the run may go on."""
-        replies = self._request(model)
+        arrays = None if model is None else messages.to_arrays(model)
+        replies = self._request(arrays, first=True)
         started = time.monotonic()
         while True:
             owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
             labelled = any(reply.labelled for reply in replies.values())
-            if not self.keep_waiting(self.cycle, owed, labelled):
+            if not keep_waiting(self.cycle, owed, labelled):
                 break
-            # A site that missed the request still needs the model.
-            missed = len(replies) < len(self.nodes)
-            replies |= self._request(model if missed else None)
+            replies |= self._request(arrays, first=False)
         self.seconds_waited += time.monotonic() - started
         if not labelled:
             raise InputError(
                 "Every request ended without a label. Import some labels, then resume."
             )
 
-    def _request(self, model: ArrayRecord | None) -> dict[str, messages.Requested]:
-        task = messages.Request(run=self.run, cycle=self.cycle, consensus=self.consensus)
-        replies = self.ask(task, messages.Requested, model)
+    def _request(self, model: ArrayRecord | None, first: bool) -> dict[str, messages.Requested]:
+        """After the first time, the model goes only to a site that missed it and says so."""
+        progress = self.progress
+        task = messages.Request(run=self.run, cycle=self.cycle, consensus=progress.consensus)
+        exchange = self.exchange(self._to_all(task), messages.Requested, model if first else None)
+        if model is not None:
+            exchange.on_offer = {**exchange.on_offer, "model": lambda: model}
+        replies = {site: cast(messages.Requested, a.header) for site, a in self.answers(exchange)}
         surveys = [reply.survey for reply in replies.values() if reply.survey is not None]
-        if self.consensus is not None or not surveys:
+        if progress.consensus is not None or not surveys:
             return replies
-        self.consensus = sum(surveys) / len(surveys)
-        return self._request(model)
+        progress.consensus = sum(surveys) / len(surveys)
+        return self._request(model, first)
+
+    def pin(self) -> Census:
+        """What the sites train on in this cycle. One that has not said is asked once a round."""
+        missing = [site for site in self.progress.sites if site not in self._pinned]
+        if self._census is not None and not (missing and self._census[0] != self.progress.done):
+            return self._census[1]
+        total = Total(terms := census_terms(len(self.run.classes)))
+        task = messages.Pin(run=self.run, cycle=self.cycle, terms=terms)
+        exchange = self.exchange(dict.fromkeys(missing, task), messages.Sizes, None, _adds_up)
+        found = dict(self.answers(exchange, have=len(self._pinned)))
+        self._pinned = dict(sorted((self._pinned | found).items()))
+        for answer in self._pinned.values():
+            total.add(answer.sums)
+        sizes = {site: cast(messages.Sizes, each.header) for site, each in self._pinned.items()}
+        census = Census(sizes, total.sums["label_counts"], total.sums["mix"])
+        if self._census is None:
+            self._check_labels(census)
+        self._census = self.progress.done, census
+        return census
+
+    @property
+    def census(self) -> Census:
+        """The last one, without asking absent sites again."""
+        return self.pin() if self._census is None else self._census[1]
 
     def holdings(self) -> dict[str, messages.Holdings]:
-        """What each site trains on in this cycle. One that has not said is asked once a round."""
-        missing = [site for site in self.nodes if site not in self._pinned]
-        if missing and self._pin_tried != self.step:
-            first, self._pin_tried = not self._pinned, self.step
-            task = messages.Pin(run=self.run, cycle=self.cycle)
-            found = self.ask(task, messages.Holdings, sites=missing)
-            self._pinned = dict(sorted((self._pinned | found).items()))
-            if first:
-                self._check_labels(found.values())
-        return self._pinned
+        """Each site's own counts: for reports, and for a method that needs each site's model."""
+        return {
+            site: _holdings(sizes, self._pinned[site].sums)
+            for site, sizes in self.census.sizes.items()
+        }
+
+    def evaluation(self, model: Weights) -> Exchange:
+        """Has sites score the model on their hold-outs."""
+        classes, sizes = len(self.run.classes), self.census.sizes
+
+        def possible(site: str, answer: Answer) -> bool:
+            tally = Tally.from_sums(answer.sums)
+            return tally.is_possible(classes) and tally.images <= sizes[site].held_out
+
+        task = messages.Evaluate(run=self.run, cycle=self.cycle, terms=Tally.terms(classes))
+        tasks = {site: task for site, own in sizes.items() if own.held_out}
+        return self.exchange(tasks, messages.Summed, messages.to_arrays(model), possible)
+
+    def tallies(self, answers: Iterable[tuple[str, Answer]]) -> tuple[Tally, dict[str, Tally]]:
+        """An evaluation's total, and each site's part."""
+        each = {site: Tally.from_sums(answer.sums) for site, answer in answers}
+        return Tally.total(each.values(), len(self.run.classes)), each
 
     def save_site_state(self) -> None:
         """Have sites put on disk any accepted state that the checkpoint does not yet cover."""
-        tasks = (
-            address(
-                messages.Save(
-                    run=self.run, accepted=step, checkpointed=self.checkpointed.get(site)
-                ),
-                self.nodes[site],
-            )
-            for site, step in self.accepted.items()
-            if self.checkpointed.get(site) != step
-        )
-        for reply in self.send(tasks):
-            self.read(reply, messages.Done)
+        saved = self.progress.checkpointed
+        tasks = {
+            site: messages.Save(run=self.run, accepted=step, checkpointed=saved.get(site))
+            for site, step in self.progress.accepted.items()
+            if saved.get(site) != step
+        }
+        list(self.answers(self.exchange(tasks, messages.Done)))
 
-    def _check_labels(self, holdings: Iterable[messages.Holdings]) -> None:
-        counts = np.sum([site.label_counts for site in holdings], axis=0)
+    def _to_all(self, task: messages.Task) -> dict[str, messages.Task]:
+        return dict.fromkeys(self.progress.sites, task)
+
+    def _check_labels(self, census: Census) -> None:
+        counts = census.label_counts
         if not counts.any():
             raise InputError("No site has a label. Label some images, or add query=logo to ask.")
         missing = [name for name, count in zip(self.run.classes, counts, strict=True) if not count]
@@ -200,3 +210,19 @@ class Federation:
                 f"Warning: in cycle {self.cycle} no site has a label for these classes, "
                 f"so the model cannot learn them: {', '.join(missing)}."
             )
+
+
+def _adds_up(site: str, answer: Answer) -> bool:
+    guessed, wrong = answer.sums["corrections"]
+    labelled = cast(messages.Sizes, answer.header).labelled
+    return bool(wrong <= guessed and answer.sums["label_counts"].sum() == labelled)
+
+
+def _holdings(sizes: messages.Sizes, sums: NamedArrays) -> messages.Holdings:
+    guessed, wrong = sums["corrections"].tolist()
+    return messages.Holdings(
+        label_counts=sums["label_counts"].tolist(),
+        unlabelled=sizes.unlabelled,
+        held_out=sizes.held_out,
+        corrections=(guessed, wrong) if guessed else None,
+    )

@@ -1,7 +1,7 @@
 """FedIRM (Liu et al., 2021): unlabelled sites match the labelled sites' relations of classes."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from frugalfed.core.arrays import Floats, NamedArrays
 from frugalfed.core.settings import Share
-from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.census import Census
+from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Contribution, Metrics
+from frugalfed.strategies.base import Metrics
+from frugalfed.strategies.method import Plan
 from frugalfed.strategies.semi_supervised import SemiOptions, SemiSupervised
 
 
@@ -19,10 +21,9 @@ def ramp(done: int, length: int) -> float:
     return math.exp(-5 * (1 - min(done, length) / length) ** 2)
 
 
-def mean_relation(matrices: Floats) -> Floats:
-    """[sites, C, C] -> [C, C]. A class's row is zero where it is absent, and is not counted."""
-    present = np.count_nonzero(matrices.any(axis=2), axis=0)
-    mean: Floats = matrices.sum(axis=0) / np.maximum(present, 1)[:, None]
+def mean_relation(total: Floats) -> Floats:
+    """[C, C], from the sites' total. Each site's row sums to 1, or is zero without that class."""
+    mean: Floats = total / np.maximum(total.sum(axis=1, keepdims=True).round(), 1)
     return mean
 
 
@@ -37,10 +38,14 @@ class FedIRM(SemiSupervised):
     options: IRMOptions
     relation: Floats | None = None
 
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
-        if round_ == self.options.warmup_rounds and any(site.label_counts):
-            return "relation_matching", {"weight": 0}  # labels alone, and the first matrix
-        return super().objective(round_, site)
+    def plan(self, round_: int, census: Census) -> Plan:
+        plan = super().plan(round_, census)
+        if round_ < self.options.warmup_rounds:
+            return plan
+        if round_ == self.options.warmup_rounds:  # labels alone, and the first matrix
+            plan = replace(plan, objective="relation_matching", options={"weight": 0})
+        matrix = Term(shape=(len(self.classes),) * 2, low=0, high=1)
+        return replace(plan, terms=plan.terms | {"relation": matrix})
 
     def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
         options = self.options
@@ -50,21 +55,10 @@ class FedIRM(SemiSupervised):
             "relation": None if self.relation is None else self.relation.tolist(),
         }
 
-    def combine(
-        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
-    ) -> tuple[Weights, Metrics]:
-        classes, matrices = len(self.federation.run.classes), []
-
-        def noted() -> Iterator[Contribution]:
-            for each in contributions:
-                if len(each.report.statistics) == classes**2:
-                    matrices.append(each.report.statistics)
-                yield each
-
-        result = super().combine(round_, previous, noted())
-        if matrices:
-            self.relation = mean_relation(np.reshape(matrices, (-1, classes, classes)))
-        return result
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        if "relation" in sums and sums["relation"].any():
+            self.relation = mean_relation(sums["relation"])
+        return super().update(round_, previous, sums)
 
     def state(self) -> NamedArrays:
         return {} if self.relation is None else {"relation": self.relation}

@@ -1,12 +1,12 @@
 """FedProx (Li et al., 2020): FedAvg, with each site held near the weights that it received."""
 
-from typing import Any
-
 from pydantic import NonNegativeFloat
 
-from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol import averaging
+from frugalfed.protocol.census import Census
 from frugalfed.strategies.base import Schedule
 from frugalfed.strategies.fedavg import FedAvg
+from frugalfed.strategies.method import Plan
 
 
 class ProxOptions(Schedule):
@@ -17,8 +17,8 @@ class FedProx(FedAvg):
     Options = ProxOptions
     options: ProxOptions
 
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
-        return ("proximal", {"mu": self.options.mu}) if any(site.label_counts) else None
+    def plan(self, round_: int, census: Census) -> Plan:
+        return Plan("proximal", {"mu": self.options.mu}, averaging.terms(self.network.layout))
 
 
 STRATEGY = FedProx

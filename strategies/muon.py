@@ -44,6 +44,6 @@ def stepped(
     towards = network.layout.split(Weights(direction, start.integers))
     return {
         name: before[name] + size * unit_step(torch.from_numpy(towards[name]), orthogonal).numpy()
-        for name, param in network.module.named_parameters()
+        for name, param in network.module.named_parameters(remove_duplicate=False)
         if param.requires_grad
     }

@@ -52,6 +52,8 @@ def group_model(
 
 
 class RSCFed(FedAvg):
+    """It measures how far each site's model lies from the others, so sums are not enough."""
+
     Options = RSCOptions
     options: RSCOptions
     uses_unlabelled = True
@@ -61,7 +63,7 @@ class RSCFed(FedAvg):
         federation, options = self.federation, self.options
         if round_ <= options.warmup_rounds:
             return super().copies(round_)
-        sites = list(federation.holdings())
+        sites = list(federation.census.sizes)
         rng = stream(federation.settings.seed, "groups", federation.cycle, round_)
         self._groups = [
             [sites[at] for at in sorted(rng.permutation(len(sites))[: options.group_size])]
@@ -86,7 +88,7 @@ class RSCFed(FedAvg):
         if round_ <= self.options.warmup_rounds:
             return super().combine(round_, previous, contributions)
         sent = {each.site: (each.report, list(each.models)) for each in contributions}
-        mean, layout = RunningMean(), self.federation.network.layout
+        mean, layout = RunningMean(), self.network.layout
         for group in self._groups:
             members = [sent[s] for s in group if s in sent and sent[s][0].images and sent[s][1]]
             if members:

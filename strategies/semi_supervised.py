@@ -1,14 +1,15 @@
 """What the semi-supervised baselines share: a warm-up of FedAvg, and then every site trains."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Share
-from frugalfed.protocol.messages import Holdings
+from frugalfed.protocol.census import Census
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Contribution, Metrics, Schedule
-from frugalfed.strategies.fedavg import FedAvg, LabelledWeight, average
+from frugalfed.strategies.base import Metrics, Schedule
+from frugalfed.strategies.fedavg import FedAvg, LabelledWeight, mean_of, mean_terms
+from frugalfed.strategies.method import Plan
 
 
 class SemiOptions(Schedule):
@@ -28,12 +29,13 @@ class SemiSupervised(FedAvg):
     def after_warmup(self, round_: int) -> tuple[str, dict[str, Any]]:
         """Every site's objective."""
 
-    def objective(self, round_: int, site: Holdings) -> tuple[str, dict[str, Any]] | None:
+    def plan(self, round_: int, census: Census) -> Plan:
         if round_ <= self.options.warmup_rounds:
-            return super().objective(round_, site)
-        return self.after_warmup(round_) if site.unlabelled or any(site.label_counts) else None
+            return super().plan(round_, census)
+        terms = mean_terms(self.network.layout, self.options.labelled_weight)
+        return Plan(*self.after_warmup(round_), terms, "images")
 
-    def combine(
-        self, round_: int, previous: Weights, contributions: Iterator[Contribution]
-    ) -> tuple[Weights, Metrics]:
-        return average(contributions, self.options.labelled_weight) or previous, {}
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        if round_ <= self.options.warmup_rounds:
+            return super().update(round_, previous, sums)
+        return mean_of(previous, sums, self.options.labelled_weight) or previous, {}

@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from frugalfed.client.holding import UNLABELLED, Holding, Stores
+from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.pick import Pick
 from frugalfed.client.site import cache, hold_out
 from frugalfed.client.site.check import check
@@ -19,7 +20,7 @@ from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Preprocessing
 from frugalfed.nn.blueprint import SavedModel
-from frugalfed.protocol.messages import Run
+from frugalfed.protocol.messages import RunSpec
 
 ID_BYTES = 16
 
@@ -44,20 +45,22 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
     }
 
 
-def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> Holding:
-    return _holding(site, taken, taken["held_out"] & (taken["labels"] != UNLABELLED), inputs)
+def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> SiteImages:
+    return _images(site, taken, taken["held_out"] & (taken["labels"] != UNLABELLED), inputs)
 
 
-def _holding(site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing) -> Holding:
+def _images(
+    site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing
+) -> SiteImages:
     ids, rows = [row.tobytes().hex() for row in taken["ids"]], np.flatnonzero(wanted)
     pixels = cache.pixel_array(site, ids, inputs.size, inputs.channels)
-    return Holding([ids[row] for row in rows], pixels, rows, taken["labels"][rows])
+    return SiteImages([ids[row] for row in rows], pixels, rows, taken["labels"][rows])
 
 
 class RealSite:
     is_real = True
 
-    def __init__(self, path: Path, run: Run) -> None:
+    def __init__(self, path: Path, run: RunSpec) -> None:
         self._path, self._run = path, run
         self.name, self.classes = self._site.config.name, self._site.config.classes
 
@@ -75,16 +78,16 @@ class RealSite:
         return self._site.config.min_images
 
     @property
-    def stores(self) -> Stores:
-        return Stores(run_state(self._path, self._run), self._site.cache)
+    def cache(self) -> Path:
+        return self._site.cache
 
     def problems(self) -> int:
         return len(check(self._site).all_problems)
 
-    def candidates(self, cycle: int) -> Holding:
+    def candidates(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)
         wanted = ~taken["held_out"] & ~taken["skipped"]
-        return _holding(self._site, taken, wanted, self._run.settings.dataset)
+        return _images(self._site, taken, wanted, self._run.settings.dataset)
 
     def hold_out_candidates(self) -> Sequence[str]:
         with self._site.writing() as db:
@@ -111,9 +114,9 @@ class RealSite:
         too_late = self._pin_file(cycle).exists()
         return labelled, 0 if too_late else list(states.values()).count("open")
 
-    def pinned(self, cycle: int) -> Holding:
+    def pinned(self, cycle: int) -> SiteImages:
         taken = self._pin(cycle)
-        return _holding(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
+        return _images(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
 
     def corrections(self, cycle: int) -> tuple[int, int] | None:
         with self._site.reading() as db:
@@ -126,14 +129,23 @@ class RealSite:
         ]
         return (len(wrong), sum(wrong)) if len(wrong) >= self.min_images else None
 
-    def held_out(self, cycle: int) -> Holding:
+    def held_out(self, cycle: int) -> SiteImages:
         return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)
 
     def audit(self, cycle: int, guesses: Integers) -> None:
         """Nobody knows the unlabelled images' classes."""
 
-    def keep_model(self, model: SavedModel) -> None:
-        model.write(self._site.models / f"{self._run.settings.name}-{self._run.id[:8]}.safetensors")
+    def keep_model(self, cycle: int, model: SavedModel) -> None:
+        models, run = self._site.models, self._run
+        ending = f"{run.id[:8]}-cycle-{cycle}.safetensors"
+        model.write(path := models / f"{date.today()}-{run.settings.name}-{ending}")
+        for earlier in set(models.glob(f"*-{ending}")) - {path}:  # the cycle was done again
+            earlier.unlink()
+
+    def finish(self) -> None:
+        with self._site.writing() as db:
+            for cycle in range(1, self._run.settings.cycles + 1):
+                requests.withdraw(db, (self._run.id, cycle))
         shutil.rmtree(run_state(self._path, self._run), ignore_errors=True)
 
     def _pin(self, cycle: int) -> NamedArrays:
@@ -149,5 +161,5 @@ class RealSite:
         return run_state(self._path, self._run) / f"cycle-{cycle}.safetensors"
 
 
-def run_state(site: Path, run: Run) -> Path:
+def run_state(site: Path, run: RunSpec) -> Path:
     return site / "state" / run.id

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from frugalfed.client.holding import UNLABELLED
+from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.training.local_round import LocalRound, Update
 from frugalfed.client.training.strong_views import strengthened
 from frugalfed.client.training.with_unlabelled import Term, WithUnlabelled

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from frugalfed.client.holding import UNLABELLED
+from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.training.augment import Views
 from frugalfed.client.training.local_round import LocalRound, Update, merged
 from frugalfed.client.training.supervised import Supervised

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from frugalfed.client.holding import UNLABELLED
+from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.training.augment import Views
-from frugalfed.client.training.local_round import LocalRound, Update
-from frugalfed.core.settings import Params, Share
+from frugalfed.client.training.local_round import LocalRound, Sums
+from frugalfed.core.settings import Params, Share, whole_count
+from frugalfed.nn.network import Network
+from frugalfed.protocol import averaging
+from frugalfed.protocol.weights import Weights
 
 
 def adjusted_loss(logits: Tensor, labels: Tensor, log_prior: Tensor, smoothing: float) -> Tensor:
@@ -37,11 +40,11 @@ def pseudo_labels(probs: Tensor, mix: Tensor, threshold: float) -> Tensor:
 
 
 class Gradient(Params):
-    """It replies with the received weights less the gradient, so every check on weights holds."""
+    """It sends minus the gradient, and the change in the batch-norm statistics."""
 
-    labelled: NonNegativeInt  # images to draw, of each kind
-    unlabelled: NonNegativeInt
-    labelled_share: Share  # of the loss
+    # Both are per labelled and per unlabelled image that the site holds.
+    draws: tuple[NonNegativeFloat, NonNegativeFloat]
+    weights: tuple[NonNegativeFloat, NonNegativeFloat]  # in the federation's loss
     label_prior: list[float]
     pseudo_prior: list[float]
     concentration: PositiveFloat | None  # added to each label count for the mix; None is no mix
@@ -49,12 +52,14 @@ class Gradient(Params):
     threshold: Share
     fixed_norm: bool
 
-    def __call__(self, local: LocalRound) -> Update:
+    def __call__(self, local: LocalRound) -> Sums:
         network, data, device = local.network, local.data, local.network.device
         network.load(local.received)
         counts = torch.bincount(data.labels, minlength=len(self.label_prior))
-        drawn = _draw(local, len(data.labelled), self.labelled)
-        guesses = self._guesses(local, counts)
+        held = np.array([len(data.labelled), len(data.unlabelled)])
+        draws, parts = [whole_count(each) for each in held * self.draws], held * self.weights
+        drawn = _draw(local, len(data.labelled), draws[0])
+        guesses = self._guesses(local, draws[1], counts)
         kept = torch.nonzero(guesses != UNLABELLED).squeeze(1)
         images = data.labelled.subset(drawn).followed_by(data.unlabelled.subset(kept))
         views = Views.draw(images, local.settings.augment, local.rng)
@@ -62,10 +67,7 @@ class Gradient(Params):
         kinds = (torch.arange(len(labels), device=device) >= len(drawn)).long()
         priors = torch.tensor([self.label_prior, self.pseudo_prior], device=device)[kinds]
         # Over all that were drawn, so that a few confident images cannot dominate.
-        shares = [
-            self.labelled_share / max(1, self.labelled),
-            (1 - self.labelled_share) / max(1, self.unlabelled),
-        ]
+        shares = (parts / parts.sum() / np.maximum(1, draws)).tolist()
         weights = torch.tensor(shares, device=device)[kinds]
 
         steps = math.ceil(len(labels) / local.settings.train.batch_size)
@@ -77,21 +79,14 @@ class Gradient(Params):
             losses = adjusted_loss(logits, labels[batch], priors[batch], self.smoothing)
             (loss := losses @ weights[batch]).backward()
             total += loss.detach()
-        _subtract_gradient(network.module)
-        return Update(
-            network.weights(),
-            (counts + torch.bincount(guesses[kept], minlength=len(counts))).cpu().numpy(),
-            labelled=len(data.labels),
-            pseudo_labelled=len(kept),
-            steps=steps,
-            loss_sum=float(total) * steps,
-            guesses=guesses.cpu().numpy() if self.unlabelled else None,
-        )
+        sums = averaging.weighted(_descent(network, local.received), parts.sum(), averaging.DESCENT)
+        sums["pseudo_counts"] = np.bincount(guesses[kept].cpu().numpy(), minlength=len(counts))
+        return Sums(sums, steps, float(total) * steps, guesses.cpu().numpy() if draws[1] else None)
 
-    def _guesses(self, local: LocalRound, counts: Tensor) -> Tensor:
+    def _guesses(self, local: LocalRound, count: int, counts: Tensor) -> Tensor:
         """One per unlabelled image; UNLABELLED if it was not drawn, or is in doubt."""
         pool = local.data.unlabelled
-        drawn = _draw(local, len(pool), min(len(pool), self.unlabelled))
+        drawn = _draw(local, len(pool), min(len(pool), count))
         mix = torch.ones_like(counts) if self.concentration is None else counts + self.concentration
         probs = local.network.score(pool.subset(drawn)).probs
         labels = pseudo_labels(probs, mix, self.threshold)
@@ -111,12 +106,13 @@ def _train_mode(module: nn.Module, fixed_norm: bool) -> None:
             part.eval()
 
 
-@torch.no_grad()
-def _subtract_gradient(module: nn.Module) -> None:
-    for param in module.parameters():
+def _descent(network: Network, received: Weights) -> Weights:
+    change = averaging.difference(network.weights(), received)
+    tensors = network.layout.split(change)
+    for name, param in network.module.named_parameters(remove_duplicate=False):
         if param.grad is not None:
-            param.sub_(param.grad)
-            param.grad = None
+            torch.from_numpy(tensors[name]).copy_(param.grad).neg_()
+    return change
 
 
 OBJECTIVE = Gradient

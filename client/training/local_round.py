@@ -1,14 +1,15 @@
 """What an objective is given for one round at one site, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from frugalfed.client.holding import UNLABELLED, Holding
+from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.training.trainer import Trainer
 from frugalfed.core.arrays import Integers, NamedArrays
 from frugalfed.core.settings import Settings
@@ -26,17 +27,19 @@ class SiteData:
     unlabelled: ImageSet
 
     @classmethod
-    def on(cls, device: torch.device, holding: Holding) -> "SiteData":
-        known = holding.labels != UNLABELLED
+    def on(cls, device: torch.device, images: SiteImages) -> "SiteData":
+        known = images.labels != UNLABELLED
         return cls(
-            ImageSet.on(device, holding.pixels, holding.rows[known]),
-            torch.from_numpy(holding.labels[known]).to(device),
-            ImageSet.on(device, holding.pixels, holding.rows[~known]),
+            ImageSet.on(device, images.pixels, images.rows[known]),
+            torch.from_numpy(images.labels[known]).to(device),
+            ImageSet.on(device, images.pixels, images.rows[~known]),
         )
 
 
 @dataclass(frozen=True)
 class Update:
+    """A model that a site has trained. The worker turns it into the terms that were asked for."""
+
     weights: Weights
     class_counts: Integers
     labelled: int = 0
@@ -44,8 +47,19 @@ class Update:
     steps: int = 0
     loss_sum: float = 0.0
     unlabelled: int = 0  # images trained on without a fixed label
-    statistics: list[float] = field(default_factory=list)  # for the strategy: C or C * C values
+    statistics: list[float] = field(default_factory=list)  # for `combine`: C or C * C values
     guesses: Integers | None = None  # per unlabelled image, or UNLABELLED; these never leave
+    sums: NamedArrays = field(default_factory=dict)  # more terms; one that is left out is zero
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What an objective gives if it trains no model: every term of the method's plan."""
+
+    arrays: Mapping[str, ArrayLike]  # weighted by the site itself, since the server only adds
+    steps: int = 0
+    loss_sum: float = 0.0
+    guesses: Integers | None = None  # as an `Update`'s
 
 
 def merged(updates: Sequence[Update]) -> Update:
@@ -74,6 +88,7 @@ class LocalRound:
     lr_scale: float
     rng: np.random.Generator
     state: NamedArrays  # what is left here comes back in the site's next round
+    given: NamedArrays = field(default_factory=dict)  # read-only, from the method's plan
 
     @contextmanager
     def trainer(self, name: str, lr: float) -> Iterator[Trainer]:
@@ -96,4 +111,4 @@ class LocalRound:
         )
 
 
-Objective = Callable[[LocalRound], Update]
+Objective = Callable[[LocalRound], Update | Sums]

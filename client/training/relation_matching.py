@@ -42,7 +42,7 @@ class RelationMatching(MeanTeacher):
         # Log-probabilities are the logits less a constant per image, which softmax ignores.
         logits = local.network.score(local.data.labelled).probs.clamp_min(1e-38).log()
         matrix = relation_matrix(logits, labels, torch.ones_like(labels))
-        return replace(update, statistics=matrix.flatten().tolist())
+        return replace(update, sums={"relation": matrix.cpu().numpy()})
 
 
 class _Matching(Taught):

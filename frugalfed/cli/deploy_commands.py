@@ -186,8 +186,8 @@ def _worker(options: argparse.Namespace) -> None:
         raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
 
     from frugalfed.client import relay
+    from frugalfed.client.parts import Parts
     from frugalfed.client.sent_log import logging_replies
-    from frugalfed.client.workbench import Workbench
     from frugalfed.client.worker import real_worker
     from frugalfed.simulation.sites import standalone_worker
 
@@ -198,5 +198,5 @@ def _worker(options: argparse.Namespace) -> None:
     if options.site is None:
         worker = standalone_worker(options.virtual, folder, options.data)
     else:
-        worker = real_worker(folder, Workbench(), write_through=True, remote=True)
+        worker = real_worker(folder, Parts(), write_through=True, remote=True)
     _as_service(lambda: relay.serve(options.socket, logging_replies(worker, folder)))

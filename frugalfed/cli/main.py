@@ -103,7 +103,9 @@ def _parser() -> argparse.ArgumentParser:
 
     resume = commands.add_parser("resume", help="go on with a stopped run")
     resume.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
-    resume.add_argument("--no-wait", action="store_true", help="use the labels that have come")
+    early = resume.add_mutually_exclusive_group()
+    early.add_argument("--no-wait", action="store_true", help="use the labels that have come")
+    early.add_argument("--finish", action="store_true", help="end it at its last whole cycle")
     resume.set_defaults(handler=_resume)
     report = commands.add_parser("report", help="a page on one run, or a comparison of many")
     report.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="or a folder to search")
@@ -154,6 +156,11 @@ def _resume(options: argparse.Namespace) -> None:
     from frugalfed.results.run_folder import RunFolder
 
     folder = RunFolder(options.run)
+    if options.finish and folder.summary().status != "finished":
+        folder.ask_to_finish()
+        if folder.is_running():
+            print("The run will end with its last whole cycle.")
+            return
     if options.no_wait and (waiting := folder.summary().waiting) is not None:
         write_bytes(folder.go_on_file(waiting.cycle), b"")
         if folder.is_running():

@@ -19,6 +19,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     export = commands.add_parser("export", help="write a model for other programs")
     for parser, handler in ((predict, _predict), (evaluate, _evaluate), (export, _export)):
         parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
+        parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
         parser.set_defaults(handler=handler)
     predict.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one image")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
@@ -28,10 +29,11 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
 
 
-def _network(run: Path, device: str) -> "Network":
+def _network(options: argparse.Namespace, device: str) -> "Network":
     from frugalfed.nn.blueprint import SavedModel
+    from frugalfed.results.run_folder import find_model
 
-    saved = SavedModel.read(run)
+    saved = SavedModel.read(find_model(options.run, options.cycle))
 
     from frugalfed.nn.device import pick_device
     from frugalfed.nn.network import Network
@@ -51,7 +53,7 @@ def _predict(options: argparse.Namespace) -> None:
                 )
     unreadable: list[str] = []
     write_csv(
-        options.out, predictions(_network(options.run, "auto"), options.images, unreadable.append)
+        options.out, predictions(_network(options, "auto"), options.images, unreadable.append)
     )
     for problem in sorted(unreadable):
         print(f"Warning: {problem}", file=sys.stderr)
@@ -61,12 +63,12 @@ def _predict(options: argparse.Namespace) -> None:
 def _evaluate(options: argparse.Namespace) -> None:
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.client.site.real_site import held_out_of, snapshot
-    from frugalfed.client.worker import probabilities
+    from frugalfed.client.summing import probabilities
     from frugalfed.report import figures
     from frugalfed.report.terminal import show_rows
     from frugalfed.results.evaluation import Evaluation
 
-    site, network = SiteFolder(options.site), _network(options.run, "auto")
+    site, network = SiteFolder(options.site), _network(options, "auto")
     classes, inputs = network.blueprint.classes, network.blueprint.preprocessing
     held = held_out_of(site, snapshot(site, classes), inputs)
     if not held.ids:
@@ -85,7 +87,7 @@ def _evaluate(options: argparse.Namespace) -> None:
 def _export(options: argparse.Namespace) -> None:
     if options.out.exists() and options.out.suffix != ".onnx":
         raise InputError(f"{options.out} exists, and is no earlier export. Choose another --out.")
-    network = _network(options.run, "cpu")
+    network = _network(options, "cpu")
 
     from frugalfed.nn.onnx_export import to_onnx
 

@@ -6,27 +6,53 @@ import shlex
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
+from pydantic import BaseModel
 
 from frugalfed import api, config
 from frugalfed.cli.tables import Jobs
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
+from frugalfed.core.registry import MODELS, QUERIES
 from frugalfed.core.settings import Settings
 from frugalfed.report.figures import percent
 from frugalfed.report.terminal import console, show_rows
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.strategies.active import method_of
 
 
-def job_folder(settings: Settings) -> Path:
-    """Named by what decides the result, so that a sweep started again finds its runs."""
-    deciding = json.dumps(settings.deciding(), sort_keys=True)
-    digest = hashlib.sha256(deciding.encode()).hexdigest()[:10]
-    return Path(settings.run_dir or "runs", f"{settings.name}-{digest}").absolute()
+def job_digest(settings: Settings) -> str:
+    """Of what decides the result. A setting or an option that is added later leaves it as it is."""
+    values = settings.deciding(exclude_defaults=True)
+    options = {"strategy": method_of(settings).options_from(settings)}
+    for registry in (QUERIES, MODELS):
+        if (chosen := getattr(settings, registry.kind)).name in registry.names():
+            options[registry.kind] = registry.build(chosen.name, chosen.options)
+    for group, built in options.items():
+        if isinstance(built, BaseModel):
+            rest = {k: v for k, v in values[group].items() if k not in type(built).model_fields}
+            values[group] = rest | built.model_dump(mode="json", exclude_defaults=True)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def job_folder(settings: Settings, digests: dict[Path, str | None]) -> Path:
+    """The job's run from an earlier sweep, however that named it, or else a new folder.
+
+    `digests` remembers the folders that have been read.
+    """
+    wanted, parent = job_digest(settings), Path(settings.run_dir or "runs").absolute()
+    for path in sorted(parent.glob(f"{settings.name}-{'[0-9a-f]' * 10}")):
+        if path not in digests:
+            digests[path] = None
+            with suppress(InputError):  # no run, or one of a method that is not installed
+                digests[path] = job_digest(RunFolder(path).settings)
+        if digests[path] == wanted:
+            return path
+    return parent / f"{settings.name}-{wanted}"
 
 
 def job_names(jobs: Sequence[Sequence[str]]) -> list[str]:
@@ -36,10 +62,11 @@ def job_names(jobs: Sequence[Sequence[str]]) -> list[str]:
 
 def sweep(jobs: Jobs) -> int:
     names, folders, pending = job_names(jobs.overrides), [], {}
+    digests: dict[Path, str | None] = {}
     for name, job in zip(names, jobs.overrides, strict=True):
         try:
             settings = config.compose_job(job)
-            folders.append(job_folder(settings))
+            folders.append(job_folder(settings, digests))
             if _status(folders[-1]) != "finished":
                 api.checked(settings)
                 pending[folders[-1]] = settings
@@ -48,7 +75,7 @@ def sweep(jobs: Jobs) -> int:
     jobs.write_plan(folders)
     if pending:
         own = [word for word in jobs.overrides[0] if word.lstrip("+~").startswith("hydra")]
-        _launch(list(pending.values()), own, folders[0].parent)
+        _launch(list(pending.items()), own, folders[0].parent)
     rows = [["Job", "Status", "Labels", "Accuracy", "Run folder"]]
     for name, path in zip(names, folders, strict=True):
         summary = RunFolder(path).summary() if _status(path) == "finished" else None
@@ -66,22 +93,27 @@ def _status(path: Path) -> str | None:
     return RunFolder(path).summary().status if (path / "config.yaml").exists() else None
 
 
-def _launch(jobs: list[Settings], hydra_overrides: Sequence[str], parent: Path) -> None:
+def _launch(
+    jobs: list[tuple[Path, Settings]], hydra_overrides: Sequence[str], parent: Path
+) -> None:
     """Hydra sweeps over the jobs' numbers, since a table's jobs are no product of values."""
 
     def run_numbered(values: DictConfig) -> None:
-        run_job(jobs[values.job])
+        run_job(*jobs[values.job])
 
     # `hydra.main` is the public way to launchers, and it reads nothing but the command line.
     own_files = config.quoted(f"run_dir={parent / '.hydra'}", sweep=False).partition("=")[2]
     words = [f"hydra.sweep.dir={own_files}", *hydra_overrides, f"+job=range({len(jobs)})"]
-    with config.own_hydra(), patch.object(sys, "argv", ["frugalfed", "--multirun", *words]):
-        hydra.main(f"pkg://{config.CONFIG_MODULE}", config.CONFIG_NAME, "1.3")(run_numbered)()
+    given, sys.argv = sys.argv, ["frugalfed", "--multirun", *words]
+    try:
+        with config.own_hydra():
+            hydra.main(f"pkg://{config.CONFIG_MODULE}", config.CONFIG_NAME, "1.3")(run_numbered)()
+    finally:
+        sys.argv = given
 
 
-def run_job(settings: Settings) -> None:
+def run_job(path: Path, settings: Settings) -> None:
     """Start or resume one job. A failure is shown, and does not stop the others."""
-    path = job_folder(settings)
     hydra_config = HydraConfig.get()
     alone = hydra_config.runtime.choices["hydra/launcher"] == "basic"
     # Jobs that run side by side already fill the cores.

@@ -28,6 +28,12 @@ def site_name(index: int) -> str:
     return f"site{index}"
 
 
+def whole_count(images: float) -> int:
+    """A share of some images, rounded down but never to none."""
+    # Rounding first keeps 0.29 * 100 from falling to 28.
+    return max(1, int(round(images, 6))) if images else 0
+
+
 class Params(BaseModel):
     """Frozen, validated values with no unknown keys."""
 
@@ -87,8 +93,7 @@ class QuerySettings(Method):
 
     def labels_for(self, images: int) -> int:
         """How many labels a site of that many images is asked for."""
-        # Rounding first keeps 0.29 * 100 from falling to 28.
-        return int(self.budget) if self.budget >= 1 else max(1, int(round(self.budget * images, 6)))
+        return int(self.budget) if self.budget >= 1 else max(1, whole_count(self.budget * images))
 
 
 class Preprocessing(Params):
@@ -211,10 +216,10 @@ class Settings(Params):
     def site_count(self) -> int:
         return len(self.sites) or self.partition.sites
 
-    def deciding(self) -> dict[str, Any]:
+    def deciding(self, exclude_defaults: bool = False) -> dict[str, Any]:
         """The values that decide a result, as opposed to where and on what it is computed."""
         where = dict.fromkeys(("name", "run_dir", "superlink", "engine", "device"), True)
-        return self.model_dump(mode="json", exclude=where)
+        return self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
 
     def for_sites(self) -> Self:
         """A copy without the server's paths and addresses, which no site may act on."""

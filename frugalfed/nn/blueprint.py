@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from frugalfed.core import formats
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Method, Params, Preprocessing, Settings
 
 MODEL_FILE = "model.safetensors"
-MODEL_FORMAT = 1
+STEPS: formats.Steps = {}  # on the tensors and the blueprint's JSON
+MODEL_FORMAT = formats.newest(STEPS)
 
 
 class Blueprint(Params):
@@ -53,12 +56,14 @@ class SavedModel:
         """Read a model file, or the one in a run folder."""
         path = path / MODEL_FILE if path.is_dir() else path
         if not path.is_file():
-            raise InputError(f"{path} does not exist. Name the folder of a finished run.")
+            raise InputError(
+                f"{path} does not exist. Name a finished run, or a file in a run's models/."
+            )
         try:
             tensors, metadata = read_tensors(path)
-            if int(metadata["frugalfed_format"]) > MODEL_FORMAT:
-                raise InputError(f"{path} comes from a newer frugalfed. Upgrade to open it.")
-            return cls(Blueprint.model_validate_json(metadata["blueprint"]), tensors)
+            stored: dict[str, Any] = {"tensors": tensors, "blueprint": metadata["blueprint"]}
+            stored = formats.migrated(stored, int(metadata["frugalfed_format"]), STEPS, path)
+            return cls(Blueprint.model_validate_json(stored["blueprint"]), stored["tensors"])
         except (SafetensorError, KeyError, ValidationError):
             raise InputError(
                 f"{path} is damaged, or is no frugalfed model. Copy it again."

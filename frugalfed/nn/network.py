@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +18,15 @@ from frugalfed.nn.image_set import Images
 from frugalfed.nn.models.shortcuts import PointConv
 from frugalfed.protocol.weights import Layout, Slot, Weights
 
+if TYPE_CHECKING:
+    from frugalfed.nn.encoder import Encoder
+
 ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
 
 # Weights arrive as read-only views of a message, and `load` only reads them.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
-PROTOCOL = 1  # raise it when the meaning of a message changes
+DIGEST_FORMAT = 1  # stored checkpoints hold the digest, so it stays as it is
 PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}  # for scoring; on a CPU it should fit the cache
 
 
@@ -34,6 +38,8 @@ class Scores:
 
 class Network:
     """Any module that maps images to logits through a last linear layer, its head."""
+
+    encoder: "Encoder | None" = None  # what makes its inputs from images, if they are not images
 
     def __init__(
         self,
@@ -72,7 +78,7 @@ class Network:
                 for name, tensor in self.module.state_dict().items()
             )
         )
-        contract = [PROTOCOL, astuple(self.layout), blueprint.classes, inputs.model_dump()]
+        contract = [DIGEST_FORMAT, astuple(self.layout), blueprint.classes, inputs.model_dump()]
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
 
     @classmethod
@@ -101,6 +107,7 @@ class Network:
         return weights
 
     def load(self, weights: Weights) -> None:
+        self.module.zero_grad()  # a task that failed may have left gradients
         arrays = self.layout.split(weights)
         for name, tensor in self.module.state_dict().items():
             tensor.copy_(torch.from_numpy(arrays[name]))

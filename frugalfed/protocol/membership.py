@@ -6,11 +6,13 @@ from typing import Annotated, Self
 import yaml
 from pydantic import Field
 
+from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import P, Params, validated
 
-FORMAT = 1
+STEPS: formats.Steps = {}
+FORMAT = formats.newest(STEPS)
 RECORD_FILE = "federation.yaml"
 SiteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=64)]
 
@@ -44,9 +46,7 @@ class Record(Endpoint):
 def read_versioned(kind: type[P], path: Path) -> P:
     try:
         values = yaml.safe_load(path.read_bytes())
-        if values["format"] > FORMAT:
-            raise InputError("it comes from a newer frugalfed. Upgrade to open it.")
-        return validated(kind, values)
+        return validated(kind, formats.migrated(values, values["format"], STEPS, "it"))
     except (yaml.YAMLError, KeyError, TypeError):
         raise InputError(
             f"{path} is damaged. Copy it again from the federation's folder."

@@ -1,9 +1,10 @@
 """Everything that crosses the network, and its one conversion to and from Flower's records.
 
-A message is a JSON header and, for some kinds, the model's weights.
+A message is a JSON header and, for some kinds, arrays: weights on the way out, and sums back.
 """
 
 import io
+import json
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
@@ -14,41 +15,47 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
+from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, Settings
+from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
-from frugalfed.results.metrics import Tally
 
 VERSION = version("frugalfed")
-BACKBONE = "backbone/"
+PROTOCOL = 2  # raise it when the meaning of a message changes. Sites and server need the same
+ENCODER, GIVEN, SUMS = "encoder/", "given/", "sums"
 
 
-class Run(Params):
+class RunSpec(Params):
     """What a site needs to know of a run. Every task has it, so a site may restart at any time."""
 
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # sites name a folder after it
     version: str = VERSION
+    protocol: int = PROTOCOL
     settings: Settings
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
-    backbone: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
-
-
-class Plan(Params):
-    """What one site does in one round."""
-
-    objective: str
-    options: dict[str, Any]
-    epochs: int
-    lr_scale: float
-    copies: int = 1  # how many models to train, each from the received weights
+    encoder: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
 
 
 class Task(Params):
-    run: Run
+    run: RunSpec
+
+
+class SumTask(Task):
+    """Its reply carries these terms, and no other array unless the task asks for models."""
+
+    cycle: int
+    terms: Schema
 
 
 class Hello(Task):
     kind: Literal["hello"] = "hello"
+
+
+class Prepare(Task):
+    """Make sure of the run's encoder, before there is work for it."""
+
+    kind: Literal["prepare"] = "prepare"
 
 
 class Request(Task):
@@ -59,18 +66,20 @@ class Request(Task):
     consensus: float | None = None  # the mean of the sites' surveys
 
 
-class Pin(Task):
-    """Fix the images and labels that this cycle trains on."""
+class Pin(SumTask):
+    """Fix the images and labels that this cycle trains on, and count them."""
 
     kind: Literal["pin"] = "pin"
-    cycle: int
 
 
-class Train(Task):
+class Train(SumTask):
     kind: Literal["train"] = "train"
-    cycle: int
     round: int
-    plan: Plan
+    objective: str
+    options: dict[str, Any]
+    epochs: int
+    lr_scale: float
+    models: NonNegativeInt = 0  # to train and send whole, for a method that needs each site's own
     step: int  # the version of the state that this round leaves at the site
     accepted: int | None  # the version to start from
     checkpointed: int | None  # the version that a resumed run would start from
@@ -84,13 +93,19 @@ class Save(Task):
     checkpointed: int | None
 
 
-class Evaluate(Task):
+class Evaluate(SumTask):
     kind: Literal["evaluate"] = "evaluate"
+
+
+class Publish(Task):
+    """Keep this model, which the cycle has ended with."""
+
+    kind: Literal["publish"] = "publish"
     cycle: int
 
 
 class Finish(Task):
-    """The run is over: here is its model, and its state at the site is no longer needed."""
+    """The run is over, and its state and open requests at the site are no longer needed."""
 
     kind: Literal["finish"] = "finish"
 
@@ -116,16 +131,32 @@ class Requested(Reply):
     survey: float | None = None  # if set, nothing is requested until the consensus comes
 
 
-class Holdings(Reply):
-    kind: Literal["holdings"] = "holdings"
+class Sizes(Reply):
+    """A site's numbers of images, which the server knows of each site."""
+
+    kind: Literal["sizes"] = "sizes"
+    labelled: NonNegativeInt
+    unlabelled: NonNegativeInt
+    held_out: NonNegativeInt
+
+
+class Holdings(Params):
+    """One site's own counts, as a method that needs each site's model is given them."""
+
     label_counts: list[NonNegativeInt]
     unlabelled: NonNegativeInt
     held_out: NonNegativeInt
-    # Of this cycle's answers: how many the last model had a guess for, and how many it had wrong.
     corrections: tuple[NonNegativeInt, NonNegativeInt] | None = None
 
 
+class Summed(Reply):
+    kind: Literal["summed"] = "summed"
+    kept_state: bool = False
+
+
 class Trained(Reply):
+    """Comes with a site's own models, where the task asked for them."""
+
     kind: Literal["trained"] = "trained"
     digest: str
     labelled: NonNegativeInt
@@ -133,19 +164,21 @@ class Trained(Reply):
     class_counts: list[NonNegativeInt]  # of both kinds of label
     unlabelled: NonNegativeInt = 0  # images trained on without a fixed label
     statistics: list[float] = Field(default_factory=list)  # a method's own, per class
-    audit: tuple[NonNegativeInt, NonNegativeInt] | None = None  # virtual sites: guesses, and right
     steps: NonNegativeInt
     loss_sum: float
     kept_state: bool
+    models: NonNegativeInt = 1
 
     @property
     def images(self) -> int:
         return self.labelled + self.pseudo_labelled + self.unlabelled
 
 
-class Evaluated(Reply):
-    kind: Literal["evaluated"] = "evaluated"
-    tally: Tally
+class Needs(Reply):
+    """Send the task again, with this. So a large thing goes only to a site that lacks it."""
+
+    kind: Literal["needs"] = "needs"
+    what: Literal["encoder", "model"]
 
 
 class Done(Reply):
@@ -159,15 +192,15 @@ class Failure(Reply):
 
 
 Header = (
-    Hello | Request | Pin | Train | Save | Evaluate | Finish
-    | Introduction | Requested | Holdings | Trained | Evaluated | Done | Failure
+    Hello | Prepare | Request | Pin | Train | Save | Evaluate | Publish | Finish
+    | Introduction | Requested | Sizes | Summed | Trained | Needs | Done | Failure
 )  # fmt: skip
 _HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
 
 
 @dataclass(frozen=True)
 class Packet:
-    """A header as JSON, and weights still in Flower's serialised form."""
+    """A header as JSON, and arrays still in Flower's serialised form."""
 
     header: str
     arrays: ArrayRecord | None = None
@@ -190,21 +223,33 @@ class Packet:
     def parse(self) -> Header:
         return _HEADERS.validate_json(self.header)
 
-    def weights(self) -> Weights:
-        return from_arrays(self._carried())
+    @property
+    def kind(self) -> str:
+        return str(json.loads(self.header)["kind"])
 
-    def models(self) -> list[Weights]:
-        arrays = self._carried()
-        return [from_arrays(arrays, copy) for copy in range(max(1, len(arrays) // 2))]
+    def has(self, what: Literal["encoder", "model"]) -> bool:
+        return f"{ENCODER if what == 'encoder' else ''}floats" in (self.arrays or ())
 
-    def backbone(self) -> Weights | None:
-        if self.arrays is None or f"{BACKBONE}floats" not in self.arrays:
-            return None
-        return _unpacked(self.arrays, BACKBONE)
+    def adding(self, arrays: ArrayRecord) -> "Packet":
+        return Packet(self.header, ArrayRecord(dict(self.arrays or {}) | dict(arrays)))
+
+    def weights(self, copy: int = 0) -> Weights:
+        return from_arrays(self._carried(), copy)
+
+    def encoder(self) -> Weights:
+        return _unpacked(self._carried(), ENCODER)
+
+    def given(self) -> NamedArrays:
+        """What the method sends beside the model."""
+        named = self._carried().items()
+        return {name.removeprefix(GIVEN): _view(a) for name, a in named if name.startswith(GIVEN)}
+
+    def sums(self, schema: Schema) -> NamedArrays:
+        return from_wire(schema, _view(self._carried()[SUMS]).data.cast("B"))
 
     def _carried(self) -> ArrayRecord:
         if self.arrays is None:
-            raise ValueError("The message should carry weights, and has none.")
+            raise ValueError("The message should carry arrays, and has none.")
         return self.arrays
 
 
@@ -217,9 +262,13 @@ def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
     return _unpacked(arrays, _prefix(copy))
 
 
-def with_backbone(arrays: ArrayRecord | None, backbone: Weights) -> ArrayRecord:
-    packed = {name: _packed(array) for name, array in backbone.named(BACKBONE).items()}
-    return ArrayRecord(dict(arrays or {}) | packed)
+def record_of(arrays: NamedArrays, prefix: str = "") -> ArrayRecord:
+    return ArrayRecord({prefix + name: _packed(array) for name, array in arrays.items()})
+
+
+def sums_record(schema: Schema, arrays: NamedArrays) -> ArrayRecord:
+    parts = [arrays[name].ravel() for name in in_wire_order(schema)]
+    return ArrayRecord({SUMS: _joined(np.dtype("u1"), (sum(p.nbytes for p in parts),), parts)})
 
 
 def _unpacked(arrays: ArrayRecord, prefix: str) -> Weights:
@@ -230,12 +279,16 @@ def _prefix(copy: int) -> str:
     return f"copy{copy}/" if copy else ""
 
 
-def _packed(flat: NDArray[Any]) -> Array:
-    """What `Array(flat)` gives, with one copy in place of three."""
+def _packed(array: NDArray[Any]) -> Array:
+    return _joined(array.dtype, array.shape, [array.ravel()])
+
+
+def _joined(dtype: np.dtype[Any], shape: tuple[int, ...], parts: list[NDArray[Any]]) -> Array:
+    """What `Array(...)` gives for those bytes, with one copy in place of three."""
     header = io.BytesIO()
-    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(flat))
-    data = b"".join([header.getvalue(), np.ascontiguousarray(flat).data])
-    return Array(str(flat.dtype), flat.shape, "numpy.ndarray", data)
+    npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    data = b"".join([header.getvalue(), *(part.data for part in parts)])
+    return Array(str(dtype), shape, "numpy.ndarray", data)
 
 
 def _view(array: Array) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from frugalfed.report import charts, figures, one_run, published, statistics
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import mean_and_spread
 from frugalfed.report.page import Block, Chart, Heading, Table, write_page
-from frugalfed.report.runs import Methods, Run, grouped, run_paths
+from frugalfed.report.runs import Methods, StoredRun, grouped, run_paths
 from frugalfed.results.table_plan import PATTERN
 
 Differences = dict[tuple[str, str], Floats]  # (method, other) -> [cycles, common seeds]
@@ -23,7 +23,7 @@ def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> P
     shown, skipped, paths = {}, [], run_paths(roots)
     for path in paths:
         try:
-            run = Run(path)
+            run = StoredRun(path)
             # One run alone is shown as far as it has come: people decide then whether to go on.
             if run.summary.status == "finished" or (len(paths) == 1 and run.summary.cycles):
                 shown[path] = run
@@ -45,7 +45,9 @@ def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> P
     return beside
 
 
-def _compared(runs: list[Run], skipped: list[list[str]], critical: float | None) -> Iterator[Block]:
+def _compared(
+    runs: list[StoredRun], skipped: list[list[str]], critical: float | None
+) -> Iterator[Block]:
     groups, unpaired = grouped(runs)
     paired = []
     for number, (setting, methods) in enumerate(groups.items(), 1):
@@ -67,7 +69,7 @@ def _compared(runs: list[Run], skipped: list[list[str]], critical: float | None)
     yield Table("Runs", list(_every_run(groups)))
 
 
-def _curves(seeds: dict[int, Run], figure: str = "accuracy") -> Floats:
+def _curves(seeds: dict[int, StoredRun], figure: str = "accuracy") -> Floats:
     """[seeds, cycles], with NaN where a run has no figure."""
     cycles = range(1, next(iter(seeds.values())).settings.cycles + 1)
     return np.array([[run.figure(figure, at) for at in cycles] for run in seeds.values()], float)
@@ -119,7 +121,7 @@ def _means(methods: Methods) -> Iterator[Block]:
 
 
 def _labels_saved(methods: Methods) -> Iterator[list[str]]:
-    def apart_from_query(seeds: dict[int, Run]) -> dict[str, object]:
+    def apart_from_query(seeds: dict[int, StoredRun]) -> dict[str, object]:
         values = next(iter(seeds.values())).values
         return {key: value for key, value in values.items() if not key.startswith("query.")}
 

@@ -10,17 +10,17 @@ from frugalfed.report import charts, figures
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import percent
 from frugalfed.report.page import Block, Chart, Heading, Table, write_page
-from frugalfed.report.runs import Run
+from frugalfed.report.runs import StoredRun
 from frugalfed.results.label_gain import Gain, change, in_points
 from frugalfed.results.run_folder import RunFolder
 
 
 def write_report(folder: RunFolder) -> None:
     folder.report_file.unlink(missing_ok=True)
-    write_page(folder.report_file, folder.path.name, blocks(Run(folder.path)))
+    write_page(folder.report_file, folder.path.name, blocks(StoredRun(folder.path)))
 
 
-def blocks(run: Run) -> Iterator[Block]:
+def blocks(run: StoredRun) -> Iterator[Block]:
     settings, classes, last = run.settings, run.summary.classes, run.summary.cycles[-1]
     done = len(run.summary.cycles)
     yield Heading(
@@ -44,7 +44,7 @@ def blocks(run: Run) -> Iterator[Block]:
     yield from _pseudo_labels(run)
 
 
-def _bought(run: Run) -> Iterator[Block]:
+def _bought(run: StoredRun) -> Iterator[Block]:
     if not (gains := [Gain(*pair) for pair in pairwise(run.summary.cycles)]):
         return
     last = gains[-1]
@@ -78,7 +78,7 @@ def _bought(run: Run) -> Iterator[Block]:
     yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
 
 
-def _learning(run: Run) -> Iterator[Block]:
+def _learning(run: StoredRun) -> Iterator[Block]:
     yield Heading("Learning")
     cycles = run.summary.cycles
     shown = figures.names_for(run.settings.eval_last)
@@ -96,7 +96,7 @@ def _learning(run: Run) -> Iterator[Block]:
     yield _over_rounds(run, "Training loss", "loss", "Loss")
 
 
-def _over_rounds(run: Run, title: str, key: str, label: str, scale: float = 1) -> Chart:
+def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float = 1) -> Chart:
     series = {}
     for cycle in range(1, len(run.summary.cycles) + 1):
         own = [line for line in run.metrics if line["cycle"] == cycle and line.get(key)]
@@ -105,7 +105,7 @@ def _over_rounds(run: Run, title: str, key: str, label: str, scale: float = 1) -
     return Chart(title, charts.lines(series, "Round", label))
 
 
-def _sites(run: Run) -> Iterator[Block]:
+def _sites(run: StoredRun) -> Iterator[Block]:
     classes, last = run.summary.classes, run.summary.cycles[-1]
     if last.per_site:
         yield Table("Sites", figures.site_rows(last))
@@ -131,7 +131,7 @@ def _sites(run: Run) -> Iterator[Block]:
     yield Table("Label counts", [["Site", *classes], *([s, *c] for s, c in labels.items())])
 
 
-def _pseudo_labels(run: Run) -> Iterator[Block]:
+def _pseudo_labels(run: StoredRun) -> Iterator[Block]:
     if not any(line.get("pseudo_labels") for line in run.metrics):
         return
     yield Heading("Pseudo-labels")

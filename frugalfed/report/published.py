@@ -6,7 +6,7 @@ from pathlib import Path
 
 from frugalfed.report.figures import mean_and_spread
 from frugalfed.report.page import Block, Heading, Table
-from frugalfed.report.runs import Run
+from frugalfed.report.runs import StoredRun
 from frugalfed.results.table_plan import TablePlan
 
 HEADINGS = {
@@ -18,7 +18,7 @@ HEADINGS = {
 }
 
 
-def blocks(path: Path, finished: Mapping[Path, Run]) -> Iterator[Block]:
+def blocks(path: Path, finished: Mapping[Path, StoredRun]) -> Iterator[Block]:
     plan = TablePlan.read(path)
     note = f"In percent. Brackets hold the figure that {plan.source} published."
     if plan.changes:

@@ -18,7 +18,7 @@ SETTING = ("dataset.", "partition.", "sites", "cycles", "query.budget")
 IGNORED = ("seed", "dataset.path", "eval_every", "eval_last", "threads", "deadline_seconds")
 
 
-class Run:
+class StoredRun:
     def __init__(self, path: Path) -> None:
         self.folder = RunFolder(path)
         self.settings, self.summary = self.folder.settings, self.folder.summary()
@@ -47,7 +47,7 @@ class Run:
         return value
 
 
-Methods = dict[str, dict[int, Run]]  # a method's name -> seed -> run
+Methods = dict[str, dict[int, StoredRun]]  # a method's name -> seed -> run
 
 
 def run_paths(roots: Sequence[Path]) -> list[Path]:
@@ -63,7 +63,7 @@ def run_paths(roots: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def grouped(runs: Sequence[Run]) -> tuple[dict[str, Methods], list[tuple[Run, str]]]:
+def grouped(runs: Sequence[StoredRun]) -> tuple[dict[str, Methods], list[tuple[StoredRun, str]]]:
     """Each setting's methods, and the runs that cannot be paired, with the reason."""
     by_setting, unpaired = defaultdict(list), []
     settings = [{k: v for k, v in run.values.items() if k.startswith(SETTING)} for run in runs]

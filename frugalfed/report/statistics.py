@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
+from scipy.stats import ttest_1samp
 
 from frugalfed.core.arrays import Floats
 
@@ -16,7 +17,7 @@ def t_score(differences: ArrayLike) -> float:
     mean, deviation = values.mean(), values.std(ddof=1)
     if deviation < 1e-12:
         return 0 if abs(mean) < 1e-12 else math.copysign(math.inf, mean)
-    return float(math.sqrt(len(values)) * mean / deviation)
+    return float(ttest_1samp(values, 0).statistic)
 
 
 def critical_t(seeds: int) -> float:

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeInt
 
-from frugalfed.core.arrays import Floats, Integers
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.core.settings import Params
+from frugalfed.protocol.sums import Schema, Term, Total
 
 # Even steps in log-odds, since a confident model's probabilities crowd at 0 and 1.
 EDGES = 1 / (1 + np.exp(-np.linspace(-9.5, 9.5, 39)))
@@ -45,12 +46,29 @@ class Tally(Params):
             pooled_correct=int(pool.sum()),
         )
 
+    @staticmethod
+    def terms(classes: int) -> Schema:
+        return {
+            "confusion": Term.counts(classes, classes),
+            "positives": Term.counts(classes, BINS),
+            "negatives": Term.counts(classes, BINS),
+            "pooled": Term.counts(),
+            "pooled_correct": Term.counts(),
+        }
+
+    def sums(self) -> NamedArrays:
+        return {name: np.array(value) for name, value in self}
+
+    @classmethod
+    def from_sums(cls, sums: NamedArrays) -> Self:
+        return cls(**{name: sums[name].tolist() for name in cls.model_fields})
+
     @classmethod
     def total(cls, tallies: Iterable["Tally"], classes: int) -> Self:
-        sums = cls.of(np.empty((0, classes)), np.empty(0, int)).model_dump()
+        total = Total(cls.terms(classes))
         for tally in tallies:
-            sums = {key: np.add(value, getattr(tally, key)).tolist() for key, value in sums.items()}
-        return cls(**sums)
+            total.add(tally.sums())
+        return cls.from_sums(total.sums)
 
     @property
     def images(self) -> int:
@@ -72,12 +90,12 @@ class Tally(Params):
 
 def exact_areas(probs: Floats, labels: Integers) -> list[float | None]:
     """As `Tally.areas`, where every image's score is at hand."""
-    areas = []
-    for index, scores in enumerate(probs.T):
-        values, ranks = np.unique(scores, return_inverse=True)
-        sides = (ranks[labels == index], ranks[labels != index])
-        areas.append(_area(*(np.bincount(side, minlength=len(values)) for side in sides)))
-    return areas
+    from sklearn.metrics import roc_auc_score  # slow to import
+
+    return [
+        float(roc_auc_score(own, scores)) if 0 < (own := labels == index).sum() < len(own) else None
+        for index, scores in enumerate(probs.T)
+    ]
 
 
 def _area(positives: Integers, negatives: Integers) -> float | None:

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,14 +17,17 @@ from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save
 
+from frugalfed.core import formats
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, Settings, validated
 from frugalfed.nn.blueprint import MODEL_FILE, read_tensors
-from frugalfed.results.evaluation import Evaluation
+from frugalfed.results.evaluation import HEADLINE, Evaluation
 
-FORMAT = 1
+# Format 2 adds `models/`, and settings whose defaults do as format 1 did.
+STEPS: formats.Steps = {2: dict}
+FORMAT = formats.newest(STEPS)
 PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn", "pillow")
 
 
@@ -83,6 +86,8 @@ class RunFolder:
         self.metrics_file = self.path / "metrics.jsonl"
         self.log_file = self.path / "run.log"
         self.report_file = self.path / "report.html"
+        # If it exists, the run ends at its last whole cycle. Any process may write it.
+        self.finish_file = self.path / "checkpoint" / "finish"
         self._summary_file = self.path / "summary.json"
         self._checkpoint_file = self.path / "checkpoint" / "server.safetensors"
         config_file = self.path / "config.yaml"
@@ -90,8 +95,7 @@ class RunFolder:
             raise InputError(f"{path} has no config.yaml. Name the folder that the run printed.")
         try:
             config = yaml.safe_load(config_file.read_bytes())
-            if config.pop("format") > FORMAT:
-                raise InputError(f"{path} comes from a newer frugalfed. Upgrade to open it.")
+            config = formats.migrated(config, config.pop("format"), STEPS, path)
             self.id: str = config.pop("run_id")
             self.versions: dict[str, str] = config.pop("versions")
         except (yaml.YAMLError, AttributeError, KeyError, TypeError):
@@ -135,12 +139,49 @@ class RunFolder:
         summary = self.summary().model_copy(update=changes)
         write_json(self._summary_file, summary.model_dump(mode="json"))
 
+    def summarise(self, cycles: Sequence[Cycle], classes: Sequence[str], seconds: float) -> None:
+        headline = cycles[-1].model_dump(include={*HEADLINE, "labels", "model_sha256"})
+        self.update_summary(
+            **headline, classes=tuple(classes), cycles=tuple(cycles), seconds=round(seconds, 2)
+        )
+
+    def cycle_model(self, cycle: int) -> Path:
+        return self.path / "models" / f"cycle-{cycle}.safetensors"
+
+    def cycle_models(self) -> dict[int, Path]:
+        """Those that are kept. A finished run of format 1 has only its last."""
+        files = {cycle: self.cycle_model(cycle) for cycle in range(1, self.settings.cycles + 1)}
+        kept = {cycle: file for cycle, file in files.items() if file.exists()}
+        return kept or ({self.settings.cycles: self.model_file} if self.model_file.exists() else {})
+
+    def keep_last_model(self, cycle: int) -> None:
+        write_bytes(self.model_file, self.cycle_model(cycle).read_bytes())
+
+    def ask_to_finish(self) -> None:
+        summary = self.summary()
+        # Format 1 kept no cycle's model, but while a run waits, its checkpoint is the last one's.
+        if not (self.cycle_models() or (summary.cycles and summary.waiting)):
+            raise InputError(
+                f"{self.path} has no whole cycle's model to end with. Resume it to the end of "
+                "this cycle; --no-wait goes on with the labels that have come."
+            )
+        write_bytes(self.finish_file, b"")
+
     def go_on_file(self, cycle: int) -> Path:
         """If it exists, that cycle waits no longer for labels. Any process may write it."""
         return self.path / "checkpoint" / f"go-on-{cycle}"
 
     def metrics(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in Tail(self.metrics_file).lines()]
+        rounds = []
+        for number, line in enumerate(Tail(self.metrics_file).lines(), 1):
+            try:
+                rounds.append(json.loads(line))
+            except json.JSONDecodeError:
+                raise InputError(
+                    f"{self.metrics_file}, line {number}, is damaged. Delete that line: "
+                    "only the report's curves use it."
+                ) from None
+        return rounds
 
     def append_metrics(self, line: dict[str, Any]) -> None:
         with self.metrics_file.open("a") as file:
@@ -157,7 +198,7 @@ class RunFolder:
         write_bytes(self._checkpoint_file, save(checkpoint.arrays, metadata))
 
     def rewind(self) -> Checkpoint | None:
-        """Return the last checkpoint, and drop the metrics of rounds that came after it."""
+        """Return the last checkpoint, and drop the metrics and models that came after it."""
         checkpoint, kept = None, 0
         if self._checkpoint_file.exists():
             try:
@@ -169,8 +210,14 @@ class RunFolder:
                 ) from None
             checkpoint = Checkpoint(json.loads(metadata["state"]), arrays)
             kept = int(metadata["metrics_bytes"])
-        with self.metrics_file.open("ab") as file:
-            file.truncate(min(kept, file.tell()))
+        with self.metrics_file.open("a+b") as file:
+            file.seek(0)
+            whole = file.truncate(file.read(kept).rfind(b"\n") + 1)
+        if whole < kept:
+            self.append_log("Warning: metrics.jsonl was cut short, so some rounds' lines are lost.")
+        ended = len(checkpoint.state.get("cycles", ())) if checkpoint else 0
+        for cycle in range(ended + 1, self.settings.cycles + 1):
+            self.cycle_model(cycle).unlink(missing_ok=True)
         return checkpoint
 
 
@@ -188,7 +235,21 @@ class Tail:
             self._offset = file.seek(min(self._offset, file.seek(0, os.SEEK_END)))
             whole, newline, _ = file.read().rpartition(b"\n")
         self._offset += len(whole + newline)
-        return whole.decode().split("\n") if newline else []
+        return whole.decode(errors="replace").split("\n") if newline else []
+
+
+def find_model(path: Path, cycle: int | None = None) -> Path:
+    """A model's file: `path` itself, or that run's latest, or that of one of its cycles."""
+    if not path.is_dir() or (cycle is None and (path / MODEL_FILE).exists()):
+        if cycle is not None and path.is_file():
+            raise InputError(f"{path} is one model. Leave out --cycle, or name its run's folder.")
+        return path
+    if not (kept := RunFolder(path).cycle_models()):
+        raise InputError(f"{path} has no model yet. `frugalfed resume` goes on to a cycle's end.")
+    if cycle is not None and cycle not in kept:
+        numbers = ", ".join(map(str, kept))
+        raise InputError(f"{path} has no model of cycle {cycle}. Choose from: {numbers}.")
+    return kept[cycle or max(kept)]
 
 
 def installed_versions() -> dict[str, str]:

@@ -13,7 +13,7 @@ from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.device import pick_device, using_threads
-from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
 from frugalfed.simulation.local_engine import worker_count
@@ -71,7 +71,7 @@ def _seconds_per_image(settings: Settings, shares: Shares) -> float:
     network = Network(blueprint, device, bf16=settings.precision == "bf16")
     images = ImageSet.on(device, shares.images, np.arange(count) % len(shares.images))
     if settings.model.frozen:
-        network = Frozen(network)
+        network = Head(Encoder(network))
         images = ImageSet.on(device, np.zeros((count, network.head.in_features), np.float32))
     loss = cross_entropy(network, images, torch.zeros(count, dtype=torch.long, device=device))
     trainer, times = Trainer(network, settings.train, lambda _: 0), []

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
+from flwr.supercore.run import Run as FlowerRun
 from flwr.supercore.task_identity import TaskIdentity
 
-from frugalfed.strategies.federation import POLL_SECONDS
+from frugalfed.protocol.transport import POLL_SECONDS
 
 SERVER_NODE = 1
 
@@ -26,13 +26,13 @@ def set_message_id(message: Message, message_id: str) -> None:
 class SimpleGrid(Grid):
     """A `Grid` from `get_node_ids`, `push_messages` and `pull_messages` alone."""
 
-    _run = Run.create_empty(run_id=1)
+    _run = FlowerRun.create_empty(run_id=1)
 
-    def set_run(self, run: Run) -> None:
+    def set_run(self, run: FlowerRun) -> None:
         self._run = run
 
     @property
-    def run(self) -> Run:
+    def run(self) -> FlowerRun:
         return self._run
 
     def create_message(

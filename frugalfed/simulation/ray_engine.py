@@ -8,7 +8,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from flwr.app import Context, Message
 from flwr.serverapp import Grid, ServerApp
@@ -40,6 +39,19 @@ def quiet_ray_environment(cluster: bool = False) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if cluster else "0",
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
     }
+
+
+@contextmanager
+def _quietly(cluster: bool) -> Iterator[None]:
+    flower_log, environment = logging.getLogger("flwr"), dict(os.environ)
+    os.environ.update(quiet_ray_environment(cluster))
+    disabled, flower_log.disabled = flower_log.disabled, True  # its errors reach us as replies
+    try:
+        yield
+    finally:
+        flower_log.disabled = disabled
+        os.environ.clear()
+        os.environ.update(environment)
 
 
 class _WatchedGrid(SimpleGrid):
@@ -88,12 +100,7 @@ def ray_grid(sites: SimulatedSites, count: int, settings: Settings) -> Iterator[
         "init_args": init,
         "client_resources": {"num_cpus": settings.threads, "num_gpus": engine.gpus_per_site},
     }
-    flower_log = logging.getLogger("flwr")
-    with (
-        patch.dict(os.environ, quiet_ray_environment(cluster=engine.address is not None)),
-        patch.object(flower_log, "disabled", True),  # its errors reach us as replies
-        ThreadPoolExecutor(1) as thread,
-    ):
+    with _quietly(cluster=engine.address is not None), ThreadPoolExecutor(1) as thread:
         from flwr.simulation import run_simulation  # imports Ray, which reads the variables then
 
         runtime = thread.submit(

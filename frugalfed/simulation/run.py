@@ -19,14 +19,16 @@ from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.data.dataset import Dataset, Split, load_dataset
 from frugalfed.nn.device import check_support, pick_device
 from frugalfed.nn.network import ModelFactory
+from frugalfed.protocol.messages import RunSpec
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.server.connect import build_network, common_classes, connect
+from frugalfed.server.connect import build_network, common_classes, meet
 from frugalfed.server.loop import Loop, recorded
 from frugalfed.simulation.local_engine import local_grid
 from frugalfed.simulation.ray_engine import ray_grid
 from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.sites import SimulatedSites, shares_folder
 from frugalfed.strategies.active import rounds_per_cycle
+from frugalfed.strategies.federation import Federation
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,20 @@ class Simulation:
         _check_methods(settings, custom)
         if settings.superlink is None:
             _check_machine(settings)
+        device = pick_device(settings.device if settings.superlink is None else "cpu")
         self._shares: Shares | None = None
         self._test: Split | None = None
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
             self._shares = Shares.deal(dataset, settings)
-            network, _ = build_network(settings, dataset.classes, custom.model)
-            self._test = dataset.test.relabelled(dataset.classes, network.blueprint.classes)
+            self._built = build_network(settings, dataset.classes, custom.model, device)
+            self._test = dataset.test.relabelled(dataset.classes, self._built[0].blueprint.classes)
         elif custom.dataset is not None or settings.dataset.path is not None:
             raise InputError(
                 "Sites bring their own images. Leave out the data set, or sites=[...]."
             )
         elif settings.superlink is None:
-            build_network(settings, _check_sites(settings), custom.model)
+            self._built = build_network(settings, _check_sites(settings), custom.model, device)
 
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
         """Start or resume the run, on the engine that it names unless a grid is given."""
@@ -69,14 +72,9 @@ class Simulation:
         local = grid is None and settings.engine.name == "local"
         in_memory = local and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
-            federation = connect(
-                sites,
-                settings,
-                run_id=folder.id,
-                model=self._custom.model,
-                device=pick_device(settings.device),
-                note=folder.append_log,
-            )
+            run = RunSpec(id=folder.id, settings=settings.for_sites())
+            transport, _ = meet(sites, run, settings.site_count, folder.append_log)
+            federation = Federation(transport, run, *self._built, folder.append_log)
             Loop(federation, folder, self._test, in_memory).run()
 
     @contextmanager

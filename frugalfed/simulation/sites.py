@@ -8,14 +8,14 @@ from pathlib import Path
 
 from flwr.app import Context
 
+from frugalfed.client.parts import Parts
 from frugalfed.client.query.pool import Query
-from frugalfed.client.workbench import Workbench
 from frugalfed.client.worker import Worker, real_worker
 from frugalfed.core.settings import site_name
 from frugalfed.data.dataset import load_dataset
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.nn.network import ModelFactory
-from frugalfed.protocol.messages import Packet, Run
+from frugalfed.protocol.messages import Packet, RunSpec
 from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.virtual_site import VirtualSite
 
@@ -49,10 +49,10 @@ class SimulatedSites:
         _workers.pop(self.token, None)
 
     def _worker_factory(self) -> Callable[[int], Worker]:
-        bench = Workbench(self.model, self.query)
+        parts = Parts(self.model, self.query)
         if self.folders:
             real = [
-                real_worker(Path(each), bench, write_through=self.write_through, remote=False)
+                real_worker(Path(each), parts, write_through=self.write_through, remote=False)
                 for each in self.folders
             ]
             return real.__getitem__
@@ -64,7 +64,7 @@ class SimulatedSites:
             return Worker(
                 lambda run: VirtualSite(shares, index, run.classes, folder, shared_folder()),
                 lambda run: folder / "state",
-                bench,
+                parts,
                 write_through=self.write_through,
             )
 
@@ -74,13 +74,13 @@ class SimulatedSites:
 def standalone_worker(index: int, state: Path, data: Path | None) -> Worker:
     """A virtual site behind a SuperNode: it draws each run's partition from its own data."""
 
-    def folder(run: Run) -> Path:
+    def folder(run: RunSpec) -> Path:
         return state / run.id / site_name(index)
 
-    def open_site(run: Run) -> VirtualSite:
+    def open_site(run: RunSpec) -> VirtualSite:
         path = None if data is None else str(data)
         source = run.settings.dataset.model_copy(update={"path": path})
         shares = Shares.deal(load_dataset(source, run.settings.seed), run.settings)
         return VirtualSite(shares, index, run.classes, folder(run), state / "features")
 
-    return Worker(open_site, lambda run: folder(run) / "state", Workbench(), remote=True)
+    return Worker(open_site, lambda run: folder(run) / "state", Parts(), remote=True)

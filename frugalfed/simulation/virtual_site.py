@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frugalfed.client.holding import UNLABELLED, Holding, Stores
+from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
@@ -26,7 +26,7 @@ class VirtualSite:
         self, shares: Shares, index: int, order: Sequence[str], folder: Path, cache: Path
     ) -> None:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
-        self.stores = Stores(cache, cache)
+        self.cache = cache
         self.name, self.classes = site_name(index), shares.classes
         self._shares, self._folder = shares, folder
         rows: dict[str, int] = {}
@@ -42,7 +42,7 @@ class VirtualSite:
     def problems(self) -> int:
         return 0
 
-    def candidates(self, cycle: int) -> Holding:
+    def candidates(self, cycle: int) -> SiteImages:
         return self.pinned(cycle - 1)
 
     def hold_out_candidates(self) -> Sequence[str]:
@@ -63,27 +63,30 @@ class VirtualSite:
     def progress(self, cycle: int) -> tuple[int, int]:
         return int((self.pinned(cycle).labels != UNLABELLED).sum()), 0
 
-    def pinned(self, cycle: int) -> Holding:
+    def pinned(self, cycle: int) -> SiteImages:
         asked = {key for done in range(1, cycle + 1) for key in self.requested(done) or ()}
         known = self._shares.known[self._rows] | [key in asked for key in self._ids]
         labels = np.full(len(self._ids), UNLABELLED)
         labels[known] = self._positions[self._shares.labels[self._rows[known]]]
-        return Holding(self._ids, self._shares.images, self._rows, labels)
+        return SiteImages(self._ids, self._shares.images, self._rows, labels)
 
     def corrections(self, cycle: int) -> None:
         """Nothing: a test set says what the labels bought."""
 
-    def held_out(self, cycle: int) -> Holding:
+    def held_out(self, cycle: int) -> SiteImages:
         """Nothing: the server scores simulated sites on the data set's test images."""
-        return Holding([], self._shares.images, self._rows[:0], self._rows[:0])
+        return SiteImages([], self._shares.images, self._rows[:0], self._rows[:0])
 
     def audit(self, cycle: int, guesses: Integers) -> tuple[int, int]:
         """For the report alone: no method reads it."""
         hidden = self._shares.labels[self._rows[self.pinned(cycle).labels == UNLABELLED]]
         return int((guesses != UNLABELLED).sum()), int((guesses == self._positions[hidden]).sum())
 
-    def keep_model(self, model: SavedModel) -> None:
+    def keep_model(self, cycle: int, model: SavedModel) -> None:
         """Nobody works at a virtual site, so the run folder's copy is enough."""
+
+    def finish(self) -> None:
+        """No request is ever open, and reports read those that were made."""
 
     def _request_file(self, cycle: int) -> Path:
         return self._folder / f"request-{cycle}.json"

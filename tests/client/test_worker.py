@@ -7,7 +7,8 @@ from kit import TINY, network_for
 
 import frugalfed
 from frugalfed.client import relay
-from frugalfed.protocol import messages
+from frugalfed.protocol import averaging, messages
+from frugalfed.protocol.census import census_terms
 from frugalfed.protocol.messages import Packet
 from frugalfed.simulation.sites import standalone_worker
 
@@ -18,7 +19,7 @@ class Site:
     def __init__(self, *overrides, data=None):
         settings = frugalfed.configure(*TINY, *overrides)
         self.network, self.data = network_for(settings, classes=10), data
-        self.run = messages.Run(
+        self.run = messages.RunSpec(
             id="a" * 32, settings=settings, classes=tuple("0123456789"), digest=self.network.digest
         )
 
@@ -28,9 +29,18 @@ class Site:
         return worker(Packet.of(kind(run=self.run, **fields), arrays))
 
     def train(self, step, accepted=None, checkpointed=None, objective="supervised"):
-        plan = messages.Plan(objective=objective, options={}, epochs=1, lr_scale=1)
+        plan = {"objective": objective, "options": {}, "epochs": 1, "lr_scale": 1}
+        plan["terms"] = averaging.terms(self.network.layout)
         versions = {"step": step, "accepted": accepted, "checkpointed": checkpointed}
-        return self.ask(messages.Train, cycle=1, round=step, plan=plan, **versions)
+        return self.ask(messages.Train, cycle=1, round=step, **plan, **versions)
+
+    def change(self, *arguments, **versions):
+        terms = averaging.terms(self.network.layout)
+        return self.train(*arguments, **versions).sums(terms)["all.change"]
+
+    def pin(self, cycle):
+        reply = self.ask(messages.Pin, cycle=cycle, terms=census_terms(10))
+        return reply.parse(), reply.sums(census_terms(10))["label_counts"].tolist()
 
 
 @pytest.fixture
@@ -58,17 +68,17 @@ def test_a_site_with_labels_skips_the_first_request(site):
 
 
 def test_later_labels_stay_out_of_an_earlier_cycle(site):
-    before = site.ask(messages.Pin, cycle=1).parse()
+    before = site.pin(1)
     site.ask(messages.Request, cycle=2)
-    assert site.ask(messages.Pin, cycle=1).parse() == before
-    assert site.ask(messages.Pin, cycle=2).parse().unlabelled == before.unlabelled - 20
+    assert site.pin(1) == before
+    assert site.pin(2)[0].unlabelled == before[0].unlabelled - 20
 
 
 def test_a_repeated_round_starts_from_the_accepted_state(site):
     site.train(1)
-    first, again = (site.train(2, accepted=1).weights().floats for _ in range(2))
+    first, again = (site.change(2, accepted=1) for _ in range(2))
     assert (first == again).all()
-    assert (first != site.train(2).weights().floats).any()
+    assert (first != site.change(2)).any()
 
 
 def test_only_state_that_the_server_can_name_is_kept(site):

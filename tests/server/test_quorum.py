@@ -16,17 +16,17 @@ from kit import summary_of
 from sites import answer_requests, cli
 
 import frugalfed
+from frugalfed.client.parts import Parts
 from frugalfed.client.site.real_site import RealSite
-from frugalfed.client.workbench import Workbench
 from frugalfed.client.worker import real_worker
 from frugalfed.core import files
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
-from frugalfed.protocol.weights import Weights
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import quorum, waiting
 from frugalfed.server.app import run_deployed
 from frugalfed.simulation.grid import SimpleGrid, act_as_server
+from frugalfed.strategies.exchange import Exchange
 
 TRAIN = ["query=none", "rounds=3", "quorum=2"]
 
@@ -51,7 +51,7 @@ class Network(SimpleGrid):
             site = message.metadata.dst_node_id.to_bytes(8).lstrip(b"\0").decode()
             if site not in self._workers:
                 self._workers[site] = real_worker(
-                    Path(site), Workbench(), write_through=True, remote=True
+                    Path(site), Parts(), write_through=True, remote=True
                 )
             task, self.delay = Packet.from_record(message.content), 0
             reply = self._workers[site](task)
@@ -90,23 +90,24 @@ def deploy(grid, *overrides, run="run"):
 def in_round_2(change, only="west"):
     def tamper(site, task, reply):
         if site == only and isinstance(task, messages.Train) and task.round == 2:
+            reply.__dict__["terms"] = task.terms
             return change(reply)
         return None
 
     return tamper
 
 
-def with_floats(change):
+def with_term(name, change):
     def changed(reply):
-        weights = reply.weights()
-        arrays = messages.to_arrays(Weights(change(weights.floats), weights.integers))
-        return Packet(reply.header, arrays)
+        sums = reply.sums(reply.terms)
+        sums[name] = change(sums[name])
+        return Packet(reply.header, messages.sums_record(reply.terms, sums))
 
     return changed
 
 
-def with_header(**changes):
-    return lambda reply: Packet(json.dumps(json.loads(reply.header) | changes), reply.arrays)
+def with_floats(change):
+    return with_term("all.change", change)
 
 
 def failing(reply):
@@ -124,8 +125,9 @@ def test_a_bad_update_is_named_and_changes_nothing():
     cases = {
         "NaN": with_floats(lambda floats: floats * np.nan),
         "wrong shape": with_floats(lambda floats: floats[1:]),
-        "impossible counts": with_header(labelled=9000, class_counts=[9000, 0, 0]),
-        "negative count": with_header(labelled=-1),
+        "impossible counts": with_term("class_counts", lambda counts: counts + 3000),
+        "negative count": with_term("class_counts", lambda counts: -counts),
+        "out of range": with_term("all.weight", lambda weight: np.array(-1.0)),
     }
     for at, (reason, change) in enumerate(cases.items()):
         folder = deploy(Network(in_round_2(change)), *TRAIN, run=f"run{at}")
@@ -171,7 +173,7 @@ def test_a_site_that_is_gone_joins_in_by_itself():
     assert (left_out(folder)[0], left_out(folder)[-1]) == (["west"], None)
 
 
-def test_a_site_on_another_version_is_refused_by_name(monkeypatch):
+def test_a_site_on_another_protocol_is_refused_by_name(monkeypatch):
     make_sites(labelled=True)
 
     def older(site, task, reply):
@@ -179,10 +181,17 @@ def test_a_site_on_another_version_is_refused_by_name(monkeypatch):
             return None
         with monkeypatch.context() as patch:
             patch.setattr(messages, "VERSION", "0.0.1")
+            patch.setattr(messages, "PROTOCOL", 1)
             return grid._workers[site](Packet.of(task))
 
     grid = Network(older)
     assert "west is left out: It runs frugalfed 0.0.1" in deploy(grid, *TRAIN).log_file.read_text()
+
+
+def test_a_site_on_another_version_of_the_same_protocol_takes_part(monkeypatch):
+    make_sites(labelled=True)
+    monkeypatch.setattr(messages, "VERSION", "0.2.9")
+    assert left_out(deploy(Network(), *TRAIN)) == [None] * 4
 
 
 def answering(site, task, reply):
@@ -214,10 +223,42 @@ def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():
     grid = Network(restart)
     RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *common, *frozen))
     assert deploy(grid).summary().model_sha256 == summary_of("pilot")["model_sha256"]
-    sizes = {len(reply.weights().floats) for _, reply in grid.traffic if reply.arrays}
-    assert sizes == {64 * 3 + 3}
-    with_backbone = {task.parse().kind for task, _ in grid.traffic if task.backbone()}
-    assert with_backbone == {"pin", "finish"}
+    trained = [(task.parse(), reply) for task, reply in grid.traffic if reply.kind == "summed"]
+    sums = [reply.sums(task.terms) for task, reply in trained if task.kind == "train"]
+    assert {len(each["descent.change"]) for each in sums} == {64 * 3 + 3}
+    # The pilot left each site a copy. Only the one that lost its own asks for it, and only once.
+    assert [task.kind for task, _ in grid.traffic if task.has("encoder")] == ["train"]
+
+
+def test_while_a_site_is_absent_label_polls_carry_no_model():
+    make_sites()
+    polls = []
+
+    def tamper(site, task, reply):
+        if site == "west" and task.kind == "publish":
+            grid.online.remove("west")
+        if task.kind == "request":
+            polls.append((site, task.cycle))
+            if polls.count(("east", 2)) == 3 and "west" not in grid.online:
+                grid.online.append("west")
+            if task.cycle == 1 or polls.count(("west", 2)) > 2:
+                answer_requests(site)
+
+    grid = Network(tamper)
+    folder = deploy(grid, "quorum=2")
+    requests = [task for task, _ in grid.traffic if task.kind == "request"]
+    carried = [poll for poll, task in zip(polls, requests, strict=True) if task.has("model")]
+    assert carried == [("east", 2), ("north", 2), ("west", 2)]
+    assert polls.count(("east", 2)) > 3
+    assert list(folder.summary().cycles[-1].label_counts) == [*NAMES]
+
+
+def test_a_reply_is_checked_once(monkeypatch):
+    make_sites(labelled=True)
+    reads, read = [], Exchange.read
+    monkeypatch.setattr(Exchange, "read", lambda *given: reads.append(1) or read(*given))
+    deploy(grid := Network(), *TRAIN)
+    assert len(reads) == sum(task.kind != "hello" for task, _ in grid.traffic)
 
 
 def test_a_new_site_joins_at_the_next_cycle():
@@ -274,16 +315,21 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
     deploy(grid)
     assert "img-" in caplog.text  # the details stay in the site's log
     replies = [json.loads(reply.header) for _, reply in grid.traffic]
-    kinds = {"introduction", "requested", "holdings", "trained", "evaluated", "done", "failure"}
+    kinds = {"introduction", "requested", "sizes", "summed", "done", "failure"}
     assert {reply["kind"] for reply in replies} == kinds
 
     (layout,) = {
-        tuple((name, array.shape) for name, array in packet.arrays.items())
-        for pair in grid.traffic
-        for packet in pair
-        if packet.arrays
+        tuple((name, array.shape) for name, array in task.arrays.items())
+        for task, _ in grid.traffic
+        if task.arrays
     }
     assert [name for name, _ in layout] == ["floats", "integers"]  # the model's, at every site
+    shapes = set()
+    for task, reply in (pair for pair in grid.traffic if pair[1].arrays):
+        assert list(reply.arrays) == ["sums"]
+        shapes |= {each.shape for each in reply.sums(task.parse().terms).values()}
+    # A number, a pair of counts, per class, per bin of a histogram, per prior, and the model's.
+    assert shapes == {(), (2,), (3,), (3, 3), (3, 40), (36,), *dict(layout).values()}
     for packet in (packet for pair in grid.traffic for packet in pair):
         assert not re.search(r"img-|mrn-|png|-images|/", packet.header)
         assert set(re.findall(r"[0-9a-f]{32}", packet.header)) <= {RunFolder(Path("run")).id}
@@ -295,5 +341,4 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
         for each in inner if isinstance(inner, list) else ():
             yield from lengths(each)
 
-    # A pair of counts, per class, and per bin of a histogram.
-    assert {length for reply in replies for length in lengths(reply)} == {2, 3, 40}
+    assert {length for reply in replies for length in lengths(reply)} == {3}  # the classes

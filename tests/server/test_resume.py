@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from kit import CBAFED, noise, summary_of, tiny
+from sites import cli
 
 import frugalfed
 from frugalfed.results.run_folder import RunFolder
@@ -88,3 +89,31 @@ def test_a_custom_data_set_must_be_given_again_unchanged():
     with pytest.raises(frugalfed.InputError, match="data set has changed"):
         frugalfed.resume("stopped", dataset=other)
     assert frugalfed.resume("stopped", dataset=data).model_sha256 == tiny(dataset=data).model_sha256
+
+
+def test_stopped_before_a_cycles_model_was_written():
+    stopped("_hand_out_model", 1, *CBAFED, owner=loop.Loop)
+    assert_resumes_exactly(*CBAFED)
+    assert list(RunFolder(Path("stopped")).cycle_models()) == [1, 2]
+
+
+@pytest.mark.report
+def test_a_run_stopped_in_mid_cycle_can_end_with_the_cycle_before():
+    stopped("append_metrics", 5, *CBAFED)
+    cli("resume", "stopped", "--finish")
+    assert frugalfed.resume("stopped").model_sha256 == tiny(*CBAFED, "cycles=1").model_sha256
+
+
+@pytest.mark.report
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_metrics_that_were_cut_short_cost_only_their_lines(kept):
+    stopped("append_metrics", 5, *CBAFED)
+    metrics = Path("stopped/metrics.jsonl")
+    metrics.write_bytes(metrics.read_bytes()[: int(kept * metrics.stat().st_size)])
+    resumed, unbroken = frugalfed.resume("stopped"), tiny(*CBAFED)
+    assert resumed.model_sha256 == unbroken.model_sha256
+    assert untimed(resumed)[-2:] == untimed(unbroken)[-2:]
+    assert "metrics.jsonl was cut short" in Path("stopped/run.log").read_text()
+    metrics.write_text('{"cycle": 1, "ro{"cycle"\n')
+    with pytest.raises(frugalfed.InputError, match="line 1, is damaged"):
+        frugalfed.resume("stopped")

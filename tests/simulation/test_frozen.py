@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from sites import answer_requests, cli, make_site, read_csv
 
 import frugalfed
-from frugalfed.nn.frozen import Frozen
+from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import sha256_of
 
@@ -35,7 +35,7 @@ def seen(monkeypatch):
     counts, score = [], Network.score
 
     def counting(self, images, features=False):
-        if not isinstance(self, Frozen):
+        if not isinstance(self, Head):
             counts.append(len(images.rows.unique()))
         return score(self, images, features)
 
@@ -56,7 +56,7 @@ def test_each_image_is_computed_once_and_only_the_head_changes(trained, seen):
 
 
 def test_features_do_not_depend_on_what_the_cache_held():
-    frozen = Frozen(network_for(configured("model=resnet18 dataset.size=64")))
+    frozen = Encoder(network_for(configured("model=resnet18 dataset.size=64")))
     pixels, ids, rows = noise(35, 64), [str(n) for n in range(35)], np.arange(35)
     whole = frozen.features(Path("one"), "name", ids, pixels, rows)
     frozen.features(Path("two"), "name", ids[7:8], pixels, rows[7:8])
@@ -65,8 +65,8 @@ def test_features_do_not_depend_on_what_the_cache_held():
 
 def test_another_backbone_or_preprocessing_has_another_name_and_other_classes_do_not():
     def name(*overrides, classes=3, seed=0):
-        frozen = Frozen(network_for(configured(*overrides), classes, seed=seed))
-        return frozen.name_of(frozen.backbone())
+        frozen = Encoder(network_for(configured(*overrides), classes, seed=seed))
+        return frozen.name_of(frozen.weights())
 
     assert name() == name(classes=5)
     assert len({name(), name(seed=1), name("dataset.mean=[0.9]")}) == 3
@@ -127,7 +127,7 @@ def test_the_guides_run_with_a_cache_that_is_deleted_on_the_way():
             assert Path("now.html").read_text() == Path("pilot/report.html").read_text()
             assert read_csv("now_files/guesses-corrected.csv")[0]["west"].endswith(" of 10")
             assert read_csv("now_files/gain-per-cycle.csv")[0]["New labels"] == "30"
-    (kept,) = Path("west/models").iterdir()
+    _, _, kept = sorted(Path("west/models").iterdir())
     assert sha256_of(load_file(kept)) == summary_of("pilot")["model_sha256"]
     cli("predict", kept, "west-images", "--out", "out.csv")
     assert sum(row["label"] == row["image"][0] for row in read_csv("out.csv")) >= 36

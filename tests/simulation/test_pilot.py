@@ -74,7 +74,7 @@ def test_a_run_waits_for_people_and_a_second_run_reuses_every_label(tmp_path):
     assert [cycle["labels"] for cycle in summary["cycles"]] == [20, 40]
     assert summary["cycles"][-1]["evaluated_on"] == ["site", "west"]
     assert summary["cycles"][-1]["evaluation"]["images"] == 10
-    (kept,) = Path("west/models").iterdir()
+    _, kept = sorted(Path("west/models").iterdir())
     assert json.loads(cli("evaluate", kept, "west", "--json"))["evaluation"]["images"] == 5
     pilot("site,west", "cycles=1", run="second")
     assert (summary_of("second")["labels"], check()["requested"]) == (40, 0)

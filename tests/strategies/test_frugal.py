@@ -3,19 +3,17 @@ import math
 import numpy as np
 import pytest
 import torch
-from kit import configured, local_round, site_data, tiny
+from kit import configured, local_round, network_for, site_data, tiny
 from scipy.linalg import polar
 from scipy.stats import dirichlet_multinomial
 
-from frugalfed.client.holding import UNLABELLED
+from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.training.gradient import Gradient, adjusted_loss, pseudo_labels
+from frugalfed.protocol.census import CONCENTRATIONS, Census
 from frugalfed.strategies import class_mix, muon
 from frugalfed.strategies.frugal import Frugal, step_scale
 
 PLAIN = {
-    "labelled": 0,
-    "unlabelled": 0,
-    "labelled_share": 1,
     "label_prior": [0, 0, 0],
     "pseudo_prior": [0, 0, 0],
     "concentration": None,
@@ -47,18 +45,20 @@ def test_the_step_is_level_then_falls_and_is_smaller_in_long_cycles():
     assert step_scale(1, 400) == 0.5
 
 
+def concentration(counts):
+    return Census.of(*((row, 0) for row in counts)).concentration
+
+
 def test_the_concentration_is_the_most_likely_one():
     counts = [[9, 1, 0], [2, 2, 6], [0, 0, 0], [1, 7, 2]]
     likelihoods = [
         sum(dirichlet_multinomial.logpmf(row, [alpha] * 3, sum(row)) for row in counts if any(row))
-        for alpha in class_mix.CONCENTRATIONS
+        for alpha in CONCENTRATIONS
     ]
-    assert class_mix.concentration(counts) == class_mix.CONCENTRATIONS[np.argmax(likelihoods)]
-    assert class_mix.concentration([[20, 0], [0, 20]]) == pytest.approx(0.1)
-    assert class_mix.concentration([[10, 10], [9, 11]]) == pytest.approx(300)
-    assert class_mix.concentration([[1, 0], [0, 1]]) == pytest.approx(
-        300
-    )  # single labels say nothing
+    assert concentration(counts) == CONCENTRATIONS[np.argmax(likelihoods)]
+    assert concentration([[20, 0], [0, 20]]) == pytest.approx(0.1)
+    assert concentration([[10, 10], [9, 11]]) == pytest.approx(300)
+    assert concentration([[1, 0], [0, 1]]) == pytest.approx(300)  # single labels say nothing
 
 
 def test_a_class_without_a_label_counts_as_an_average_one():
@@ -81,12 +81,13 @@ def test_the_mix_settles_doubts_and_never_overrules_a_confident_model():
 
 
 @pytest.mark.parametrize("batch_size", [2, 64])
-def test_a_reply_is_the_received_weights_less_the_gradient(batch_size):
+def test_a_reply_is_minus_the_gradient_times_the_sites_weight(batch_size):
     data = site_data(5, 7)
     local = local_round(data, "augment.padding=0", f"train.batch_size={batch_size}")
-    options = {"labelled": 10, "unlabelled": 7, "labelled_share": 0.25}
+    options = {"draws": (2, 1), "weights": (0.125 / 5, 0.375 / 7)}
     update = Gradient(**PLAIN | options)(local)
-    assert (update.steps, update.class_counts.sum()) == (math.ceil(17 / batch_size), 12)
+    assert (update.steps, update.arrays["pseudo_counts"].sum()) == (math.ceil(17 / batch_size), 7)
+    assert update.arrays["descent.weight"] == pytest.approx(0.5)
 
     network = local.network
     network.load(local.received)
@@ -96,19 +97,41 @@ def test_a_reply_is_the_received_weights_less_the_gradient(batch_size):
     )
     entropy = torch.nn.functional.cross_entropy
     (0.25 * entropy(own, data.labels) + 0.75 * entropy(pool, pool.argmax(dim=1))).backward()
-    expected = {name: each.copy() for name, each in network.layout.split(local.received).items()}
+    expected = {name: 0 * each for name, each in network.layout.split(local.received).items()}
     for name, param in network.module.named_parameters():
         expected[name] -= param.grad.numpy()
     np.testing.assert_allclose(
-        update.weights.floats, network.layout.join(expected).floats, atol=1e-5
+        update.arrays["descent.change"] / 0.5, network.layout.join(expected).floats, atol=1e-5
     )
 
 
 def test_a_site_that_is_sure_of_nothing_changes_nothing():
     local = local_round(site_data(0, 7))
-    update = Gradient(**PLAIN | {"unlabelled": 7, "labelled_share": 0, "threshold": 1})(local)
-    assert (update.steps, update.pseudo_labelled) == (0, 0)
-    np.testing.assert_array_equal(update.weights.floats, local.received.floats)
+    update = Gradient(**PLAIN | {"draws": (0, 1), "weights": (0, 1), "threshold": 1})(local)
+    assert (update.steps, update.arrays["pseudo_counts"].sum()) == (0, 0)
+    assert not update.arrays["descent.change"].any()
+
+
+def test_a_task_that_failed_leaves_no_gradient_for_the_next():
+    local = local_round(site_data(5, 0), "augment.padding=0")
+    objective = Gradient(**PLAIN | {"draws": (1, 0), "weights": (0.2, 0)})
+    clean = objective(local).arrays["descent.change"]
+    local.network.logits(local.data.labelled.batch(torch.arange(5))).sum().backward()
+    np.testing.assert_allclose(objective(local).arrays["descent.change"], clean, atol=1e-5)
+
+
+def test_tied_weights_take_one_and_the_same_step():
+    def tied(channels, size, classes):
+        first, second = torch.nn.Linear(64, 64), torch.nn.Linear(64, 64)
+        second.weight = first.weight
+        return torch.nn.Sequential(torch.nn.Flatten(), first, second, torch.nn.Linear(64, classes))
+
+    network = network_for(configured("dataset.size=8"), factory=tied)
+    start = network.weights()
+    after = muon.stepped(network, start, np.full_like(start.floats, 100), 0.03, True)
+    np.testing.assert_array_equal(after["1.weight"], after["2.weight"])
+    moved = after["2.weight"] - network.layout.split(start)["2.weight"]
+    assert np.linalg.norm(moved, axis=1) == pytest.approx(0.03, rel=0.01)
 
 
 def test_draws_fill_fedavgs_batches():

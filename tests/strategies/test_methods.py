@@ -4,42 +4,34 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kit import config_names, scalar
+from kit import config_names, method_for, scalar
 
-import frugalfed
 from frugalfed.core.registry import STRATEGIES
-from frugalfed.protocol import messages
-from frugalfed.protocol.messages import Holdings, Packet
+from frugalfed.protocol import averaging, messages
+from frugalfed.protocol.census import Census
+from frugalfed.protocol.sums import Total
 from frugalfed.protocol.weights import Layout, Slot
-from frugalfed.simulation.grid import act_as_server
 from frugalfed.strategies import fedirm, rscfed
 from frugalfed.strategies.base import Contribution
-from frugalfed.strategies.fedavg import average
+from frugalfed.strategies.fedavg import average, mean_of, mean_terms
 
-LABELLED = Holdings(label_counts=[3, 1, 0], unlabelled=0, held_out=0)
-UNLABELLED = Holdings(label_counts=[0, 0, 0], unlabelled=9, held_out=0)
+LABELLED, UNLABELLED = ([3, 1, 0], 0), ([0, 0, 0], 9)
+ONE_NUMBER = Layout((Slot("w", (1,), True),))
 
 
-def strategy(*overrides, sites=(LABELLED, UNLABELLED), classes="abc"):
-    settings = frugalfed.configure(*overrides)
-    holdings = {f"site{index}": site for index, site in enumerate(sites)}
-    federation = SimpleNamespace(
-        settings=settings,
-        run=messages.Run(id="0" * 32, settings=settings, classes=tuple(classes)),
-        holdings=lambda: holdings,
-        nodes=dict.fromkeys(holdings, 2),
-        accepted={},
-        checkpointed={},
-        cycle=1,
-        step=0,
+def strategy(*overrides, classes="abc"):
+    method = method_for(*overrides, classes=len(classes))
+    method.network.layout = ONE_NUMBER
+    return method
+
+
+def plans(method, round_, sites=(LABELLED, UNLABELLED)):
+    """One for each site that takes part."""
+    plan = method.plan(round_, census := Census.of(*sites))
+    schedule = {"epochs": method.epochs(round_, census), "lr_scale": method.lr_scale(round_)}
+    return [SimpleNamespace(**vars(plan), **schedule)] * sum(
+        map(plan.employs, census.sizes.values())
     )
-    return STRATEGIES.find(settings.strategy.name)(federation)
-
-
-def plans(method, round_):
-    act_as_server()
-    tasks = method.configure_train(round_, messages.to_arrays(scalar(0)), None, None)
-    return [Packet.from_record(task.content).parse().plan for task in tasks]
 
 
 def sent(value, labelled=0, pseudo=0, counts=(0, 0, 0)):
@@ -55,16 +47,38 @@ def sent(value, labelled=0, pseudo=0, counts=(0, 0, 0)):
     return Contribution("site", report, [scalar(value)])
 
 
+def summed(terms, previous, updates):
+    total = Total(terms)
+    for each in updates:
+        own = each.report
+        means = averaging.of_model(terms, each.weights, previous, own.images, own.labelled)
+        total.add(
+            means | {"class_counts": own.class_counts, "pseudo_labelled": own.pseudo_labelled}
+        )
+    return total.sums
+
+
+def updated(method, round_, previous, updates):
+    terms = method.plan(round_, Census.of(LABELLED)).terms
+    return method.update(round_, previous, summed(terms, previous, updates))
+
+
 def trajectory(method, rounds):
     """The global weight after each round, if the one site always adds 10."""
     values = [0.0]
     for round_ in range(1, rounds + 1):
         update = sent(values[-1] + 10, labelled=4, counts=(3, 1, 0))
-        values.append(method.combine(round_, scalar(values[-1]), iter([update]))[0].floats.item())
+        values.append(updated(method, round_, scalar(values[-1]), [update])[0].floats.item())
     return values[1:]
 
 
-def test_the_average_counts_images():
+def average_from_sums(updates, labelled_weight=None):
+    sums = summed(mean_terms(ONE_NUMBER, labelled_weight), scalar(5), updates)
+    return mean_of(scalar(5), sums, labelled_weight)
+
+
+@pytest.mark.parametrize("average", [average, average_from_sums])
+def test_the_average_counts_images(average):
     updates = [sent(0, labelled=1), sent(8, pseudo=3), sent(99)]
     assert average(updates).floats == 6
     assert average(updates, labelled_weight=0.5).floats == 4
@@ -95,15 +109,15 @@ def test_unlabelled_sites_join_after_the_warm_up():
 
 
 def test_several_labelled_sites_warm_up_with_full_rounds():
-    method = strategy("strategy=cbafed train.epochs=11", sites=[LABELLED] * 2)
-    assert [plan.epochs for plan in plans(method, 1)] == [11, 11]
+    method = strategy("strategy=cbafed train.epochs=11")
+    assert [plan.epochs for plan in plans(method, 1, [LABELLED] * 2)] == [11, 11]
 
 
 def test_thresholds_come_from_the_last_round_alone_and_survive_an_empty_one():
     method = strategy("strategy=cbafed strategy.warmup_rounds=0 strategy.tau_h=0.85")
-    method.combine(1, scalar(0), iter([sent(1, labelled=900, counts=(0, 0, 900))]))
-    method.combine(2, scalar(0), iter([sent(1, 3, counts=(3, 0, 0)), sent(1, 0, 1, (0, 1, 0))]))
-    weights, _ = method.combine(3, scalar(7), iter([sent(1)]))
+    updated(method, 1, scalar(0), [sent(1, labelled=900, counts=(0, 0, 900))])
+    updated(method, 2, scalar(0), [sent(1, 3, counts=(3, 0, 0)), sent(1, 0, 1, (0, 1, 0))])
+    weights, _ = updated(method, 3, scalar(7), [sent(1)])
     options = plans(method, 4)[0].options
     assert weights.floats == 7
     # q = 0.3 * (0.75, 0.25, 0), whose std is 0.1146; the first is capped
@@ -114,7 +128,7 @@ def test_thresholds_come_from_the_last_round_alone_and_survive_an_empty_one():
 @pytest.mark.parametrize(("setting", "expected"), [("null", False), ("true", True)])
 def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
     method = strategy(f"strategy.warmup_rounds=0 strategy.second_choices={setting}", classes="ab")
-    method.combine(1, scalar(0), iter([sent(1, labelled=100, counts=(99, 1))]))
+    updated(method, 1, scalar(0), [sent(1, labelled=100, counts=(99, 1))])
     assert plans(method, 2)[0].options["is_tail"] == [False, expected]
 
 
@@ -135,8 +149,8 @@ def test_small_active_drops_the_rate_for_the_last_quarter():
     [(1, 1, 0, 0), (2, 1, 0, 1), (3, 11, 1, 1), (4, 11, 0, 0), (5, 11, 1, 0), (6, 11, 0, 1)],
 )
 def test_the_six_warm_ups(number, epochs, local, mixed):
-    method = strategy(f"warmup={number} strategy.warmup_rounds=5", sites=[LABELLED] * 2)
-    first = plans(method, 1)[0]
+    method = strategy(f"warmup={number} strategy.warmup_rounds=5")
+    first = plans(method, 1, [LABELLED] * 2)[0]
     assert (first.epochs, bool(first.options["residual"])) == (epochs, local)
     assert trajectory(method, 5)[-1] == pytest.approx(10 if mixed else 50)
     assert plans(method, 6)[0].options["residual"]
@@ -153,7 +167,7 @@ def test_without_its_other_parts_cbafed_is_fed_consist_plus():
 def test_fedirms_ramp_and_mean():
     assert [fedirm.ramp(done, 30) for done in (15, 30, 99)] == [pytest.approx(np.exp(-1.25)), 1, 1]
     matrices = np.array([[[0.8, 0.2], [0, 0]], [[0.6, 0.4], [0.1, 0.9]]])
-    assert fedirm.mean_relation(matrices).ravel() == pytest.approx([0.7, 0.3, 0.1, 0.9])
+    assert fedirm.mean_relation(matrices.sum(axis=0)).ravel() == pytest.approx([0.7, 0.3, 0.1, 0.9])
 
 
 def test_rscfeds_group_model():
@@ -170,8 +184,15 @@ def test_rscfeds_group_model():
 
 
 def test_rscfed_trains_a_model_for_each_place_in_a_group():
-    method = strategy("strategy=rscfed strategy.warmup_rounds=0", sites=[UNLABELLED] * 10)
-    first, second = ([plan.copies for plan in plans(method, round_)] for round_ in (1, 2))
+    method = strategy("strategy=rscfed strategy.warmup_rounds=0")
+    census = Census.of(*[UNLABELLED] * 10)
+    method.federation = SimpleNamespace(settings=method.settings, cycle=1, census=census)
+    first, second = (list(method.copies(round_).values()) for round_ in (1, 2))
     assert sum(first) == sum(second) == 15
     assert first != second
     assert 1 < max(first) <= 3
+
+
+def test_only_rscfed_needs_each_sites_model():
+    names = config_names("strategy")
+    assert [name for name in names if STRATEGIES.find(name).needs_each_site()] == ["rscfed"]

@@ -17,6 +17,8 @@ from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import Weights
+from frugalfed.strategies.active import method_of
+from frugalfed.strategies.method import Setup
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "frugalfed"]
@@ -54,6 +56,13 @@ def scalar(value):
 
 def network_for(settings, classes=3, **options):
     return Network(Blueprint.of(settings, tuple(map(str, range(classes)))), **options)
+
+
+def method_for(*overrides, classes=3, model=None):
+    """The strategy that these overrides name, with no federation behind it."""
+    settings = configured(*overrides)
+    network = network_for(settings, classes, factory=model)
+    return method_of(settings)(Setup(settings, network))
 
 
 def noise(count, size=8, seed=0):

@@ -83,7 +83,7 @@ def test_relations():
 
 
 def test_only_labelled_sites_send_a_relation_and_others_follow_it():
-    sent = irm.RelationMatching(weight=0)(local_round(site_data(6, 0))).statistics
+    sent = irm.RelationMatching(weight=0)(local_round(site_data(6, 0))).sums["relation"]
     assert np.reshape(sent, (3, 3)).sum(axis=1) == pytest.approx(1)
 
     def with_dropout(channels, size, classes):
@@ -94,5 +94,5 @@ def test_only_labelled_sites_send_a_relation_and_others_follow_it():
             local = local_round(site_data(0, 8), factory=with_dropout)
             return irm.RelationMatching(weight=1, relation=relation)(local)
 
-    assert update(None).statistics == []
+    assert update(None).sums == {}
     assert update([[0.8, 0.1, 0.1]] * 3).loss_sum > update(None).loss_sum

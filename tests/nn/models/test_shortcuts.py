@@ -66,7 +66,7 @@ def test_statistics_from_patches_hold_in_float32_on_flat_and_real_images():
         torch.testing.assert_close(ours(images), plain(images), rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("channels", "size"), [(3, 32), (1, 8), (3, 40)])
+@pytest.mark.parametrize(("channels", "size"), [(3, 32), (1, 28), (1, 8), (3, 40)])
 def test_resnet18(channels, size):
     network = built(f"model=resnet18 dataset.size={size} dataset.channels={channels}")
     ours, layout, images = network.module, network.layout, batch(channels, size)

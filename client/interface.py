@@ -13,21 +13,13 @@ UNLABELLED = -1
 
 
 @dataclass(frozen=True)
-class Holding:
+class SiteImages:
     """Distinct images in the order of their ids, with the labels that may be seen."""
 
     ids: Sequence[str]
-    pixels: Inputs  # [M, C, H, W]; often memory-mapped, and larger than this holding
+    pixels: Inputs  # [M, C, H, W]; often memory-mapped, and with other images too
     rows: Integers  # [N] rows of `pixels`
     labels: Integers  # [N] positions in the run's classes, or UNLABELLED
-
-
-@dataclass(frozen=True)
-class Stores:
-    """Folders for a frozen run."""
-
-    backbones: Path  # must last as long as the run
-    features: Path  # shared between runs, and can be deleted
 
 
 class Site(Protocol):
@@ -51,12 +43,13 @@ class Site(Protocol):
         """The fewest held-out images that a figure may rest on, if it leaves the site."""
 
     @property
-    def stores(self) -> Stores: ...
+    def cache(self) -> Path:
+        """The folder for encoders and features. Runs share it, and it can be deleted."""
 
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""
 
-    def candidates(self, cycle: int) -> Holding:
+    def candidates(self, cycle: int) -> SiteImages:
         """The labelled images, and those that this cycle's request may name."""
 
     def hold_out_candidates(self) -> Sequence[str]:
@@ -74,17 +67,20 @@ class Site(Protocol):
     def progress(self, cycle: int) -> tuple[int, int]:
         """How many images have a label, and how many of this cycle's requests are open."""
 
-    def pinned(self, cycle: int) -> Holding:
+    def pinned(self, cycle: int) -> SiteImages:
         """What this cycle trains on: fixed by the first call, and the same ever after."""
 
     def corrections(self, cycle: int) -> tuple[int, int] | None:
         """How many of this cycle's answers had a guess, and how many of those differ from it."""
 
-    def held_out(self, cycle: int) -> Holding:
+    def held_out(self, cycle: int) -> SiteImages:
         """Labelled images that only evaluation may see."""
 
     def audit(self, cycle: int, guesses: Integers) -> tuple[int, int] | None:
         """How many unlabelled images have a guess, and how many are right, if an oracle knows."""
 
-    def keep_model(self, model: SavedModel) -> None:
-        """Take the run's final model."""
+    def keep_model(self, cycle: int, model: SavedModel) -> None:
+        """Take the model that this cycle ended with."""
+
+    def finish(self) -> None:
+        """End the run's open requests, and drop what only resuming needed."""

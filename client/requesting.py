@@ -1,0 +1,83 @@
+"""A site's request for labels: the query's picks, and random ones from the hold-out."""
+
+import numpy as np
+import torch
+
+from frugalfed.client.interface import UNLABELLED
+from frugalfed.client.local_run import LocalRun
+from frugalfed.client.pick import Pick
+from frugalfed.client.query.pool import Pool, Query, Surveying, choose
+from frugalfed.client.query.random import at_random
+from frugalfed.client.training.local_round import SiteData
+from frugalfed.core.registry import QUERIES
+from frugalfed.core.seeds import draw_seed, stream
+from frugalfed.nn.device import seeded
+from frugalfed.protocol import messages
+from frugalfed.protocol.messages import Packet
+
+
+def request(run: LocalRun, task: messages.Request, packet: Packet) -> messages.Requested:
+    cycle = task.cycle
+    if (survey := _survey(run, task, packet)) is not None:
+        return messages.Requested(count=0, owed=0, labelled=0, survey=survey)
+    # A request that was made stands, whatever the model or the images have become since.
+    ids = run.site.requested(cycle)
+    if ids is None:
+        picks, how = _choose(run, task, packet)
+        run.site.request(cycle, picks, how)
+        ids = [pick.image for pick in picks]
+    labelled, owed = run.site.progress(cycle)
+    return messages.Requested(count=len(ids), owed=owed, labelled=labelled)
+
+
+def _query(run: LocalRun) -> Query:
+    wanted = run.settings.query
+    return run.parts.query or QUERIES.build(wanted.name, wanted.options)
+
+
+def _survey(run: LocalRun, task: messages.Request, packet: Packet) -> float | None:
+    if task.consensus is not None or not packet.has("model"):
+        return None
+    if not isinstance(query := _query(run), Surveying):
+        return None
+    # From the last cycle's labels, so that a resumed run gets the same answer.
+    data = run.data(run.site.pinned(task.cycle - 1))
+    network = run.loaded(packet)
+    return query.survey(Pool(data, network, run.settings)) if len(data.labelled) else None
+
+
+def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list[Pick], str]:
+    """The images to request, in order of id, and the query that chose them."""
+    cycle = task.cycle
+    images, wanted = run.site.candidates(cycle), run.settings.query
+    unlabelled = np.flatnonzero(images.labels == UNLABELLED)
+    has_labels = len(unlabelled) < len(images.ids)
+    held_out = run.site.hold_out_candidates()
+    budget = wanted.labels_for(len(images.ids) + len(held_out))
+    if run.site.request_limit is not None:
+        budget = min(budget, run.site.request_limit)
+    if not budget or (cycle == 1 and has_labels):
+        return [], "random"
+    network = run.loaded(packet) if cycle > 1 else run.network
+    query = _query(run) if has_labels else at_random
+    # The first request is random, so it needs no features.
+    data = run.data(images) if cycle > 1 else SiteData.on(run.device, images)
+    pool = Pool(data, network, run.settings, task.consensus)
+    rng = stream(run.settings.seed, run.site.name, cycle, "request")
+    to_score: list[str] = []
+    if held_out and not has_labels:
+        count = run.site.hold_out_part(min(budget, len(pool) + len(held_out)))
+        drawn = rng.permutation(len(held_out))[: max(count, budget - len(pool))]
+        to_score = [held_out[at] for at in drawn]
+    with seeded(draw_seed(rng), run.device):
+        picks = choose(query, pool, budget - len(to_score), rng)
+    ids = [images.ids[row] for row in unlabelled[picks]]
+    chosen = [Pick(key, rank=rank) for rank, key in enumerate(ids)]
+    if cycle > 1:
+        probs = network.score(pool.data.unlabelled.subset(torch.tensor(picks).long())).probs
+        chosen = [
+            Pick(pick.image, dict(zip(run.spec.classes, row, strict=True)), pick.rank)
+            for pick, row in zip(chosen, probs.tolist(), strict=True)
+        ]
+    chosen += map(Pick, to_score)
+    return sorted(chosen, key=lambda pick: pick.image), wanted.name if has_labels else "random"

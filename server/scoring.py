@@ -1,0 +1,58 @@
+"""Scores a run's model: on a central test set, or else on the sites' own hold-outs."""
+
+from functools import cached_property
+
+import numpy as np
+
+from frugalfed.core.arrays import Inputs
+from frugalfed.data.dataset import Split
+from frugalfed.data.feature_cache import shared_folder
+from frugalfed.data.images import content_id
+from frugalfed.nn.image_set import ImageSet
+from frugalfed.protocol.weights import sha256_of
+from frugalfed.results.evaluation import Evaluation
+from frugalfed.results.metrics import Tally
+from frugalfed.results.run_folder import Cycle
+from frugalfed.strategies.federation import Federation
+
+TEST_SET, VALIDATION_SET = "test set", "validation set"
+
+
+class Scorer:
+    def __init__(self, federation: Federation, test: Split | None) -> None:
+        self._federation, self._test = federation, test
+
+    def __call__(self) -> Cycle:
+        federation, weights = self._federation, self._federation.progress.weights
+        assert weights is not None
+        network, classes, held = federation.network, federation.run.classes, federation.holdings()
+        tallies: dict[str, Tally] = {}
+        if self._test is None:
+            tally, tallies = federation.tallies(federation.answers(federation.evaluation(weights)))
+            total, covered = Evaluation.of(tally, classes), list(tallies)
+        else:
+            network.load(weights)
+            probs = network.score(ImageSet.on(network.device, self._inputs)).probs
+            total = Evaluation.exact(probs.cpu().numpy(), self._test.labels, classes)
+            tuning = federation.settings.dataset.validation_images
+            covered = [VALIDATION_SET if tuning else TEST_SET]
+        return Cycle(
+            labels=federation.census.labels,
+            label_counts={site: each.label_counts for site, each in held.items()},
+            **total.headline(),
+            evaluation=total,
+            per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
+            withheld=sum(held[site].held_out - tally.images for site, tally in tallies.items()),
+            evaluated_on=covered,
+            corrections={site: each.corrections for site, each in held.items() if each.corrections},
+            model_sha256=sha256_of(network.saved(weights).tensors),
+        )
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        assert self._test is not None
+        encoder, images = self._federation.network.encoder, self._test.images
+        if encoder is None:
+            return images
+        ids, name = [content_id(x.tobytes()) for x in images], self._federation.run.encoder
+        return encoder.features(shared_folder(), name, ids, images, np.arange(len(ids)))

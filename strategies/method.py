@@ -1,0 +1,105 @@
+"""A method: it plans each round from totals over the sites, and updates its model from sums."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.errors import InputError
+from frugalfed.core.settings import Params, Settings, validated
+from frugalfed.nn.network import Network
+from frugalfed.protocol.census import Census
+from frugalfed.protocol.messages import Sizes
+from frugalfed.protocol.sums import Schema
+from frugalfed.protocol.weights import Weights
+
+Metrics = dict[str, Any]
+
+
+class Schedule(Params):
+    warmup_rounds: NonNegativeInt = 0
+    warmup_epochs: PositiveInt | None = None  # None: 1 with one labelled site, else train.epochs
+
+    def epochs_in_warmup(self, labelled_sites: int, usual: int) -> int:
+        return self.warmup_epochs or (1 if labelled_sites == 1 else usual)
+
+
+@dataclass
+class Setup:
+    """What a method knows before any site has answered."""
+
+    settings: Settings
+    network: Network  # of a frozen model, its head
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One round's work, the same for every site."""
+
+    objective: str
+    options: dict[str, Any]
+    terms: Schema  # what each site sends back
+    needs: Literal["labels", "images"] = "labels"  # a site that has none sits the round out
+    given: NamedArrays = field(default_factory=dict)  # sent with the model, as `LocalRound.given`
+
+    def employs(self, site: Sizes) -> bool:
+        return bool(site.labelled or (self.needs == "images" and site.unlabelled))
+
+
+class Method(ABC):
+    """Trains for one cycle; each cycle makes a new one."""
+
+    Options: ClassVar[type[Schedule]] = Schedule
+    uses_unlabelled: ClassVar[bool] = False  # for a dry run's estimate
+    augments_strongly: ClassVar[bool] = False
+
+    def __init__(self, setup: Setup) -> None:
+        self.settings, self.network = setup.settings, setup.network
+        self.classes = self.network.blueprint.classes
+        self.options = self.options_from(self.settings)
+        self.rounds = self.options.warmup_rounds + self.settings.rounds
+
+    @classmethod
+    def options_from(cls, settings: Settings) -> Schedule:
+        if cls.augments_strongly and settings.model.frozen:
+            raise InputError(
+                f"strategy={settings.strategy.name} distorts images, and a frozen model trains on "
+                "cached features. Use strategy=frugal, or model.frozen=false."
+            )
+        return validated(cls.Options, settings.strategy.options, "strategy")
+
+    @classmethod
+    def needs_each_site(cls) -> bool:
+        """Whether it works from each site's own counts and model, and not from sums."""
+        return False
+
+    @abstractmethod
+    def plan(self, round_: int, census: Census) -> Plan:
+        """Rounds count from 1."""
+
+    @abstractmethod
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        """The next global model, from the total of the plan's terms."""
+
+    def state(self) -> NamedArrays:
+        """What `load_state` needs to go on from here."""
+        return {}
+
+    def load_state(self, state: NamedArrays) -> None:  # noqa: B027 (most methods have no state)
+        """Go on from a checkpoint."""
+
+    def epochs(self, round_: int, census: Census) -> int:
+        if round_ > self.options.warmup_rounds:
+            return self.settings.train.epochs
+        labelled = sum(bool(site.labelled) for site in census.sizes.values())
+        return self.options.epochs_in_warmup(labelled, self.settings.train.epochs)
+
+    def lr_scale(self, round_: int) -> float:
+        full_rate_rounds = round(self.settings.train.lr_drop_after * self.settings.rounds)
+        return 0.1 if round_ > self.options.warmup_rounds + full_rate_rounds else 1.0
+
+    def evaluation_due(self, round_: int) -> bool:
+        every, last = self.settings.eval_every, self.settings.eval_last
+        return round_ > self.rounds - last or (every is not None and round_ % every == 0)

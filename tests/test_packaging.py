@@ -1,40 +1,62 @@
 import shutil
 import subprocess
 import sys
-import tomllib
-import zipfile
+from pathlib import Path
 
 import pytest
 from kit import ROOT, TINY, summary_of
 
+PARTS = ("frugalfed", "client", "conf", "server", "strategies")
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def files_in(folder):
+    """Through the links."""
+    return {
+        (path.name, *below)
+        for path in folder.iterdir()
+        if path.name != "__pycache__"
+        for below in (files_in(path) if path.is_dir() else [()])
+    }
+
 
 @pytest.mark.processes
-def test_the_wheel_has_every_source_file_and_runs_outside_the_checkout(tmp_path):
-    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
-        "package-dir"
-    ]
-    expected = set()
-    for package, folder in folders.items():
-        copy = shutil.copytree(
-            ROOT / folder,
-            tmp_path / "source" / folder,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
-        files = (path.relative_to(copy) for path in copy.rglob("*") if path.is_file())
-        expected |= {f"{package.replace('.', '/')}/{path}" for path in files}
+@pytest.mark.needs("git")
+def test_a_wheel_an_sdist_and_a_git_url_each_install_every_file(tmp_path):
+    for name in PARTS:
+        unwanted = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, Path("source", name), symlinks=True, ignore=unwanted)
     for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, tmp_path / "source")
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "source"]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {name for name in wheel.namelist() if ".dist-info" not in name} == expected
-        wheel.extractall("installed")
+        shutil.copy(ROOT / name, "source")
+    git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in ("init", "add .", "commit -m source"):
+        run(*git, *words.split())
+    run(sys.executable, "-m", "build", "--sdist", "--wheel", "--no-isolation", "-o", ".", "source")
+    sources = [*tmp_path.glob("*.whl"), *tmp_path.glob("*.tar.gz"), f"git+file://{tmp_path}/source"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-build-isolation",
+        "--no-index",
+        "--no-deps",
+    ]
+    for kind, source in zip(("wheel", "sdist", "git"), sources, strict=True):
+        run(*pip, "--no-compile", "--disable-pip-version-check", "--target", kind, source)
+        assert files_in(Path(kind, "frugalfed")) == files_in(ROOT / "frugalfed")
+        assert {path.name.partition("-")[0] for path in Path(kind).iterdir()} == {
+            "frugalfed",
+            "bin",
+        }
+    shutil.rmtree("source")
     code = (
-        "import sys; sys.path.insert(0, 'installed'); import frugalfed.cli.main as cli; "
-        "assert 'installed' in cli.__file__; sys.exit(cli.main())"
+        "import sys; sys.path.insert(0, 'sdist'); import frugalfed.cli.main as cli; "
+        "import frugalfed.server as server; assert 'sdist' in server.__file__; sys.exit(cli.main())"
     )
-    subprocess.run(
-        [sys.executable, "-c", code, "simulate", *TINY, "engine.workers=1", "run_dir=run"],
-        check=True,
-    )
+    run(sys.executable, "-c", code, "simulate", *TINY, "engine.workers=1", "run_dir=run")
     assert summary_of("run")["status"] == "finished"

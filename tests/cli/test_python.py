@@ -63,7 +63,7 @@ def test_a_part_of_the_wrong_kind_is_explained(parts):
 
 
 @pytest.mark.processes
-def test_the_docs_package_adds_a_query_and_a_model(tmp_path, monkeypatch):
+def test_the_docs_package_adds_a_query_a_model_and_a_strategy(tmp_path, monkeypatch):
     page = (ROOT / "docs/extending.md").read_text()
     for name, code in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", page, re.S):
         assert code.count("\n") < 30

@@ -44,7 +44,9 @@ def test_a_finished_run_is_read_reported_scored_and_built_on(stored):
     result = frugalfed.resume("finished")
     assert result.model_sha256 == sha256_of(load_file("finished/model.safetensors"))
     assert (result.labels, len(result.metrics)) == (25, 10)
-    assert "<td>north</td><td>8</td><td>7</td><td>7</td>" in Path("finished/report.html").read_text()
+    assert (
+        "<td>north</td><td>8</td><td>7</td><td>7</td>" in Path("finished/report.html").read_text()
+    )
     assert Path("finished/summary.json").read_text() == before
     (kept,) = Path("north/models").iterdir()
     assert cli("evaluate", "finished", "north", "--cycle", 1) == cli("evaluate", kept, "north")

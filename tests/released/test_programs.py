@@ -69,7 +69,7 @@ def test_a_subclass_of_one_of_our_strategies(own, ours):
 
 
 def test_the_python_example():
-    result = runpy.run_path(str(HERE / "python_example.py"))["result"]
+    result = runpy.run_path(str(HERE / "python_example.py"), run_name="__main__")["result"]
     assert result.accuracy > 0.7
     assert (
         frugalfed.resume(result.run_dir).model_sha256 == summary_of(result.run_dir)["model_sha256"]

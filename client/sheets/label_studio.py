@@ -113,7 +113,8 @@ def _full(place: str, task: dict[str, Any]) -> Iterator[_Annotation]:
         answers = defaultdict(list)
         for each in annotation.get("result") or ():
             if each["type"] == "choices":
-                answers[each.get("from_name", CHOICES)] += map(_text, each["value"]["choices"])
+                field = _text(each.get("from_name")) or CHOICES
+                answers[field] += map(_text, each["value"]["choices"])
         about = {
             "annotator": annotation.get("completed_by"),
             "annotation_id": annotation.get("id"),

@@ -26,6 +26,8 @@ def numbers(text: str) -> list[str]:
     """
     if text.isascii() and text.isdigit():
         return [text.lstrip("0") or "0"]
+    if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):  # as in accounts
+        text = f"-{negative[1] or negative[2]}"
     if not (match := _SIGNED.fullmatch(text)):
         return []
     sign, digits, exponent = match[1] not in ("", "+"), match[2], int(match[3] or 0)

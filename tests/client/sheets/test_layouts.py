@@ -162,3 +162,9 @@ def test_an_ods_file_is_refused_as_what_it_is():
         archive.writestr("content.xml", "<document-content/>")
     shown = cli("site", "import", "site", "sheet.ods", status=2)
     assert "(ODS), which is not read. Save it as XLSX or CSV" in shown
+
+
+def test_classes_that_are_signed_numbers():
+    make_site(["1.png", "2.png", "3.png", "4.png"], classes="+1,-1,1.5,1+")
+    import_text("image;label\n1;1\n2;\u22121,0\n3;1,50\n4;1+")
+    assert labels() == {"1.png": "+1", "2.png": "-1", "3.png": "1.5", "4.png": "1+"}

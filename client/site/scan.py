@@ -160,14 +160,12 @@ class _Reader:
         if digest in self._image_in and image not in self._outdated:
             return _Read(file)
         found = images.examine(path, content)
-        values = found.thumbnail.tobytes()
-        is_blank = values == values[:3] * (len(values) // 3) + values[: len(values) % 3]
         before = self._files.get(file.path)
         decoded = Known(
             image,
             file.path,
-            look=images.content_id(values),
-            pixels="" if is_blank else found.pixel_id,
+            look=found.look,
+            pixels="" if found.blank else found.pixel_id,
             decoder=images.DECODER,
             patient=folded(found.patient) or None,
             issuer=folded(found.issuer) or None,

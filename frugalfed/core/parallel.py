@@ -31,13 +31,14 @@ def in_chunks(work: Callable[[T], R], items: Sequence[T], doing: str) -> Iterato
     """The results in order, a chunk at a time. Decoders release the GIL, so threads suffice."""
     if not items:
         return
-    with (
-        ThreadPoolExecutor(min(MAX_THREADS, cpu_count())) as pool,
-        progress_bar(doing, len(items)) as advance,
-    ):
+    threads = min(MAX_THREADS, cpu_count())
+    with ThreadPoolExecutor(threads) as pool, progress_bar(doing, len(items)) as advance:
         for start in range(0, len(items), CHUNK):
-            results = []
-            for result in pool.map(work, items[start : start + CHUNK]):
-                results.append(result)
-                advance(1)
+            chunk, results = items[start : start + CHUNK], []
+            # Several at once, since handing a small image to a thread costs as much as reading it.
+            step = max(1, len(chunk) // (8 * threads))
+            batches = (chunk[at : at + step] for at in range(0, len(chunk), step))
+            for done in pool.map(lambda batch: [work(item) for item in batch], batches):
+                results += done
+                advance(len(done))
             yield results

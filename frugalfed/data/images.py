@@ -49,6 +49,8 @@ class Unreadable(InputError):
 @dataclass(frozen=True)
 class Examined:
     thumbnail: Image.Image
+    look: str  # the hash of the thumbnail
+    blank: bool  # all of one colour
     pixel_id: str  # of the stored pixels, so that it outlasts any change of metadata
     patient: str  # DICOM's PatientID, or empty
     issuer: str  # of that id, or empty
@@ -73,17 +75,20 @@ def read_content(path: Path) -> bytes:
 def decode(path: Path, content: bytes | None = None, small: bool = False) -> Image.Image:
     """The picture as 8-bit grey or RGB; with `small`, at most THUMBNAIL_SIDE on each side."""
     with _opened(path, content, small) as picture:
-        return picture.shown(THUMBNAIL_SIDE if small else None)
+        image = picture.shown(THUMBNAIL_SIDE if small else None)
+        return image.copy() if image.format else image  # which lets go of the file
 
 
 def examine(path: Path, content: bytes | None = None) -> Examined:
     """All that a site keeps of a file. A large JPEG is hashed at the scale of its decoding."""
     with _opened(path, content, small=True) as picture:
-        values = picture.stored_values()
-        digest = hashlib.sha256(repr(values.shape).encode())
-        digest.update(values.data)
         thumbnail = picture.shown(THUMBNAIL_SIDE)
-        return Examined(thumbnail, digest.hexdigest()[:32], picture.patient, picture.issuer)
+        values = thumbnail.tobytes()
+        look = content_id(values)
+        stored = look if thumbnail is picture.stored else content_id(picture.stored_bytes())
+        pixel_id = content_id(f"{picture.size()} {stored}".encode())
+    blank = values.startswith(memoryview(values)[3:])  # each pixel is as the one before
+    return Examined(thumbnail, look, blank, pixel_id, picture.patient, picture.issuer)
 
 
 def full_depth(path: Path, content: bytes | None = None) -> NDArray[np.float32] | None:

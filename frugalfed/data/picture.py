@@ -94,10 +94,10 @@ class Picture:
         """Upright 8-bit grey or sRGB. Each side is shrunk to `longest_side` on its own."""
         image = self.stored.image() if isinstance(self.stored, Deep) else self.stored
         image = _plain(self._upright(image), self.profile)
-        if longest_side is not None:
+        if longest_side is not None and max(image.size) > longest_side:
             sides = min(image.width, longest_side), min(image.height, longest_side)
             image = image.resize(sides, Image.Resampling.BILINEAR)
-        return _in_srgb(image, self.profile)
+        return _in_srgb(image, self.profile) if self.profile else image
 
     def full_depth(self) -> NDArray[np.float32] | None:
         if not isinstance(self.stored, Deep) or _to_srgb(self.profile, self._mode()):
@@ -109,12 +109,18 @@ class Picture:
         ]
         return planes[0] if levels.ndim == 2 else np.dstack(planes)
 
-    def stored_values(self) -> Values:
-        """The same array from every lossless format, whatever its header says of showing it."""
+    def size(self) -> tuple[int, int]:
+        """Width and height, as stored."""
+        if isinstance(self.stored, Deep):
+            return self.stored.values.shape[1], self.stored.values.shape[0]
+        return self.stored.size
+
+    def stored_bytes(self) -> bytes:
+        """The same from every lossless format, whatever its header says of showing it."""
         if not isinstance(self.stored, Deep):
-            return np.asarray(_plain(self.stored, None))
+            return _plain(self.stored, None).tobytes()
         values = self.stored.values
-        return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+        return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
 
     def _mode(self) -> str:
         return "L" if isinstance(self.stored, Deep) and self.stored.values.ndim == 2 else "RGB"
@@ -163,7 +169,7 @@ def _plain(image: Image.Image, profile: bytes | None) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     if transform := _to_srgb(profile, "L"):  # grey with transparency is RGB by now
         return transform.apply(image.convert("L")).convert(image.mode)
     if image.mode == "RGB" and (transform := _to_srgb(profile, "RGB")):

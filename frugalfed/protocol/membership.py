@@ -9,7 +9,8 @@ from pydantic import Field
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
-from frugalfed.core.settings import P, Params, validated
+from frugalfed.core.settings import P, Params
+from frugalfed.core.yaml_file import read_yaml
 
 STEPS: formats.Steps = {}
 FORMAT = formats.newest(STEPS)
@@ -44,15 +45,14 @@ class Record(Endpoint):
 
 
 def read_versioned(kind: type[P], path: Path) -> P:
+    file = read_yaml(path)
     try:
-        values = yaml.safe_load(path.read_bytes())
-        return validated(kind, formats.migrated(values, values["format"], STEPS, "it"))
-    except (yaml.YAMLError, KeyError, TypeError):
+        values = formats.migrated(file.values, file.values["format"], STEPS, path)
+    except (KeyError, TypeError):
         raise InputError(
             f"{path} is damaged. Copy it again from the federation's folder."
         ) from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return file.validated(kind, values)
 
 
 def is_federation(superlink: str | None) -> bool:

@@ -21,7 +21,8 @@ from frugalfed.core import formats
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
-from frugalfed.core.settings import Params, Settings, validated
+from frugalfed.core.settings import Params, Settings
+from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE, read_tensors
 from frugalfed.results.evaluation import HEADLINE, Evaluation
 
@@ -93,14 +94,14 @@ class RunFolder:
         config_file = self.path / "config.yaml"
         if not config_file.is_file():
             raise InputError(f"{path} has no config.yaml. Name the folder that the run printed.")
+        file = read_yaml(config_file)
         try:
-            config = yaml.safe_load(config_file.read_bytes())
-            config = formats.migrated(config, config.pop("format"), STEPS, path)
+            config = formats.migrated(file.values, file.values.pop("format"), STEPS, path)
             self.id: str = config.pop("run_id")
             self.versions: dict[str, str] = config.pop("versions")
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError):
             raise InputError(f"{config_file} is damaged, or is not a run's. Restore it.") from None
-        self.settings = validated(Settings, config)
+        self.settings = file.validated(Settings, config)
 
     @classmethod
     def create(cls, settings: Settings) -> "RunFolder":

@@ -5,7 +5,8 @@ from sites import cli
 
 from frugalfed.core.errors import InputError
 from frugalfed.core.yaml_file import read_yaml
-from frugalfed.protocol.membership import Endpoint
+from frugalfed.protocol.membership import Endpoint, Record
+from frugalfed.results.run_folder import RunFolder
 
 
 def read(text, **options):
@@ -41,6 +42,15 @@ def test_a_repeated_key_gets_one_warning_and_the_last_counts(caplog):
     assert values == {"a": {"b": "007", "c": "no"}, "d": {"b": "3"}}
     (warning,) = caplog.messages
     assert "x.yaml, line 4: a.b is also set on line 2" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "opened"), [("federation.yaml", Record.of), ("config.yaml", RunFolder)]
+)
+def test_a_federations_and_a_runs_file(name, opened):
+    Path(name).write_text("format: 1\nhost: a: b\n")
+    with pytest.raises(InputError, match=f"{name}, line 2: "):
+        opened(Path())
 
 
 def test_a_config_file_of_ones_own():

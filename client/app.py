@@ -1,7 +1,7 @@
 """The thin ClientApp.
 
-A SuperNode starts a new process for every message, so this imports no torch and holds no data:
-it hands each message to the site's resident worker.
+A stock SuperNode starts a new process for every message, so this imports no torch and holds no
+data: it hands each message to the site's resident worker, as `frugalfed site node` does.
 """
 
 import logging
@@ -34,17 +34,26 @@ def _app(answer: Callable[[Message, Context], Packet]) -> ClientApp:
     return built
 
 
-def _ask_worker(message: Message, context: Context) -> Packet:
-    if SOCKET_KEY not in context.node_config:
-        reason = "It names no worker. Start its SuperNode with `frugalfed site node`."
-        return Packet.of(Failure(reason=reason, bad_input=True))
+def ask_worker(socket: Path, message: Message, starting: float = 0) -> Packet:
+    """`starting` is for how many more seconds a worker that is not there may still be starting."""
     seconds = message.metadata.created_at + message.metadata.ttl - time.time() - RETURN_SECONDS
     try:
-        socket = Path(str(context.node_config[SOCKET_KEY]))
-        return relay.ask(socket, Packet.from_record(message.content), seconds)
+        task = Packet.from_record(message.content)
+    except (KeyError, ValueError):
+        reason = "It answers tasks of frugalfed only, and runs no app that a server sends."
+        return Packet.of(Failure(reason=reason, bad_input=True))
+    return relay.ask(socket, task, seconds, starting)
+
+
+def _for_supernode(message: Message, context: Context) -> Packet:
+    if SOCKET_KEY not in context.node_config:
+        reason = f"Its SuperNode names no worker. Add --node-config '{SOCKET_KEY}=\"SOCKET\"'."
+        return Packet.of(Failure(reason=reason, bad_input=True))
+    try:
+        return ask_worker(Path(str(context.node_config[SOCKET_KEY])), message)
     except Exception as error:  # Flower would send its text, paths and all, to the server
         logging.getLogger(__name__).exception("A task could not be handed to the worker.")
         return Packet.of(Failure(reason=f"Its ClientApp raised {type(error).__name__}."))
 
 
-app = _app(_ask_worker)
+app = _app(_for_supernode)

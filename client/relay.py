@@ -1,4 +1,4 @@
-"""Carries packets between a SuperNode's ClientApp and the resident worker, on a Unix socket.
+"""Carries packets between a site's node and its resident worker, on a Unix socket.
 
 A packet is a JSON frame, then a frame of bytes per array. Nothing is pickled.
 """
@@ -6,6 +6,7 @@ A packet is a JSON frame, then a frame of bytes per array. Nothing is pickled.
 import json
 import logging
 import threading
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
@@ -27,12 +28,12 @@ def hung_mark(socket: Path) -> Path:
     return socket.with_name(f"{socket.name}.hung")
 
 
-def ask(socket: Path, packet: Packet, seconds: float) -> Packet:
+def ask(socket: Path, packet: Packet, seconds: float, starting: float = 0) -> Packet:
     replies: SimpleQueue[Packet] = SimpleQueue()
 
     def call() -> None:
         try:
-            with Client(str(socket), "AF_UNIX") as connection:
+            with _connect(socket, min(starting, seconds - FAIR_SECONDS)) as connection:
                 _send(connection, packet)
                 replies.put(_receive(connection))
         except (OSError, EOFError):
@@ -47,6 +48,17 @@ def ask(socket: Path, packet: Packet, seconds: float) -> Packet:
         if seconds >= FAIR_SECONDS:
             hung_mark(socket).touch()
         return Packet.of(Failure(reason="Its worker did not answer by the deadline."))
+
+
+def _connect(socket: Path, patience: float) -> Connection:
+    give_up_at = time.monotonic() + patience
+    while True:
+        try:
+            return Client(str(socket), "AF_UNIX")
+        except (FileNotFoundError, ConnectionRefusedError):
+            if time.monotonic() >= give_up_at:
+                raise
+        time.sleep(0.05)
 
 
 def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:

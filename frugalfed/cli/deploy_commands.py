@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,12 +50,13 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     start = command(site, "start", _start, "join a federation: keep `worker` and `node` running")
     start.add_argument("site", type=Path, metavar="SITE")
     start.add_argument("--worker-only", action="store_true", help="when the node runs elsewhere")
-    node = command(site, "node", _node, "keep a SuperNode connected; it never sees the images")
+    node = command(site, "node", _node, "stay connected to the server; it never sees the images")
     for parser in (start, node):
         parser.add_argument("--bundle", type=Path, required=parser is node, metavar="DIR")
         parser.add_argument("--proxy", metavar="URL", help="an HTTP proxy; by default $https_proxy")
-    node.add_argument("--port", type=int, help="the SuperNode's own loopback port")
-    worker = command(site, "worker", _worker, "answer a SuperNode's tasks")
+    node.add_argument("--port", type=int, help="for health checks: on loopback while connected")
+    node.add_argument("--trace", type=Path, metavar="FILE", help="keeps its id; beside the socket")
+    worker = command(site, "worker", _worker, "answer a node's tasks")
     worker.add_argument("site", type=Path, metavar="SITE", nargs="?")
     worker.add_argument("--virtual", type=int, metavar="N", help="in place of SITE: be share N")
     worker.add_argument("--state", type=Path, help="a virtual site's folder for what runs keep")
@@ -140,9 +142,14 @@ def _status(options: argparse.Namespace) -> None:
 
 
 def _node(options: argparse.Namespace) -> None:
-    from frugalfed.deploy.join import keep_node
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read on import; the node explains failures
+    from frugalfed.deploy.node import keep_node
 
-    _as_service(lambda: keep_node(options.bundle, options.socket, options.port, options.proxy))
+    _as_service(
+        lambda: keep_node(
+            options.bundle, options.socket, options.port, options.proxy, options.trace
+        )
+    )
 
 
 def _start(options: argparse.Namespace) -> None:
@@ -167,7 +174,7 @@ def _start(options: argparse.Namespace) -> None:
         tempfile.TemporaryDirectory() as scratch,
     ):
         socket = options.socket or Path(scratch, "worker.sock")
-        node = ["--bundle", options.bundle, "--socket", socket]
+        node = ["--bundle", options.bundle, "--socket", socket, "--trace", site.path / ".node"]
         node += ["--proxy", options.proxy] if options.proxy else []
         worker = [site.path, "--socket", socket]
         _as_service(lambda: keep_site(worker, None if options.worker_only else node, socket))

@@ -2,6 +2,7 @@
 
 import ipaddress
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -61,6 +62,14 @@ def make_site_key(path: Path) -> str:
         serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
     )
     return public.decode()
+
+
+def read_site_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    with suppress(ValueError, TypeError):
+        key = serialization.load_ssh_private_key(path.read_bytes(), None)
+        if isinstance(key, ec.EllipticCurvePrivateKey):
+            return key
+    raise InputError(f"{path} is damaged. Ask the operator for the bundle again.")
 
 
 def _new_key(path: Path) -> ec.EllipticCurvePrivateKey:

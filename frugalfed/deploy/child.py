@@ -1,7 +1,6 @@
 """A supervised process, which ends with its supervisor even if that is killed."""
 
 import ctypes
-import math
 import os
 import select
 import signal
@@ -9,7 +8,6 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -54,11 +52,6 @@ class Child:
             stderr=output and subprocess.STDOUT,
             start_new_session=True,
         )
-        self._due = math.inf
-
-    def expect_end(self) -> None:
-        """It has said that it is ending. Should it hang instead, `lines` stops all the same."""
-        self._due = min(self._due, time.monotonic() + GRACE_SECONDS)
 
     def alive(self) -> bool:
         return self.process.poll() is None
@@ -69,8 +62,6 @@ class Child:
         pipe, rest = self.process.stdout, b""
         with pipe:
             while (ready := select.select([pipe], [], [], 0.5)[0]) or self.alive():
-                if time.monotonic() > self._due:
-                    return
                 if ready and not (chunk := os.read(pipe.fileno(), 2**16)):
                     return
                 *whole, rest = (rest + chunk if ready else rest).split(b"\n")

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,11 +13,10 @@ from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.files import locked, write_json
 from frugalfed.deploy import certificates
 from frugalfed.deploy.child import Child, free_port, is_listening
-from frugalfed.deploy.driver import Driver
-from frugalfed.deploy.flower_cli import Control, superlink_command
+from frugalfed.deploy.flower_cli import Control, Register, superlink_command
+from frugalfed.deploy.run_queue import RunQueue
 from frugalfed.deploy.server_state import ServerState
 from frugalfed.protocol.membership import RECORD_FILE, Record
-from frugalfed.results.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +46,10 @@ def serve(folder: Path, port: int | None) -> None:
         _check_port(host, port)
         if record.insecure:
             log.warning("Insecure: nothing is encrypted, and anyone who reaches the port can join.")
+        queue = RunQueue(state)
         while True:
             try:
-                _serve_once(state, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+                _serve_once(state, queue, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
             except (FrugalfedError, OSError) as error:
                 log.error("%s", error)
                 time.sleep(RETRY_SECONDS)
@@ -72,7 +71,7 @@ def _check_port(host: str, port: int) -> None:
     return None
 
 
-def _serve_once(state: ServerState, fleet: str) -> None:
+def _serve_once(state: ServerState, queue: RunQueue, fleet: str) -> None:
     """Until the SuperLink dies, or the record or the certificate changes."""
     bundle, watched = state.bundle, _watched(state.bundle)
     record, control_port = Record.of(bundle), free_port()
@@ -91,19 +90,25 @@ def _serve_once(state: ServerState, fleet: str) -> None:
             if not link.alive():
                 raise FrugalfedError("The SuperLink did not start; its reason is above.")
             time.sleep(0.1)
-        keys = {} if record.insecure else record.sites
-        with ThreadPoolExecutor(4) as pool:
-            nodes = dict(zip(keys, pool.map(control.register, keys.values()), strict=True))
-        write_json(state.nodes_file, nodes)
-        ready.set()
-        log.info("Serving %s at %s", ", ".join(record.sites) or "no site", record.address)
-        driver = None
+        # With an expired certificate nothing can call the SuperLink, but it tells sites the cause.
+        if _is_valid(bundle, record):
+            keys, register = {} if record.insecure else record.sites, Register(state.flower_home)
+            write_json(state.nodes_file, {name: register.add(key) for name, key in keys.items()})
+            ready.set()
+            log.info("Serving %s at %s", ", ".join(record.sites) or "no site", record.address)
         while link.alive() and _watched(bundle) == watched:
-            driver = _drive(state, control, driver)
+            if _is_valid(bundle, record):
+                queue.step(control)
             time.sleep(POLL_SECONDS)
+        if link.alive():
+            queue.excuse()
         log.info(
             "The %s; starting again.", "record has changed" if link.alive() else "SuperLink ended"
         )
+
+
+def _is_valid(bundle: Path, record: Record) -> bool:
+    return record.insecure or certificates.expiry(bundle / "server.pem") > datetime.now(UTC)
 
 
 def _relay_output(link: Child, ready: threading.Event) -> None:
@@ -123,24 +128,3 @@ def _watched(bundle: Path) -> list[bytes]:
         for name in (RECORD_FILE, "server.pem")
         if (path := bundle / name).exists()
     ]
-
-
-def _drive(state: ServerState, control: Control, driver: Driver | None) -> Driver | None:
-    """One run at a time, since a site does one task at a time."""
-    wanted = state.wanted()
-    if driver is not None and driver.folder.id not in (entry.run_id for entry in wanted):
-        driver.stop()
-        log.info("Stopped %s", driver.folder.path)
-        return None
-    if driver is None and wanted:
-        try:
-            driver = Driver(RunFolder(wanted[0].path), control)
-            log.info("Running %s", driver.folder.path)
-        except InputError as error:
-            log.error("%s", error)
-            state.retire(wanted[0].run_id)
-    if driver is not None and driver.step():
-        log.info("%s has %s", driver.folder.path, driver.folder.summary().status)
-        state.retire(driver.folder.id)
-        return None
-    return driver

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from frugalfed.core.errors import InputError
-from frugalfed.deploy.flower_cli import OWN_NAME, Control
+from frugalfed.deploy.flower_cli import Register
 from frugalfed.deploy.serve import certificate_warning
 from frugalfed.deploy.server_state import Entry, ServerState
 from frugalfed.protocol.membership import Record
@@ -21,8 +21,8 @@ def status(folder: Path) -> dict[str, Any]:
         record.sites, "unknown"
     )
     if (serving := state.is_serving()) and state.nodes_file.exists():
-        with suppress(InputError):  # the SuperLink is restarting
-            nodes = Control(OWN_NAME, state.flower_home).node_states()
+        with suppress(InputError, FileNotFoundError):  # the SuperLink is restarting
+            nodes = Register(state.flower_home).states()
             for name, node in json.loads(state.nodes_file.read_bytes()).items():
                 if name in record.sites:
                     sites[name] = _STATES.get(nodes.get(node, ""), "unknown")

@@ -12,7 +12,6 @@ from frugalfed.protocol.membership import Record, is_federation
 from frugalfed.results.run_folder import RunFolder
 
 POLL_SECONDS = 0.5
-MOST_FRUITLESS = 4
 
 
 def check_superlink(settings: Settings) -> None:
@@ -50,7 +49,7 @@ def submit(folder: RunFolder, superlink: str) -> None:
     if is_federation(superlink):
         _leave_to_server(folder, ServerState(Path(superlink)))
     else:
-        _drive(Driver(folder, Control(superlink)))
+        _drive(Driver(folder), Control(superlink))
     summary = folder.summary()
     if summary.status != "finished":
         bad_input = summary.exit_status == InputError.exit_status
@@ -73,20 +72,10 @@ def _leave_to_server(folder: RunFolder, state: ServerState) -> None:
         raise
 
 
-def _drive(driver: Driver) -> None:
-    reason = "`flwr ls` and `flwr log` say why."
+def _drive(driver: Driver, control: Control) -> None:
     try:
-        while driver.fruitless <= MOST_FRUITLESS:
-            try:
-                if driver.step():
-                    return
-            except InputError as error:
-                reason = str(error)
+        while not driver.step(control):
             time.sleep(POLL_SECONDS)
     finally:
         if driver.folder.summary().status not in ("finished", "failed"):
-            driver.stop()
-    raise FrugalfedError(
-        f"{MOST_FRUITLESS} attempts in a row finished no round. {reason} "
-        f"The SuperLink must run on this machine, and be able to write {driver.folder.path}."
-    )
+            driver.stop(control)

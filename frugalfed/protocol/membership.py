@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import yaml
+from cryptography.hazmat.primitives import serialization
 from pydantic import Field
 
 from frugalfed.core import formats
@@ -42,6 +43,13 @@ class Record(Endpoint):
     @classmethod
     def of(cls, folder: Path) -> Self:
         return read_versioned(cls, server_bundle(folder) / RECORD_FILE)
+
+
+def as_pem(public_key: str) -> bytes:
+    """A site's key of the record, in the form that Flower takes and gives."""
+    return serialization.load_ssh_public_key(public_key.encode()).public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    )
 
 
 def read_versioned(kind: type[P], path: Path) -> P:

@@ -14,7 +14,9 @@ from kit import COMMAND, rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli
 
 from frugalfed.deploy import certificates
+from frugalfed.deploy.bundles import read_site_bundle
 from frugalfed.deploy.child import free_port, is_listening
+from frugalfed.deploy.flower_node import Disconnected, Fleet
 from frugalfed.results.run_folder import RunFolder
 
 pytestmark = pytest.mark.processes
@@ -52,6 +54,11 @@ def lab(tmp_path):
         yield started
 
 
+def fleet_of(bundle):
+    folder = Path(bundle)
+    return Fleet(folder, read_site_bundle(folder), certificates.read_site_key(folder / "site.key"))
+
+
 def status():
     return json.loads(cli("status", "fed", "--json"))
 
@@ -86,7 +93,7 @@ def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model
     assert summary_of("run")["cycles"] == expected["cycles"]
     assert [check(name)["labelled"] for name in NAMES] == [24] * 3
     sent = [json.loads(line) for line in Path("west/sent.jsonl").read_text().splitlines()]
-    assert sum("floats" in line["arrays"] for line in sent) == 4
+    assert sum("round" in line and bool(line["arrays"]) for line in sent) == 4
 
 
 def test_a_frozen_site_is_left_out_restarted_and_back(lab):
@@ -136,7 +143,7 @@ def test_strangers_are_turned_away_with_the_reason(lab):
         f"pid={pid}," for name in ("server", "west") for pid in descendants(lab.running[name].pid)
     }
     addresses = [line.split()[3] for line in listening if any(pid in line for pid in ours)]
-    assert len(addresses) >= 3  # the Fleet, Control and SuperNode APIs
+    assert len(addresses) == 2  # the Fleet and Control APIs; a node listens nowhere
     assert all("127.0.0.1" in address for address in addresses)
     for name in ("unknown", "other"):
         assert "Connected" not in lab.log(name)
@@ -155,8 +162,6 @@ def test_strangers_are_turned_away_with_the_reason(lab):
 def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     from flwr.client.grpc_rere_client import node_auth_client_interceptor as signing
 
-    from frugalfed.deploy import bundles, flower_node
-
     lab.init(["east"])
     certificates.certify_server(Path("fed/authority"), Path("fed/server"), "localhost", days=-0.5)
     assert "federation renew" in cli("status", "fed")
@@ -168,10 +173,13 @@ def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     lab.says("east", "certificate has expired")
     cli("federation", "renew", "fed")
     lab.says("east", "Connected to")
+    lab.stop("east")
     lab.stop("proxy")
     assert f"CONNECT localhost:{lab.port}" in lab.log("proxy")
 
-    folder, now = Path("fed/sites/east"), signing.now()
-    assert flower_node.diagnose(folder, bundles.read_site_bundle(folder)) is None
-    monkeypatch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
-    assert "clocks differ" in flower_node.diagnose(folder, bundles.read_site_bundle(folder))
+    now = signing.now()
+    with fleet_of("fed/sites/east") as fleet:
+        assert fleet.leave(fleet.join())
+        monkeypatch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
+        with pytest.raises(Disconnected, match="clocks differ"):
+            fleet.join()

@@ -104,6 +104,14 @@ class Processes:
         wait_until(path.exists)
         return path
 
+    def node(self, index, fleet, worker):
+        bundle, (host, port) = self.folder / f"bundle{index}", fleet.split(":")
+        bundle.mkdir()
+        text = f"{{format: 1, host: {host}, port: {port}, insecure: true, site: site{index}}}"
+        (bundle / "bundle.yaml").write_text(text)
+        arguments = ("--bundle", bundle, "--socket", worker)
+        self.start(f"node{index}", *COMMAND, "site", "node", *arguments, cwd=bundle)
+
     def supernode(self, index, fleet, worker):
         self.start(
             f"node{index}",

@@ -1,0 +1,125 @@
+"""The server's queue, with a SuperLink whose attempts do what the test says."""
+
+from pathlib import Path
+
+import pytest
+from sites import cli
+
+import frugalfed
+from frugalfed.core.errors import InputError
+from frugalfed.deploy import driver
+from frugalfed.deploy.run_queue import RunQueue
+from frugalfed.deploy.server_state import ServerState
+from frugalfed.results.run_folder import RunFolder
+
+
+class Attempts:
+    """Each attempt is `behave(folder, number)`, and is seen running by one step of the queue."""
+
+    def __init__(self, behave):
+        self.behave, self.started = behave, []
+
+    def start_run(self, path):
+        self.started.append(path.name)
+        self._new = RunFolder(path)
+        return str(len(self.started))
+
+    def has_ended(self, attempt):
+        return True
+
+    def stop_run(self, attempt):
+        pass
+
+    def run(self, state, between=lambda queue: None):
+        queue = RunQueue(state)
+        for _ in range(100):
+            self._new = None
+            queue.step(self)
+            if (folder := self._new) is not None:
+                with folder.writing():
+                    queue.step(self)
+                    self.behave(folder, self.started.count(folder.path.name))
+                between(queue)
+        assert not state.wanted()
+
+
+def crash(folder, number):
+    folder.append_log("The server's process failed with MemoryError().")
+
+
+def finish(folder, number):
+    folder.update_summary(status="finished")
+
+
+def crash_then_finish(folder, number):
+    (finish if number == 7 else crash)(folder, number)
+
+
+@pytest.fixture
+def state():
+    cli("federation", "init", "fed", "--host", "localhost", "--sites", "a", "--insecure")
+    state = ServerState(Path("fed"))
+    for name in ("first", "second"):
+        state.submit(RunFolder.create(frugalfed.configure("superlink=fed", f"run_dir={name}")))
+    return state
+
+
+def status_of(run):
+    return RunFolder(Path(run)).summary().status
+
+
+def test_a_run_that_keeps_crashing_fails_and_the_next_one_starts(state):
+    attempts = Attempts(lambda f, n: (crash if f.path.name == "first" else finish)(f, n))
+    attempts.run(state)
+    assert attempts.started == ["first"] * 4 + ["second"]
+    assert (status_of("first"), status_of("second")) == ("failed", "finished")
+    error = RunFolder(Path("first")).summary().error
+    assert "4 attempts in a row finished no round" in error
+    assert "MemoryError" in error
+
+
+def test_a_round_that_is_done_again_and_again_is_no_progress(state):
+    def redo(folder, number):
+        folder.metrics_file.write_text(f'{{"round": 1, "seconds": {10**number}}}\n')
+
+    attempts = Attempts(redo)
+    attempts.run(state)
+    assert attempts.started.count("first") == 5
+
+
+def test_a_run_that_cannot_be_started_fails_with_flowers_reason(state, monkeypatch):
+    def refuse(path):
+        raise InputError("superlink=federation: no room.")
+
+    monkeypatch.setattr(driver, "ASK_FLOWER_SECONDS", 0)
+    attempts = Attempts(crash)
+    attempts.start_run = refuse
+    attempts.run(state)
+    assert "no room" in RunFolder(Path("second")).summary().error
+
+
+def test_crashes_between_finished_rounds_are_outlasted(state):
+    def advance(folder, number):
+        folder.append_metrics({"round": number})
+        crash_then_finish(folder, number)
+
+    Attempts(advance).run(state)
+    assert status_of("first") == "finished"
+
+
+def test_old_crashes_are_forgotten(state, monkeypatch):
+    monkeypatch.setattr(driver, "FORGET_SECONDS", 0)
+    Attempts(crash_then_finish).run(state)
+    assert status_of("first") == "finished"
+
+
+def test_the_operators_changes_do_not_count_against_a_run(state):
+    Attempts(crash_then_finish).run(state, between=RunQueue.excuse)
+    assert status_of("first") == "finished"
+
+
+def test_a_damaged_run_folder_does_not_block_the_queue(state, caplog):
+    Path("first/summary.json").write_text("{")
+    Attempts(finish).run(state)
+    assert "summary.json is damaged" in caplog.text
+    assert status_of("second") == "finished"

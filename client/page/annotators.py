@@ -1,11 +1,20 @@
-"""People with a link to the labelling page. Only a hash of each link's token is stored."""
+"""People with a link to the labelling page. Only a hash of each link's token is stored.
+
+The link that `site label` prints ends with the command. A tab that was opened by it gets a token
+of its own, so that it goes on after a restart.
+"""
 
 import hashlib
 import secrets
+from datetime import UTC, datetime, timedelta
 
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import annotators
+from frugalfed.client.store.database import now, timestamp
 from frugalfed.core.errors import InputError, choices
+
+TAB_LIFE = timedelta(hours=12)  # after its last use
+TAB_RENEWAL = timedelta(minutes=10)  # so that few requests have to write
 
 
 def new_token() -> str:
@@ -35,9 +44,31 @@ def revoke(site: SiteFolder, name: str) -> None:
 
 def names(site: SiteFolder) -> list[str]:
     with site.reading() as db:
-        return annotators.names(db)
+        with_tabs = {name for name, _ in annotators.tabs(db, _ago(TAB_LIFE)).values()}
+        return sorted({*annotators.names(db), *with_tabs})
+
+
+def tab_token(site: SiteFolder, name: str) -> str:
+    token = new_token()
+    with site.writing() as db:
+        annotators.drop_tabs(db, _ago(TAB_LIFE))
+        annotators.keep_tab(db, name, token_hash(token), now())
+    return token
 
 
 def holder(site: SiteFolder, token: str) -> str | None:
+    key = token_hash(token)
     with site.reading() as db:
-        return annotators.holder(db, token_hash(token))
+        if (name := annotators.holder(db, key)) is not None:
+            return name
+        if (tab := annotators.tabs(db, _ago(TAB_LIFE)).get(key)) is None:
+            return None
+    name, last_used = tab
+    if last_used < _ago(TAB_RENEWAL):
+        with site.writing() as db:
+            annotators.use_tab(db, key, now())
+    return name
+
+
+def _ago(span: timedelta) -> str:
+    return timestamp(datetime.now(UTC) - span)

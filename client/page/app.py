@@ -1,35 +1,37 @@
-"""The labelling page's server. Every route but the page's own files needs a token."""
+"""The labelling page's routes. Every one but the page's own files needs a token."""
 
 import secrets
-import threading
-import time
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from frugalfed.client.page import annotators
-from frugalfed.client.site import cache
+from frugalfed.client.page import annotators, pictures, sitting
+from frugalfed.client.page.pictures import SCREEN_SIDE
+from frugalfed.client.page.service import Service
+from frugalfed.client.page.sitting import Change, Id, Refused
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.site.scan import scan
-from frugalfed.client.store import answers, requests
 from frugalfed.core.errors import FrugalfedError
-from frugalfed.data.images import as_png
+from frugalfed.data.images import Unreadable
 
-SOURCE = "page"
-SCREEN_SIDE = 1600  # until someone zooms, which loads the original
-HOLD_SECONDS = 600  # for which an image on one person's screen is offered to others last
-NO_ENTRY = "This link is wrong or has been revoked. Ask for a new one."
+NO_ENTRY = (
+    "This link has ended or has been revoked. Ask for a new one, "
+    "or open the link that `frugalfed site label` printed last."
+)
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
 }
-STATIC = {"page.html": "text/html", "page.js": "text/javascript", "page.css": "text/css"}
+MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+STATIC = {each.name: each for each in (files("frugalfed.client.page") / "static").iterdir()}
 
 
 class Given(BaseModel):
@@ -38,60 +40,43 @@ class Given(BaseModel):
     saw_guess: bool = False
 
 
-class _Desk:
-    """Hands out open requests, so that two people seldom get the same image."""
+class Exchange(BaseModel):
+    changes: list[Change]
+    showing: list[Id]
+    ahead: list[Id] = []  # what the browser means to show next
+    since: Annotated[int, Field(ge=0, lt=2**63)]  # from the last reply, or 0
 
-    def __init__(self, site: SiteFolder) -> None:
-        self._site, self._lock = site, threading.Lock()
-        self._shown: dict[str, tuple[str, float]] = {}
 
-    def state(self, who: str, prefer: str | None = None) -> dict[str, Any]:
-        with self._site.reading() as db:
-            waiting = list(requests.open_requests(db))
-            done, last = requests.ended_beside_open(db), answers.last_answer(db, who, SOURCE)
-        with self._lock:
-            prefer = prefer or self._shown.pop(who, (None, 0))[0]
-            taken = {
-                key for key, at in self._shown.values() if time.monotonic() - at < HOLD_SECONDS
+class GridWanted(BaseModel):
+    size: Annotated[int, Field(ge=1, le=100)]
+    without: list[str]
+
+
+def _static(name: str, status: int = 200) -> Response:
+    if name not in STATIC or (media_type := MEDIA_TYPES.get(PurePath(name).suffix)) is None:
+        raise HTTPException(404)
+    return Response(STATIC[name].read_bytes(), status, media_type=media_type)
+
+
+def _guide(site: SiteFolder) -> tuple[list[dict[str, Any]], list[list[bytes]]]:
+    """Each class as the page describes it, and its example pictures."""
+    config, described, examples = site.config, [], []
+    for name in config.classes:
+        parts = [part for key, part in config.guide.items() if config.class_named(key) == name]
+        examples.append([pictures.example(site, path) for part in parts for path in part.examples])
+        described.append(
+            {
+                "name": name,
+                "aliases": config.aliases.get(name, ()),
+                "note": "\n".join(part.note for part in parts if part.note),
+                "examples": len(examples[-1]),
             }
-            image = min(waiting, key=lambda key: (key != prefer, key in taken), default=None)
-            if image is not None:
-                self._shown[who] = image, time.monotonic()
-        return {
-            "site": self._site.config.name,
-            "who": who,
-            "classes": self._site.config.classes,
-            "image": image,
-            "done": done,
-            "total": done + len(waiting),
-            "last": last and {"label": last[2]},
-        }
+        )
+    return described, examples
 
 
-def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
-    app, desk = FastAPI(openapi_url=None), _Desk(site)
-
-    def annotator(token: str = "") -> str:
-        if secrets.compare_digest(token.encode(), own_token.encode()):
-            return own_name
-        if (name := annotators.holder(site, token)) is None:
-            raise HTTPException(403, NO_ENTRY)
-        return name
-
-    def guess_for(image: str) -> str | None:
-        """Also the guard that keeps annotators to the images that were requested."""
-        with site.reading() as db:
-            if (pick := requests.latest_pick(db, image)) is None:
-                raise HTTPException(404, "No label was requested for this image.")
-        if not pick.probabilities:
-            return None
-        return f"{pick.guess} ({max(pick.probabilities.values()):.0%})"
-
-    def static(name: str) -> Response:
-        if name not in STATIC:
-            raise HTTPException(404)
-        content = (files("frugalfed.client.page") / "static" / name).read_bytes()
-        return Response(content, media_type=STATIC[name])
+def _protected_app() -> FastAPI:
+    app = FastAPI(openapi_url=None)
 
     @app.middleware("http")
     async def protect(
@@ -101,48 +86,98 @@ def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
         response.headers.update(HEADERS)
         return response
 
+    @app.exception_handler(Refused)
+    def refuse(request: Request, error: Refused) -> Response:
+        return JSONResponse({"detail": str(error)}, error.status)
+
+    @app.exception_handler(Unreadable)
+    def without_the_name(request: Request, error: Unreadable) -> Response:
+        return JSONResponse({"detail": f"The file cannot be read: {error.reason}."}, 500)
+
     @app.exception_handler(FrugalfedError)
     def explain(request: Request, error: FrugalfedError) -> Response:
         return JSONResponse({"detail": str(error)}, 500)
 
-    @app.get("/", dependencies=[Depends(annotator)])
-    def page() -> Response:
-        return static("page.html")
+    return app
 
-    app.get("/static/{name}")(static)
+
+def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
+    app, service = _protected_app(), Service(site)
+    described, examples = _guide(site)
+
+    def is_own(token: str) -> bool:
+        return secrets.compare_digest(token.encode(), own_token.encode())
+
+    def holder(token: str) -> str | None:
+        return own_name if is_own(token) else annotators.holder(site, token)
+
+    def annotator(token: str = "") -> str:
+        if (name := holder(token)) is None:
+            raise Refused(403, NO_ENTRY)
+        return name
+
+    @app.get("/")
+    def page(token: str = "") -> Response:
+        return _static("refused.html", 403) if holder(token) is None else _static("page.html")
+
+    @app.get("/static/{name}")
+    def static(name: str) -> Response:
+        return _static(name)
+
+    @app.get("/api/setup")
+    def setup(who: Annotated[str, Depends(annotator)], token: str = "") -> dict[str, Any]:
+        return {
+            "site": site.config.name,
+            "who": who,
+            "classes": described,
+            "token": annotators.tab_token(site, who) if is_own(token) else None,
+            "now": sitting.clock(),
+        }
+
+    @app.post("/api/answers")
+    def exchange(sent: Exchange, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
+        return service.exchange(who, sent.changes, sent.showing, sent.since, sent.ahead)
+
+    @app.post("/api/grid")
+    def grid(wanted: GridWanted, who: Annotated[str, Depends(annotator)]) -> dict[str, list[str]]:
+        return {"images": service.grid(who, wanted.size, wanted.without)}
+
+    @app.get("/api/guess/{image}")
+    def guess(image: str, who: Annotated[str, Depends(annotator)]) -> dict[str, str | None]:
+        return {"guess": service.guess(who, image)}
+
+    @app.get("/api/image/{image}", dependencies=[Depends(annotator)])
+    def picture(
+        image: str,
+        original: bool = False,
+        side: Annotated[int, Query(ge=1, le=2**16)] = SCREEN_SIDE,
+    ) -> Response:
+        service.requested(image)
+        return pictures.png(site, image, None if original else side)
+
+    @app.get("/api/depth/{image}", dependencies=[Depends(annotator)])
+    def depth(image: str, original: bool = False) -> Response:
+        service.requested(image)
+        return pictures.depth(site, image, None if original else SCREEN_SIDE)
+
+    @app.get("/api/example/{position}/{number}", dependencies=[Depends(annotator)])
+    def example(position: int, number: int) -> Response:
+        try:
+            return Response(examples[position][number], media_type="image/png")
+        except IndexError:
+            raise HTTPException(404) from None
 
     @app.get("/api/state")
     def state(who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        return desk.state(who)
+        return service.state(who)
 
     @app.post("/api/answer")
     def answer(given: Given, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        guess_for(given.image)
-        if given.label not in (None, *site.config.classes):
-            raise HTTPException(400, "That is no class of this site. Reload the page.")
-        source = f"{SOURCE}, after the model's guess" if given.saw_guess else SOURCE
-        with site.writing() as db:
-            answers.record(db, answers.Answer(given.image, given.label, who, source))
-        return desk.state(who)
+        service.requested(given.image)
+        return service.answer(who, Change(**given.model_dump()))
 
     @app.post("/api/undo")
     def undo(who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        with site.writing() as db:
-            image = answers.undo(db, who, SOURCE)
-        return desk.state(who, prefer=image)
-
-    @app.get("/api/guess/{image}", dependencies=[Depends(annotator)])
-    def guess(image: str) -> dict[str, str | None]:
-        return {"guess": guess_for(image)}
-
-    @app.get("/api/image/{image}", dependencies=[Depends(annotator)])
-    def picture(image: str, original: bool = False) -> Response:
-        guess_for(image)
-        if (found := cache.original(site, image)) is None:
-            scan(site)  # it has moved, or its request ends as gone
-            found = cache.original(site, image)
-        if found is None:
-            raise HTTPException(404, "This image has gone.")
-        return Response(as_png(found, None if original else SCREEN_SIDE), media_type="image/png")
+        return service.undo(who)
 
     return app

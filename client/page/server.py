@@ -16,6 +16,7 @@ from frugalfed.client.store import answers
 from frugalfed.core.errors import InputError
 
 DEFAULT_PORT = 8765
+KEEP_ALIVE_SECONDS = 60  # a hard image takes that long, and a new connection costs round trips
 
 
 def serve_page(
@@ -41,17 +42,19 @@ def serve_page(
                 f"Images may not cross the network in the clear. For {host}, add --cert and --key."
             )
         scan(site)
-        listener.listen()
         token, who = annotators.new_token(), name or answers.this_user()
+        app = page_app(site, token, who)
+        listener.listen()
         shown = socket.gethostname() if ip.is_unspecified else f"[{host}]" if ":" in host else host
         print(f"Label as {who} at {'https' if cert else 'http'}://{shown}:{port}/?token={token}")
         print("Every answer is saved at once. Ctrl-C stops the page.", flush=True)
         config = uvicorn.Config(
-            page_app(site, token, who),
+            app,
             ssl_certfile=cert,
             ssl_keyfile=key,
             log_level="warning",
             access_log=False,  # it would record the tokens
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

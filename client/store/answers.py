@@ -21,6 +21,8 @@ class Answer:
     at: str = field(default_factory=now)
     settles: bool = False  # sets every earlier answer aside
     key: str | None = None  # another tool's identity for this answer
+    page_id: str | None = None  # the labelling page's
+    note: str | None = None
 
 
 def this_user() -> str:
@@ -37,38 +39,32 @@ def record(db: sqlite3.Connection, answer: Answer) -> None:
         [answer.image],
     ).fetchone()
     db.execute(
-        "INSERT INTO answers (image, label, who, source, at, settles, key, chosen_by) "
-        "VALUES (:image, :label, :who, :source, :at, :settles, :key, :chosen_by)",
+        "INSERT INTO answers "
+        "(image, label, who, source, at, settles, key, page_id, note, chosen_by) VALUES "
+        "(:image, :label, :who, :source, :at, :settles, :key, :page_id, :note, :chosen_by)",
         vars(answer) | {"chosen_by": asked and asked[0]},
     )
     _update_label(db, answer.image)
 
 
-def last_answer(
-    db: sqlite3.Connection, who: str, source: str
-) -> tuple[int, str, str | None] | None:
-    """The number, image and label of the answer that `undo` would take back."""
-    found: tuple[int, str, str | None] | None = db.execute(
-        "SELECT number, image, label FROM answers AS given "
-        "WHERE who = ? AND source LIKE ? AND undoes IS NULL AND NOT EXISTS "
-        "(SELECT 1 FROM answers WHERE image = given.image AND undoes = given.number) "
-        "ORDER BY number DESC",
-        [who, f"{source}%"],
-    ).fetchone()
-    return found
-
-
-def undo(db: sqlite3.Connection, who: str, source: str) -> str | None:
-    """Take back that person's last answer from that source, and return its image."""
-    if (last := last_answer(db, who, source)) is None:
-        return None
-    number, image, _ = last
+def take_back(db: sqlite3.Connection, number: int) -> None:
+    """Add a row that undoes an answer."""
+    (image,) = db.execute("SELECT image FROM answers WHERE number = ?", [number]).fetchone()
     db.execute(
-        "INSERT INTO answers (image, who, source, at, undoes) VALUES (?, ?, ?, ?, ?)",
-        [image, who, source, now(), number],
+        "INSERT INTO answers (image, who, source, at, undoes) "
+        "SELECT image, who, source, ?, number FROM answers WHERE number = ?",
+        [now(), number],
     )
     _update_label(db, image)
-    return image
+
+
+def history(db: sqlite3.Connection) -> list[tuple[str, str | None, str, str, str, str, bool]]:
+    """Each answer's path, label, author, time, source and note, and whether it was undone."""
+    return db.execute(
+        "SELECT last_path, label, who, at, source, coalesce(note, ''), "
+        "number IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) "
+        "FROM answers JOIN images ON id = image WHERE undoes IS NULL ORDER BY at, number"
+    ).fetchall()
 
 
 def _update_label(db: sqlite3.Connection, image: str) -> None:

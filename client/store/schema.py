@@ -65,7 +65,7 @@ _PAGE = """
 -- `page_id` is the labelling page's identity for an answer, which makes a repeat harmless.
 ALTER TABLE answers ADD COLUMN page_id TEXT;
 ALTER TABLE answers ADD COLUMN note TEXT;
-CREATE INDEX answers_by_person ON answers (who, at);
+CREATE INDEX answers_by_person ON answers (who, source, at);
 -- When a person first saw the model's guess for an image.
 CREATE TABLE guesses_seen (image TEXT, who TEXT, at TEXT NOT NULL, PRIMARY KEY (image, who));
 -- Lets a tab that was opened by the printed link outlast a restart of the page.

@@ -69,6 +69,8 @@ def add_to(commands: "Commands") -> "Commands":
     invite.add_argument("name", nargs="?", metavar="NAME")
     invite.add_argument("--url", default="https://HOST:8765", help="where the page is served")
     command("revoke", _revoke, "end an annotator's link").add_argument("name", metavar="NAME")
+    record = command("answers", _answers, "write every answer: who gave it, how, and its note")
+    record.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new CSV file")
     export = command("export", _export, "write the open requests, with previews")
     export.add_argument(
         "--format", choices=["csv", "xlsx", "label-studio"], help="else by FILE's ending"
@@ -256,6 +258,12 @@ def _revoke(options: argparse.Namespace) -> None:
 
     annotators.revoke(_open(options), options.name)
     print(f"The link of {options.name} no longer works. Their answers stay.")
+
+
+def _answers(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets.record import write_record
+
+    print(f"Wrote {write_record(_open(options), options.out)} answers to {options.out}.")
 
 
 def _hold_out(options: argparse.Namespace) -> None:

@@ -1,0 +1,51 @@
+from contextlib import ExitStack
+
+import needs
+import pytest
+from pages import Server, settle
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = needs.program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link as another person would. No script may fail, and no other host be asked."""
+    errors, strays = [], []
+    with ExitStack() as contexts:
+
+        def open_link(link, wait=True, **device):
+            context = browser.new_context(ignore_https_errors=True, **device)
+            page, host = contexts.enter_context(context).new_page(), link.split("/")[2]
+            page.on("request", lambda r: r.url.split("/")[2] == host or strays.append(r.url))
+            page.on("pageerror", lambda error: errors.append(error))
+            page.on("dialog", lambda dialog: dialog.accept())
+            page.goto(link)
+            if wait:
+                settle(page)
+            return page
+
+        yield open_link
+    assert not errors
+    assert not strays
+
+
+@pytest.fixture
+def server():
+    """Not yet started."""
+    made = Server()
+    yield made
+    made.stop()

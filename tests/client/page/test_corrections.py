@@ -1,0 +1,118 @@
+"""A slip changes one answer at most, and the record says how each was given."""
+
+from pathlib import Path
+
+import pytest
+from pages import name, numbered_site, on_screen, press, saved, settle
+from playwright.sync_api import expect
+from sites import check, cli, history, labels, request
+
+pytestmark = pytest.mark.processes
+
+
+def test_space_and_enter_do_not_repeat_a_click_but_press_a_button_reached_by_tab(server, visit):
+    numbered_site(4)
+    page = visit(server.start().link)
+    page.get_by_role("button", name="2 b").dblclick()
+    settle(page)
+    press(page, "Space", "Enter")
+    assert labels() == {"0.png": "b"}
+    page.reload()
+    settle(page)
+    press(page, "Tab", "Enter")
+    page.get_by_role("button", name="3 c").click()
+    settle(page)
+    press(page, "Space", "Enter")
+    assert labels() == {"0.png": "b", "1.png": "a", "2.png": "c"}
+
+
+def test_an_answer_five_back_is_changed_alone(server, visit):
+    numbered_site(7)
+    page = visit(server.start().link)
+    press(page, *"11111")
+    page.locator("#strip button").first.click()
+    settle(page)
+    assert on_screen(page) == 0
+    expect(page.locator("#notice")).to_contain_text("You answered: a")
+    press(page, "2")
+    assert labels() == {name(number): "a" for number in range(5)} | {"0.png": "b"}
+    assert on_screen(page) == 5
+    press(page, "ArrowLeft", "ArrowLeft", "3")
+    assert [labels()[name(number)] for number in range(5)] == list("baaac")
+
+
+def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(server, visit):
+    numbered_site(5, requested=2)
+    page = visit(server.start().link)
+    press(page, "1", "1")
+    request(["2.png", "3.png", "4.png"], cycle=2)
+    expect(page.locator("#picture")).to_be_visible()
+    press(page, "2", "2")
+    page.locator("#undo").dblclick()
+    settle(page)
+    assert labels() == {"0.png": "a", "1.png": "a", "2.png": "b"}
+    press(page, "u", "u")
+    expect(page.locator("#undo")).to_be_disabled()
+    with server.client() as web:
+        assert web.post("/api/undo").json()["last"] is None
+    assert labels() == {"0.png": "a", "1.png": "a"}
+
+
+def test_undo_leaves_the_labels_of_an_import_called_page(server, visit):
+    numbered_site(3)
+    page = visit(server.start().link)
+    press(page, "1")
+    Path("Page1.csv").write_text("image,label\n2.png,c\n")
+    cli("site", "import", "site", "Page1.csv", "--by", "Reader 1")
+    page.reload()
+    settle(page)
+    press(page, "u", "u")
+    with server.client() as web:
+        web.post("/api/undo")
+    assert labels() == {"2.png": "c"}
+
+
+def test_a_guess_stays_seen_after_a_reload_a_restart_or_an_undo(server, visit):
+    numbered_site(3, probabilities={"a": 0.2, "b": 0.8})
+    page = visit(server.start().link)
+    press(page, "g")
+    expect(page.locator("#word")).to_have_text("The model guesses b (80%).")
+    server.stop()
+    server.start()
+    page.reload()
+    settle(page)
+    press(page, "1", "g")
+    expect(page.locator("#word")).to_contain_text("guesses")
+    press(page, "1", "u", "2", "3")
+    seen = "page, after the model's guess"
+    given = [(label, source) for label, _, source, _ in history() if label]
+    assert given == [("a", seen), ("a", seen), ("b", seen), ("c", "page")]
+
+
+def test_two_people_keep_to_different_images_over_a_restart(server, visit):
+    numbered_site(30)
+    first, second = visit(server.start().link), visit(server.invite())
+    server.stop()
+    server.start()
+    for page in (second, first):
+        with page.expect_response("**/api/answers*"):
+            page.evaluate("dispatchEvent(new Event('online'))")
+    for _ in range(3):
+        press(first, "1")
+        press(second, "2")
+    saved(first)
+    saved(second)
+    assert sorted(labels().values()) == list("aaabbb")
+
+
+def test_two_people_at_the_last_image_are_both_told(server, visit):
+    numbered_site(1)
+    first, second = visit(server.start().link), visit(server.invite())
+    expect(second.locator("#notice")).to_have_text("Reader 1 has the same image on screen.")
+    press(first, "1")
+    expect(second.locator("#notice")).to_contain_text("Someone else has answered this image")
+    press(second, "2")
+    for page in (second, first):
+        expect(page.locator("#word")).to_contain_text("Reader 1 says a, Reader 2 says b")
+        expect(page.locator("#strip button")).to_contain_text("disputed")
+    assert "Annotators disagree on 0.png" in str(check())

@@ -20,6 +20,7 @@ class SiteImages:
     pixels: Inputs  # [M, C, H, W]; often memory-mapped, and with other images too
     rows: Integers  # [N] rows of `pixels`
     labels: Integers  # [N] positions in the run's classes, or UNLABELLED
+    patients: Integers | None = None  # [N] equal for one patient's images, where that is known
 
 
 class Site(Protocol):
@@ -49,6 +50,9 @@ class Site(Protocol):
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""
 
+    def recall(self, cycle: int | None) -> None:
+        """Take the last cycle that the run knows it to have pinned. Refuse if that is news."""
+
     def candidates(self, cycle: int) -> SiteImages:
         """The labelled images, and those that this cycle's request may name."""
 
@@ -65,10 +69,13 @@ class Site(Protocol):
         """Ask for these images' labels. The request is on disk when this returns."""
 
     def progress(self, cycle: int) -> tuple[int, int]:
-        """How many images have a label, and how many of this cycle's requests are open."""
+        """How many labels there are to train on, and how many of this cycle's requests are open."""
 
     def pinned(self, cycle: int) -> SiteImages:
-        """What this cycle trains on: fixed by the first call, and the same ever after."""
+        """What this cycle trains on: fixed by the first call, but for erasures."""
+
+    def revision(self, cycle: int) -> int:
+        """Changes if images are erased from what the cycle has pinned."""
 
     def corrections(self, cycle: int) -> tuple[int, int] | None:
         """How many of this cycle's answers had a guess, and how many of those differ from it."""

@@ -25,7 +25,7 @@ class LocalRun:
     def __init__(self, spec: RunSpec, site: Site, store: StateStore, parts: Parts) -> None:
         self.spec, self.site, self.store, self.parts = spec, site, store, parts
         self.settings, self.device = spec.settings, pick_device(spec.settings.device)
-        self._resident: tuple[int, SiteData] | None = None
+        self._resident: tuple[tuple[int, int], SiteData] | None = None
 
     @property
     def network(self) -> Network:
@@ -57,8 +57,9 @@ class LocalRun:
 
     def training_data(self, cycle: int) -> SiteData:
         """It stays on the device from round to round."""
-        if self._resident is None or self._resident[0] != cycle:
-            self._resident = cycle, self.data(self.site.pinned(cycle))
+        version = cycle, self.site.revision(cycle)
+        if self._resident is None or self._resident[0] != version:
+            self._resident = version, self.data(self.site.pinned(cycle))
             return_freed_memory()
         return self._resident[1]
 

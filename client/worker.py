@@ -79,6 +79,8 @@ def _task_of(packet: Packet) -> messages.Task:
 def _answer(run: LocalRun, task: messages.Task, packet: Packet) -> Packet:
     if packet.has("encoder"):
         run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
+    if isinstance(task, messages.Request | messages.Pin):
+        run.site.recall(task.pinned)
     match task:
         case messages.Hello():
             return Packet.of(_introduction(run))

@@ -102,6 +102,7 @@ def start(settings: Settings, custom: Custom = NO_CUSTOM, progress: bool = True)
 
 def go_on(folder: RunFolder, custom: Custom = NO_CUSTOM, progress: bool = True) -> None:
     if folder.summary().status != "finished":
+        folder.check_sites()
         _drive(folder, checked(folder.settings, custom), progress)
     elif not folder.report_file.exists():
         write_report(folder)

@@ -16,6 +16,7 @@ from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, seeded
 from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.nn.new_classes import tensors_for
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.protocol.weights import Weights
@@ -101,16 +102,17 @@ def _whole_network(
     network.check()
     if saved is None:
         return network, _pretrained(network, settings)
-    shapes = {name: tensor.shape for name, tensor in saved.tensors.items()}
+    tensors = tensors_for(network, saved)
+    shapes = {name: tensor.shape for name, tensor in tensors.items()}
     expected = {slot.name: slot.whole_shape for slot in network.layout.slots}
-    if saved.blueprint != network.blueprint or shapes != expected:
+    renamed = saved.blueprint.model_copy(update={"classes": classes})
+    if renamed != network.blueprint or shapes != expected:
         theirs = saved.blueprint
         raise InputError(
             f"start_from={settings.start_from} holds another model: {theirs.model}, "
-            f"{theirs.preprocessing}, for {', '.join(theirs.classes)}. "
-            "Use the same model, dataset settings and classes."
+            f"{theirs.preprocessing}. Use the same model and dataset settings."
         )
-    return network, network.layout.from_whole(saved.tensors)
+    return network, network.layout.from_whole(tensors)
 
 
 def _pretrained(network: Network, settings: Settings) -> Weights | None:

@@ -39,7 +39,7 @@ class Waiter:
         text = f"Cycle {cycle} is waiting for labels: {_listed(owed)}."
         if told_to:  # and the first label to come should not start the cycle
             folder.go_on_file(cycle).unlink()
-            text += " It cannot go on before some site has a label."
+            text += " It cannot go on before some site has a label outside its hold-out."
         waiting = Waiting(cycle=cycle, since=since, owed=dict(owed))
         folder.update_summary(status="waiting", waiting=waiting)
         if folder.settings.superlink is None:

@@ -122,14 +122,16 @@ class Federation(Setup):
         self.seconds_waited += time.monotonic() - started
         if not labelled:
             raise InputError(
-                "Every request ended without a label. Import some labels, then resume."
+                "Every request ended without a label to train on. Import some labels, then resume."
             )
 
     def _request(self, model: ArrayRecord | None, first: bool) -> dict[str, messages.Requested]:
         """After the first time, the model goes only to a site that missed it and says so."""
         progress = self.progress
         task = messages.Request(run=self.run, cycle=self.cycle, consensus=progress.consensus)
-        exchange = self.exchange(self._to_all(task), messages.Requested, model if first else None)
+        exchange = self.exchange(
+            self._reminding(task, progress.sites), messages.Requested, model if first else None
+        )
         if model is not None:
             exchange.on_offer = {**exchange.on_offer, "model": lambda: model}
         replies = {site: cast(messages.Requested, a.header) for site, a in self.answers(exchange)}
@@ -146,8 +148,9 @@ class Federation(Setup):
             return self._census[1]
         total = Total(terms := census_terms(len(self.run.classes)))
         task = messages.Pin(run=self.run, cycle=self.cycle, terms=terms)
-        exchange = self.exchange(dict.fromkeys(missing, task), messages.Sizes, None, _adds_up)
+        exchange = self.exchange(self._reminding(task, missing), messages.Sizes, None, _adds_up)
         found = dict(self.answers(exchange, have=len(self._pinned)))
+        self.progress.pinned |= dict.fromkeys(found, self.cycle)
         self._pinned = dict(sorted((self._pinned | found).items()))
         for answer in self._pinned.values():
             total.add(answer.sums)
@@ -199,6 +202,16 @@ class Federation(Setup):
 
     def _to_all(self, task: messages.Task) -> dict[str, messages.Task]:
         return dict.fromkeys(self.progress.sites, task)
+
+    def _reminding(
+        self, task: messages.Request | messages.Pin, sites: Iterable[str]
+    ) -> dict[str, messages.Task]:
+        """Each site is told what it last pinned, so that one restored from a backup notices."""
+        pinned = self.progress.pinned
+        tasks = {
+            last: task.model_copy(update={"pinned": last}) for last in {None, *pinned.values()}
+        }
+        return {site: tasks[pinned.get(site)] for site in sites}
 
     def _check_labels(self, census: Census) -> None:
         counts = census.label_counts

@@ -22,10 +22,11 @@ class Progress:
     # Per site, the version of its state that the server has accepted, and that in the checkpoint.
     accepted: dict[str, int] = field(default_factory=dict)
     checkpointed: dict[str, int] = field(default_factory=dict)
+    pinned: dict[str, int] = field(default_factory=dict)  # per site, the last cycle that it pinned
 
     def to_checkpoint(self) -> Checkpoint:
         assert self.weights is not None  # a round has ended
-        plain = ("digest", "sites", "done", "seconds", "consensus", "accepted")
+        plain = ("digest", "sites", "done", "seconds", "consensus", "accepted", "pinned")
         state = {name: getattr(self, name) for name in plain}
         state["cycles"] = [cycle.model_dump() for cycle in self.cycles]
         arrays = {METHOD + name: array for name, array in self.method_state.items()}
@@ -34,6 +35,10 @@ class Progress:
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Progress":
         state, arrays = dict(checkpoint.state), checkpoint.arrays
+        if "pinned" not in state:  # a checkpoint of 0.1.0
+            cycles = enumerate(state["cycles"], 1)
+            ended = {site: number for number, cycle in cycles for site in cycle["label_counts"]}
+            state["pinned"] = ended or dict.fromkeys(state["sites"], 1)
         return cls(
             weights=Weights.from_named(arrays, MODEL),
             method_state={

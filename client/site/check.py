@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from frugalfed.client.site import identity, missing
+from frugalfed.client.site import identity, missing, restored
 from frugalfed.client.site.check_classes import class_problems
 from frugalfed.client.site.check_patients import patient_findings
 from frugalfed.client.site.config import SiteConfig
@@ -52,6 +52,11 @@ def check(site: SiteFolder) -> Check:
     of_patients = patient_findings(known, config)
     problems = {
         "Vanished images": _vanished(known),
+        "Restored from a backup": [
+            f"The run {marker.parent.name[:8]} has used records that are no longer here. "
+            + restored.ADVICE
+            for marker in restored.noticed(site)
+        ],
         "Unreadable files": [f"{path} cannot be read: {error}." for path, error in errors.items()],
         "Files passed over": image_files.summary(unused.passed_over, site.images),
         "Duplicates": list(_duplicates(known, paths)),

@@ -1,7 +1,6 @@
 """`site.yaml`: a site's name, its classes and where its images are."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from frugalfed.client.site.yaml_edit import dumped, with_values
+from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Params
@@ -17,10 +17,9 @@ from frugalfed.data.cells import without_guard
 from frugalfed.data.table import as_text
 from frugalfed.data.text import folded, numbers
 
-# Format -> how the values of the format before become its own. They are migrated as they are read,
-# so that the file keeps its owner's comments. Format 2 only adds keys, which have defaults.
-_STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {2: dict}
-FORMAT = max(_STEPS)
+# Migrated as it is read, so that the file keeps its comments. Format 2 only adds keys.
+_STEPS: formats.Steps = {2: dict}
+FORMAT = formats.newest(_STEPS)
 CONFIG_FILE = "site.yaml"
 BY_FOLDER = "folder"
 _OPTIONAL = ("aliases", "guide", "groups", "hold_out_key", "max_requests")
@@ -131,11 +130,7 @@ class SiteConfig(Params):
         file = read_yaml(path, as_text=True)
         values = file.values
         if (written := str(values.get("format", 1))).isdecimal():
-            if int(written) > FORMAT:
-                raise InputError(f"{folder} comes from a newer frugalfed. Upgrade to open it.")
-            for number, step in _STEPS.items():
-                if number > int(written):
-                    values = step(values) | {"format": number}
+            values = formats.migrated(values, int(written), _STEPS, folder) | {"format": FORMAT}
         given = {
             k: v for k, v in values.items() if k not in _OPTIONAL or v not in ("", "null", "~")
         }

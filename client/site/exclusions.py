@@ -40,7 +40,7 @@ class Exclusions(BaseModel):
             ) from None
 
     def write(self, site: SiteFolder) -> None:
-        write_bytes(site.path / FILE, self.model_dump_json(indent=1).encode(), private=True)
+        write_bytes(site.path / FILE, self.model_dump_json(indent=1).encode())
 
     def add(self, kind: Kind, texts: Iterable[str]) -> None:
         self.hashes.update(self._hash(kind, text) for text in texts)

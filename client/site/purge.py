@@ -1,5 +1,6 @@
 """Removes what the exclusions name from every file that a site keeps."""
 
+import shutil
 from functools import cache as remembered
 
 from frugalfed.client.site import cache, pinned
@@ -22,6 +23,8 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
     def at_forgotten_path(path: str) -> bool:
         return exclusions.has("path", path) or exclusions.has("group", site.config.group_of(path))
 
+    for replies in site.path.glob("state/*/replies"):  # sums that are kept for a retry
+        shutil.rmtree(replies)
     pinned.erase(site, is_forgotten)
     cache.erase(site, is_forgotten)
     labels = site.path / DATABASE_FILE

@@ -6,15 +6,15 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.pick import Pick
-from frugalfed.client.site import cache, hold_out
+from frugalfed.client.site import cache, hold_out, missing, pinned, restored
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import labels, requests
+from frugalfed.client.store import labels, pins, requests
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
@@ -30,9 +30,11 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
     if differing := set(classes) ^ set(site.config.classes):
         raise Refusal(
             f"The model's classes are not the site's: only one has {', '.join(sorted(differing))}. "
-            "Give both the same list."
+            "Give both the same list. If the classes have changed, start a new run, which can "
+            "build on the old model with start_from."
         )
     scan(site)
+    missing.refuse_if_vanished(site)
     with site.writing() as db:
         found = hold_out.records(db, site.config)
     position = {None: UNLABELLED} | {name: index for index, name in enumerate(classes)}
@@ -42,6 +44,7 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
         "labels": np.array([position[each.label] for each in found], np.int64),
         "skipped": np.array([each.skipped for each in found], bool),
         "held_out": np.array([each.held_out for each in found], bool),
+        "patients": np.unique([each.patient for each in found], return_inverse=True)[1],
     }
 
 
@@ -52,9 +55,10 @@ def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> 
 def _images(
     site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing
 ) -> SiteImages:
-    ids, rows = [row.tobytes().hex() for row in taken["ids"]], np.flatnonzero(wanted)
+    ids, rows = pinned.ids_of(taken), np.flatnonzero(wanted)
     pixels = cache.pixel_array(site, ids, inputs.size, inputs.channels)
-    return SiteImages([ids[row] for row in rows], pixels, rows, taken["labels"][rows])
+    patients = taken["patients"][rows] if "patients" in taken else None  # 0.1.0 pinned none
+    return SiteImages([ids[row] for row in rows], pixels, rows, taken["labels"][rows], patients)
 
 
 class RealSite:
@@ -84,6 +88,15 @@ class RealSite:
     def problems(self) -> int:
         return len(check(self._site).all_problems)
 
+    def recall(self, cycle: int | None) -> None:
+        if cycle is not None:
+            restored.refuse_if_restored(self._site, self._run.id, cycle)
+        elif (first := self._pin_file(1)).exists():
+            # A run that stopped for want of labels must see those that have come since.
+            taken = pinned.read(first)
+            if (taken["labels"][~taken["held_out"]] == UNLABELLED).all():
+                first.unlink()
+
     def candidates(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)
         wanted = ~taken["held_out"] & ~taken["skipped"]
@@ -108,15 +121,20 @@ class RealSite:
 
     def progress(self, cycle: int) -> tuple[int, int]:
         scan(self._site)
+        if not (too_late := self._pin_file(cycle).exists()):
+            missing.refuse_if_vanished(self._site)
         with self._site.reading() as db:
             states = requests.states(db, self._run.id, cycle) or {}
-            labelled = labels.count(db)
-        too_late = self._pin_file(cycle).exists()
+            labelled = labels.count_for_training(db)
         return labelled, 0 if too_late else list(states.values()).count("open")
 
     def pinned(self, cycle: int) -> SiteImages:
         taken = self._pin(cycle)
         return _images(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
+
+    def revision(self, cycle: int) -> int:
+        path = self._pin_file(cycle)
+        return path.stat().st_size if path.exists() else 0
 
     def corrections(self, cycle: int) -> tuple[int, int] | None:
         with self._site.reading() as db:
@@ -154,11 +172,12 @@ class RealSite:
             taken = snapshot(self._site, self._run.classes)
             with self._site.writing() as db:
                 requests.withdraw(db, (self._run.id, cycle))
+                pins.record(db, self._run.id, self._run.settings.name, cycle)
             write_bytes(path, save(taken))
-        return load_file(path)
+        return pinned.read(path)
 
     def _pin_file(self, cycle: int) -> Path:
-        return run_state(self._path, self._run) / f"cycle-{cycle}.safetensors"
+        return pinned.file_of(self._path, self._run.id, cycle)
 
 
 def run_state(site: Path, run: RunSpec) -> Path:

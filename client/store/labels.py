@@ -34,10 +34,11 @@ def label_of(db: sqlite3.Connection, image: str) -> str | None:
     return next((label for (label,) in rows), None)
 
 
-def count(db: sqlite3.Connection) -> int:
-    """How many of the images that the site has now are labelled, held out or not."""
+def count_for_training(db: sqlite3.Connection) -> int:
+    """How many labelled images the site has to train on."""
     found: int = db.execute(
-        "SELECT count(label) FROM labels WHERE image IN (SELECT image FROM files)"
+        "SELECT count(label) FROM labels JOIN images ON id = image "
+        "WHERE role IS NOT 'hold_out' AND image IN (SELECT image FROM files)"
     ).fetchone()[0]
     return found
 
@@ -76,6 +77,10 @@ def set_aside(db: sqlite3.Connection, images: Collection[str], who: str) -> None
         ((who, SPLIT, now(), image) for image in images),
     )
     db.executemany("DELETE FROM labels WHERE image = ?", ([image] for image in images))
+
+
+def ever_answered(db: sqlite3.Connection) -> set[str]:
+    return {image for (image,) in db.execute("SELECT DISTINCT image FROM answers")}
 
 
 def with_history(db: sqlite3.Connection) -> set[str]:

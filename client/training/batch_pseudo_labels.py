@@ -37,7 +37,7 @@ class _Confident(Term):
         self._options, device = options, local.network.device
         self._guesses = torch.full([len(self.first)], UNLABELLED, device=device)
         self._records = self._guesses.clone()
-        if RECORDS in local.state:
+        if len(local.state.get(RECORDS, ())) == len(self.first) > 0:  # else images were erased
             self._records = torch.tensor(local.state[RECORDS], device=device)
 
     def loss(self, batch: Tensor) -> Tensor:

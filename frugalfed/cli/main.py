@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from frugalfed.cli import deploy_commands, model_commands, site_commands
+from frugalfed.cli import deploy_commands, model_commands, site_changes, site_commands
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
 
@@ -106,6 +106,9 @@ def _parser() -> argparse.ArgumentParser:
     early = resume.add_mutually_exclusive_group()
     early.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     early.add_argument("--finish", action="store_true", help="end it at its last whole cycle")
+    resume.add_argument(
+        "--accept-missing", action="store_true", help="go on without images that have vanished"
+    )
     resume.set_defaults(handler=_resume)
     report = commands.add_parser("report", help="a page on one run, or a comparison of many")
     report.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="or a folder to search")
@@ -156,6 +159,8 @@ def _resume(options: argparse.Namespace) -> None:
     from frugalfed.results.run_folder import RunFolder
 
     folder = RunFolder(options.run)
+    if options.accept_missing:
+        site_changes.accept_missing(folder)
     if options.finish and folder.summary().status != "finished":
         folder.ask_to_finish()
         if folder.is_running():

@@ -1,4 +1,4 @@
-"""`frugalfed site classes` and `site forget`, which change what a site has stored."""
+"""Commands for when a site's classes or images change: `site classes`, `site forget`."""
 
 import argparse
 import csv
@@ -11,6 +11,7 @@ from frugalfed.core.errors import FrugalfedError, InputError
 
 if TYPE_CHECKING:
     from frugalfed.client.site.forget import Traces
+    from frugalfed.results.run_folder import RunFolder
 
 
 def add_to(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -33,6 +34,24 @@ def add_to(command: Callable[..., argparse.ArgumentParser]) -> None:
 def listed(names: str) -> list[str]:
     """`a, b` or `"a, small",b`."""
     return [name.strip() for name in next(csv.reader([names], skipinitialspace=True))]
+
+
+def accept_missing(folder: "RunFolder") -> None:
+    """What `site check --accept-missing` does, at each site of a pilot."""
+    from frugalfed.client.site import missing
+    from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.client.site.scan import scan
+
+    if folder.settings.superlink is not None:
+        raise InputError(
+            "In a deployment each site decides that itself. Ask it to run "
+            "`frugalfed site check SITE --accept-missing`, then resume without the flag."
+        )
+    folder.check_sites()
+    for path in folder.settings.sites:
+        scan(site := SiteFolder(Path(path)))
+        if count := missing.accept(site):
+            folder.append_log(f"Going on without {count} vanished images of {site.config.name}.")
 
 
 def _classes(options: argparse.Namespace) -> None:

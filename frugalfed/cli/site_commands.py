@@ -59,6 +59,11 @@ def add_to(commands: "Commands") -> "Commands":
     check.add_argument(
         "--accept-missing", action="store_true", help="let runs go on without vanished images"
     )
+    check.add_argument(
+        "--accept-restored",
+        action="store_true",
+        help="let runs go on after an older backup is back",
+    )
     label = command("label", _label, "serve the labelling page")
     label.add_argument("--name", help="who answers by the printed link; by default the login name")
     label.add_argument("--port", type=int, help="by default 8765, or any free one")
@@ -128,18 +133,20 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from frugalfed.client.site import identity, missing
+    from frugalfed.client.site import identity, missing, restored
     from frugalfed.client.site.check import check
     from frugalfed.client.site.scan import scan
     from frugalfed.client.site.wording import counted
 
     site, out = _open(options), sys.stderr if options.json else sys.stdout
-    if options.carry_over or options.accept_missing:
+    if options.carry_over or options.accept_missing or options.accept_restored:
         scan(site)
     if options.carry_over:
         print(f"Carried {counted(identity.carry_over(site), 'label')} over.", file=out)
     if options.accept_missing:
         print(f"Runs will go on without {counted(missing.accept(site), 'image')}.", file=out)
+    if options.accept_restored:
+        print(f"{counted(restored.accept(site), 'run')} can now be resumed.", file=out)
     if options.json:
         found = check(site)
         print(json.dumps(vars(found) | {"problems": found.all_problems}))

@@ -64,12 +64,16 @@ class Request(Task):
     kind: Literal["request"] = "request"
     cycle: int
     consensus: float | None = None  # the mean of the sites' surveys
+    pinned: int | None = (
+        None  # the last cycle that this site pinned, of which it must have a record
+    )
 
 
 class Pin(SumTask):
     """Fix the images and labels that this cycle trains on, and count them."""
 
     kind: Literal["pin"] = "pin"
+    pinned: int | None = None  # as in a `Request`
 
 
 class Train(SumTask):

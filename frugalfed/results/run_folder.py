@@ -125,6 +125,16 @@ class RunFolder:
                 leftover.unlink(missing_ok=True)
             yield
 
+    def check_sites(self) -> None:
+        """Before a pilot is resumed. Making such a site anew would lose its labels."""
+        for site in self.settings.sites if self.settings.superlink is None else ():
+            if not Path(site, "site.yaml").is_file():
+                raise InputError(
+                    f"The run's site folder is no longer at {site}. If its disk is not mounted, "
+                    "mount it. If it has moved, give its new path under `sites` in "
+                    f"{self.path / 'config.yaml'}."
+                )
+
     def is_running(self) -> bool:
         return is_locked(self.path / ".lock")
 

@@ -42,6 +42,12 @@ class VirtualSite:
     def problems(self) -> int:
         return 0
 
+    def recall(self, cycle: int | None) -> None:
+        """Its records are part of the run."""
+
+    def revision(self, cycle: int) -> int:
+        return 0
+
     def candidates(self, cycle: int) -> SiteImages:
         return self.pinned(cycle - 1)
 

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sites import check, cli, held_out, history, labels, make_site, read_csv
+from sites import check, cli, held_out, history, labels, make_site, read_csv, traces_of
 
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import requests, schema
@@ -92,3 +92,13 @@ def test_a_kill_during_the_migration_leaves_the_old_format():
     assert dump(LABELS) == before
     assert check("north")["labelled"] == 26
     assert dump(BACKUP) == before
+
+
+def test_forgetting_reaches_the_backup_and_the_state_of_a_waiting_run():
+    ids = [image for (image,) in rows(LABELS, "SELECT id FROM images WHERE sheet_group = 'p11'")]
+    secrets = [*ids, *map(bytes.fromhex, ids), r"b22\.png", r"c23\.png"]
+    assert {path.suffix for path in traces_of(secrets, "north")} == {".sqlite", ".safetensors"}
+    shown = cli("site", "forget", "north", "--group", "p11")
+    assert "which may have used them" in shown
+    assert traces_of(secrets, "north") == []
+    assert rows(BACKUP, "SELECT count(label) FROM labels") == [(24,)]

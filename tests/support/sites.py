@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -143,6 +144,14 @@ def request(paths, name="site", cycle=1, query="random", probabilities=None):
         ids = dict(db.execute("SELECT path, image FROM files"))
         picks = [Pick(ids[path], probabilities, rank) for rank, path in enumerate(paths)]
         requests.open_batch(db, "run", cycle, query, picks)
+
+
+def traces_of(secrets, name="site"):
+    """The site's files whose name or bytes hold any of these: bytes, or a pattern in any case."""
+    patterns = [re.escape(e) if isinstance(e, bytes) else e.encode() for e in secrets]
+    found = re.compile(b"|".join(patterns), re.IGNORECASE).search
+    files = (path for path in Path(name).rglob("*") if path.is_file())
+    return [path for path in files if found(bytes(path)) or found(path.read_bytes())]
 
 
 def read_csv(path):

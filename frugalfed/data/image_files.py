@@ -51,7 +51,8 @@ _KIND = re.compile(
 )
 _MASK_WORD = r"(?:masks?|segs?|segmentations?|superpixels|gt|ground[ _-]?truths?)"
 _MASK_NAME = re.compile(rf"(.+?)[ _.-]+{_MASK_WORD}(?:[ _-]*\d+)?|{_MASK_WORD}[ _.-]+(.+)")
-_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?{_MASK_WORD}|labels|annotations")
+_MASK_HINT = re.compile(rf"{_MASK_WORD}|labels|annotations")
+_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?(?:{_MASK_HINT.pattern})")
 _IMAGE_FOLDER = re.compile(r"(?:.*[ _-])?(?:images?|imgs?|originals?|input)")
 
 
@@ -85,11 +86,11 @@ def kind_of(start: bytes) -> str | None:
 
 def image_files(folder: Path) -> Iterator[Path]:
     """Images at any depth, in a fixed order. `listing` also tells what is left out."""
-    return (each for each in _walk(folder, frozenset()) if isinstance(each, Path))
+    return (each for each in _walk(folder, (str(folder.resolve()),)) if isinstance(each, Path))
 
 
 def listing(folder: Path) -> Listing:
-    found = list(_walk(folder, frozenset()))
+    found = list(_walk(folder, (str(folder.resolve()),)))
     return Listing(
         [each for each in found if isinstance(each, Path)],
         [each for each in found if isinstance(each, PassedOver)],
@@ -113,16 +114,22 @@ def summary(passed_over: Iterable[PassedOver], root: Path) -> list[str]:
 
 
 def _walk(
-    folder: Path, above: frozenset[Path], masked: frozenset[str] = frozenset()
+    folder: Path, real: tuple[str, ...], masked: frozenset[str] = frozenset()
 ) -> Iterator[Path | PassedOver]:
-    """`masked` has the stems of the images whose masks this folder is named for."""
-    if (real := folder.resolve()) in above:
+    """`real` has the paths, without links, of the folders down to this one.
+
+    `masked` has the stems of the images whose masks this folder is named for.
+    """
+    if real[-1] in real[:-1]:
         yield PassedOver(folder, _LOOP)
         return
     # A folder that cannot be opened is an error: its images must not seem to have gone.
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
-    stems = _stems(entry.name for entry in entries)
+    names = [entry.name for entry in entries]
+    # Most folders have no mask, and some have a hundred thousand files.
+    may_have_masks = bool(masked or _MASK_HINT.search("/".join(names).lower()))
+    stems = _stems(names) if may_have_masks else frozenset()
     for entry in entries:
         path = folder / entry.name
         if reason := _by_name(entry.name):
@@ -130,12 +137,14 @@ def _walk(
         elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (true of a loop too)
             yield PassedOver(path, _DANGLING)
         elif entry.is_dir():
-            beside = _images_beside(entry, entries, stems)
-            yield from _walk(path, above | {real}, beside)
+            below = str(path.resolve()) if entry.is_symlink() else real[-1] + os.sep + entry.name
+            yield from _walk(path, (*real, below), _images_beside(entry, entries, stems))
         elif reason := (_by_kind(path) if entry.is_file() else _UNKNOWN):
             yield PassedOver(path, reason)
+        elif may_have_masks and _is_mask(entry.name, stems, masked):
+            yield PassedOver(path, MASK)
         else:
-            yield PassedOver(path, MASK) if _is_mask(entry.name, stems, masked) else path
+            yield path
 
 
 def _split(name: str) -> tuple[str, str]:
@@ -144,7 +153,9 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _stems(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(stem for stem, suffix in map(_split, names) if suffix in SUFFIXES)
+    return frozenset(
+        stem for stem, suffix in map(_split, names) if suffix in SUFFIXES or not suffix
+    )
 
 
 def _by_name(name: str) -> str | None:

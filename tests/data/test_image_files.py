@@ -44,6 +44,7 @@ def test_every_file_is_an_image_or_has_a_reason():
         ("benign (1).png", "benign (1)_mask_1.png"),
         ("ISIC_1.jpg", "ISIC_1_Segmentation.png"),
         ("7.png", "mask-7.png"),
+        ("IM1", "IM1_mask.png"),
         ("covid/images/7.png", "covid/masks/7.png"),
         ("Task1_Input/7.jpg", "Task1_GroundTruth/7_segmentation.png"),
         ("a/7.png", "a/masks/7.png"),

@@ -58,7 +58,13 @@ def test_colour_that_uses_its_16_bits_is_not_stretched():
     ("mode", "compression"),
     [
         *(("1", each) for each in ("raw", "group4", "packbits")),
-        *(("P", "tiff_lzw"), ("LA", "raw"), ("RGBA", "tiff_adobe_deflate"), ("CMYK", "raw")),
+        *(
+            ("P", "tiff_lzw"),
+            ("LA", "raw"),
+            ("RGBA", "tiff_adobe_deflate"),
+            ("CMYK", "raw"),
+            ("CMYK", "jpeg"),
+        ),
         *(("RGB", "jpeg"), ("YCbCr", "jpeg"), ("YCbCr", "tiff_lzw"), ("L", "jpeg"), ("LAB", "raw")),
     ],
 )

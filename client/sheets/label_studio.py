@@ -80,7 +80,7 @@ def rows_of(
         raise NoAnnotations(no_answer(str(path), ()))
     columns = columns or {}
     image = columns.get("image") or _image_field(found)
-    fields = defaultdict(set)
+    fields: dict[str, set[str]] = defaultdict(set)
     for each in found:
         for field, chosen in each.answers.items():
             if field not in (image, ID_COLUMN):
@@ -110,7 +110,7 @@ def _text(value: Any) -> str:
 def _full(place: str, task: dict[str, Any]) -> Iterator[_Annotation]:
     """Predictions and drafts are not answers."""
     for annotation in task.get("annotations") or task.get("completions") or ():
-        answers = defaultdict(list)
+        answers: dict[str, list[str]] = defaultdict(list)
         for each in annotation.get("result") or ():
             if each["type"] == "choices":
                 field = _text(each.get("from_name")) or CHOICES

@@ -96,7 +96,15 @@ class Server:
 
 
 def settle(page):
-    page.wait_for_selector("body[aria-busy=false]", state="attached")
+    """Waits until the image is on screen and all is saved, or the page has said why not."""
+    page.evaluate(
+        """() => new Promise((resolve, reject) => {
+          const check = () => document.body.ariaBusy === "false" && resolve();
+          new MutationObserver(check).observe(document.body, { attributes: true });
+          setTimeout(reject, 30000, new Error("The page stays busy"));
+          check();
+        })"""
+    )
 
 
 def press(page, *keys):

@@ -5,12 +5,24 @@ import pytest
 from pages import Server, settle
 from playwright.sync_api import expect, sync_playwright
 
+# This list replaces Playwright's own, so it repeats those that would ask other hosts.
+FEATURES_OFF = (
+    "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,"
+    "PaintHolding,PreconnectToSearch,Translate,"
+    # Chromium's own toolbars and spare processes cost as much as the page.
+    "InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,"
+    "WebUIOmniboxPopup,WebUIReloadButton"
+)
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={FEATURES_OFF}",
 ]
+SMALL = {"viewport": {"width": 720, "height": 520}}
 expect.set_options(timeout=30_000)
 
 
@@ -28,7 +40,7 @@ def visit(browser):
     with ExitStack() as contexts:
 
         def open_link(link, wait=True, **device):
-            context = browser.new_context(ignore_https_errors=True, **device)
+            context = browser.new_context(ignore_https_errors=True, **SMALL | device)
             page, host = contexts.enter_context(context).new_page(), link.split("/")[2]
             page.on("request", lambda r: r.url.split("/")[2] == host or strays.append(r.url))
             page.on("pageerror", lambda error: errors.append(error))

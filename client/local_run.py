@@ -17,7 +17,7 @@ from frugalfed.protocol.messages import Packet, RunSpec
 class Lacking(Exception):
     """The task can be done once the server has sent this with it."""
 
-    def __init__(self, what: Literal["encoder", "model"]) -> None:
+    def __init__(self, what: Literal["encoder", "model", "restart"]) -> None:
         self.what = what
 
 

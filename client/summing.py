@@ -32,7 +32,7 @@ class Part:
     models: list[Weights] = field(default_factory=list)
 
 
-def pin(run: LocalRun, task: messages.Pin) -> Part:
+def pin(run: LocalRun, task: messages.SumTask) -> Part:
     labels = run.site.pinned(task.cycle).labels
     known = labels[labels != UNLABELLED]
     held_out = len(run.site.held_out(task.cycle).ids)
@@ -59,6 +59,8 @@ def probabilities(network: Network, images: SiteImages) -> Floats:
 
 def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
     data = run.training_data(task.cycle)
+    if task.needs and not (len(data.labelled) or (task.needs == "images" and len(data.unlabelled))):
+        return Part(messages.Summed(), sums.zeros(task.terms))
     objective: Objective = OBJECTIVES.build(task.objective, task.options)
     local = LocalRound(
         network=run.network,

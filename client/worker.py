@@ -7,12 +7,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from frugalfed.client import requesting, summing
+from frugalfed.client.gate.gate import Gate
+from frugalfed.client.gate.keys import FOLDER, KeyFile
+from frugalfed.client.gate.masking import Masker
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
+from frugalfed.client.sent_log import logging_replies
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
-from frugalfed.core.errors import InputError, Refusal
+from frugalfed.core.errors import InputError, Refusal, Unapproved
 from frugalfed.nn.device import using_threads
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet, RunSpec
@@ -23,6 +27,7 @@ log = logging.getLogger(__name__)
 class Worker:
     """Every task comes in, and every reply goes out, through `__call__`.
 
+    A real site has a `gate`, and a folder for `keys` that outlasts runs.
     `remote` says that replies leave the machine, so errors keep their details in its log.
     """
 
@@ -34,9 +39,12 @@ class Worker:
         *,
         write_through: bool = True,
         remote: bool = False,
+        gate: Gate | None = None,
+        keys: Path | None = None,
     ) -> None:
         self._open_site, self._state_folder, self._parts = open_site, state_folder, parts
         self._write_through, self._remote = write_through, remote
+        self._gate, self._keys = gate, keys
         self._run: LocalRun | None = None
 
     def __call__(self, packet: Packet) -> Packet:
@@ -46,12 +54,63 @@ class Worker:
                 store = StateStore(self._state_folder(task.run), self._write_through)
                 self._run = LocalRun(task.run, self._open_site(task.run), store, self._parts)
             with using_threads(task.run.settings.threads):
-                return _answer(self._run, task, packet)
+                if self._gate is not None:
+                    self._gate.admit(self._run, task)
+                return self._answer(self._run, task, packet)
         except Lacking as lack:
             return Packet.of(messages.Needs(what=lack.what))
         except Exception as error:
-            bad_input = isinstance(error, InputError)
-            return Packet.of(messages.Failure(reason=self._reason(error), bad_input=bad_input))
+            failure = messages.Failure(
+                reason=self._reason(error),
+                bad_input=isinstance(error, InputError),
+                unapproved=isinstance(error, Unapproved),
+            )
+            return Packet.of(failure)
+
+    def _answer(self, run: LocalRun, task: messages.Task, packet: Packet) -> Packet:
+        if packet.has("encoder"):
+            run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
+        if isinstance(task, messages.Request | messages.Pin):
+            run.site.recall(task.pinned)
+        match task:
+            case messages.Hello():
+                return Packet.of(self._introduction(run))
+            case messages.Request():
+                return Packet.of(requesting.request(run, task, packet))
+            case messages.SumTask() if run.settings.secure:
+                return self._masker(run).answer(task, packet, lambda: _part(run, task, packet))
+            case messages.SumTask():
+                part = _part(run, task, packet)
+                reply = Packet.of(part.header, messages.sums_record(task.terms, part.arrays))
+                return reply.adding(messages.to_arrays(*part.models)) if part.models else reply
+            case messages.Prepare():
+                run.need_encoder()
+            case messages.Save():
+                run.store.save(task.accepted, keep={task.checkpointed})
+            case messages.Publish():
+                run.need_encoder()
+                run.site.keep_model(task.cycle, run.network.saved(packet.weights()))
+            case messages.Finish():
+                self._masker(run).finish()
+                run.finish()
+        return Packet.of(messages.Done())
+
+    def _masker(self, run: LocalRun) -> Masker:
+        folder = self._state_folder(run.spec).parent
+        # A virtual site guards no secret, and its folder may be copied with its run's.
+        keys = KeyFile(self._keys or folder / FOLDER, guarded=self._keys is not None)
+        return Masker(keys, folder / "replies")
+
+    def _introduction(self, run: LocalRun) -> messages.Introduction:
+        member = self._masker(run).member(run.site.name) if run.settings.secure else None
+        return messages.Introduction(
+            site=run.site.name,
+            classes=run.site.classes,
+            device=str(run.device),
+            is_real=run.site.is_real,
+            problems=run.site.problems(),
+            member=self._gate.vouched(member) if self._gate and member else member,
+        )
 
     def _reason(self, error: Exception) -> str:
         bad_input = isinstance(error, InputError)
@@ -76,54 +135,24 @@ def _task_of(packet: Packet) -> messages.Task:
     return task
 
 
-def _answer(run: LocalRun, task: messages.Task, packet: Packet) -> Packet:
-    if packet.has("encoder"):
-        run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
-    if isinstance(task, messages.Request | messages.Pin):
-        run.site.recall(task.pinned)
-    match task:
-        case messages.Hello():
-            return Packet.of(_introduction(run))
-        case messages.Request():
-            return Packet.of(requesting.request(run, task, packet))
-        case messages.Pin():
-            return _encoded(task, summing.pin(run, task))
-        case messages.Train():
-            return _encoded(task, summing.train(run, task, packet))
-        case messages.Evaluate():
-            return _encoded(task, summing.evaluate(run, task, packet))
-        case messages.Prepare():
-            run.need_encoder()
-        case messages.Save():
-            run.store.save(task.accepted, keep={task.checkpointed})
-        case messages.Publish():
-            run.need_encoder()
-            run.site.keep_model(task.cycle, run.network.saved(packet.weights()))
-        case messages.Finish():
-            run.finish()
-    return Packet.of(messages.Done())
+def _part(run: LocalRun, task: messages.SumTask, packet: Packet) -> summing.Part:
+    if isinstance(task, messages.Train):
+        return summing.train(run, task, packet)
+    if isinstance(task, messages.Evaluate):
+        return summing.evaluate(run, task, packet)
+    return summing.pin(run, task)
 
 
-def _encoded(task: messages.SumTask, part: summing.Part) -> Packet:
-    reply = Packet.of(part.header, messages.sums_record(task.terms, part.arrays))
-    return reply.adding(messages.to_arrays(*part.models)) if part.models else reply
-
-
-def _introduction(run: LocalRun) -> messages.Introduction:
-    return messages.Introduction(
-        site=run.site.name,
-        classes=run.site.classes,
-        device=str(run.device),
-        is_real=run.site.is_real,
-        problems=run.site.problems(),
-    )
-
-
-def real_worker(site: Path, parts: Parts, *, write_through: bool, remote: bool) -> Worker:
-    return Worker(
+def real_worker(
+    site: Path, parts: Parts, *, write_through: bool, remote: bool
+) -> Callable[[Packet], Packet]:
+    worker = Worker(
         lambda run: RealSite(site, run),
         lambda run: run_state(site, run) / "training",
         parts,
         write_through=write_through,
         remote=remote,
+        gate=Gate(site, remote),
+        keys=site / FOLDER,
     )
+    return logging_replies(worker, site)

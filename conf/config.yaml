@@ -32,6 +32,7 @@ run_dir: null
 start_from: null
 superlink: null
 sites: [] # real sites in place of a partitioned data set: folders, or under `submit` their names
+secure: false # true: sites mask their replies, so that the server learns only their total
 quorum: null # in a deployment, the fewest sites that a round goes on with; null is all
 deadline_seconds: 3600 # in a deployment, how long a site has for one task
 label_deadline_hours: null # go on this long after a request, with the labels that have come

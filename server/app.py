@@ -16,6 +16,7 @@ from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop, recorded
 from frugalfed.server.quorum import Quorum
 from frugalfed.strategies.federation import Federation
+from frugalfed.strategies.secure import roster_of
 
 app = ServerApp()
 
@@ -32,6 +33,7 @@ def run_deployed(grid: Grid, folder: RunFolder) -> None:
         quorum = Quorum(grid, Directory(grid, settings, run, note), settings, note)
         # The order of classes is settled once, whichever sites are there after a restart.
         classes = folder.summary().classes or _meet(quorum, run, folder)
+        run = run.model_copy(update={"roster": folder.roster()})
         network, start = build_network(settings, classes, device=pick_device("auto"))
         folder.update_summary(classes=network.blueprint.classes)
         federation = Federation(quorum, run, network, start, note)
@@ -59,4 +61,5 @@ def _meet(quorum: Quorum, run: messages.RunSpec, folder: RunFolder) -> tuple[str
             raise InputError(f"{name} is a {'real' if site.is_real else 'virtual'} site. {fix}.")
         if site.site != name:
             folder.append_log(f"Warning: {name}, known by its key, calls itself {site.site!r}.")
+    folder.keep_roster(roster_of(sites))
     return classes_of(sites, folder.append_log)

@@ -21,6 +21,7 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.federation import Federation
+from frugalfed.strategies.secure import roster_of
 
 PATIENCE_SECONDS = 5  # before saying that the run waits for sites
 NAMES_SHOWN = 10
@@ -37,14 +38,14 @@ def connect(
 ) -> Federation:
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
-    transport, classes = meet(grid, run, settings.site_count, note)
+    transport, run, classes = meet(grid, run, settings.site_count, note)
     return Federation(transport, run, *build_network(settings, classes, model, device), note)
 
 
 def meet(
     grid: Grid, run: messages.RunSpec, count: int, note: Callable[[str], None]
-) -> tuple[GridTransport, tuple[str, ...]]:
-    """Wait for that many nodes, and learn their sites' names and classes."""
+) -> tuple[GridTransport, messages.RunSpec, tuple[str, ...]]:
+    """Wait for that many nodes, and learn their sites' names, keys and classes."""
     unnamed = {f"Node {node}": node for node in _wait_for_nodes(grid, count, note)}
     hellos = dict.fromkeys(unnamed, messages.Packet.of(messages.Hello(run=run)))
     nodes, sites = {}, {}
@@ -53,7 +54,11 @@ def meet(
             raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
         nodes[site.site], sites[site.site] = unnamed[node], site
     classes = classes_of(dict(sorted(sites.items())), note)
-    return GridTransport(grid, dict(sorted(nodes.items()))), classes
+    return (
+        GridTransport(grid, dict(sorted(nodes.items()))),
+        run.model_copy(update={"roster": roster_of(sites)}),
+        classes,
+    )
 
 
 def classes_of(

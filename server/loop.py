@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from frugalfed.core.errors import FrugalfedError, WaitingForLabels
+from frugalfed.core.errors import FrugalfedError, WaitingForApproval, WaitingForLabels
 from frugalfed.core.settings import NO_QUERY
 from frugalfed.data.dataset import Split
 from frugalfed.nn.device import using_threads
@@ -16,6 +16,7 @@ from frugalfed.results.run_folder import Cycle, RunFolder, installed_versions
 from frugalfed.server.scoring import Scorer
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.active import method_of, rounds_per_cycle
+from frugalfed.strategies.exchange import StartAgain
 from frugalfed.strategies.federation import Federation
 from frugalfed.strategies.progress import Progress
 from frugalfed.strategies.training_round import TrainingRound
@@ -44,6 +45,9 @@ def recorded(folder: RunFolder, retried: bool = False) -> Iterator[None]:
             )
         try:
             yield
+        except WaitingForApproval:
+            folder.update_summary(status="waiting")
+            raise
         except WaitingForLabels:
             raise
         except FrugalfedError as error:
@@ -86,12 +90,24 @@ class Loop:
 
     def run(self) -> None:
         with using_threads(self._settings.threads), suppress(_ToldToFinish):
-            if (checkpoint := self._folder.rewind()) is not None:
-                self._go_on_from(Progress.from_checkpoint(checkpoint))
-            self._federation.prepare()
+            while not self._all_cycles():
+                self._folder.return_to_cycle_start()
+                self._federation.start_again()
+        self._finish()
+
+    def _all_cycles(self) -> bool:
+        """From the checkpoint on. False if a site needs this cycle to start again."""
+        self._federation.attempt = self._folder.attempt()
+        if (checkpoint := self._folder.rewind()) is not None:
+            self._go_on_from(Progress.from_checkpoint(checkpoint))
+        self._federation.prepare()
+        try:
             while len(self._progress.cycles) < self._settings.cycles:
                 self._cycle()
-        self._finish()
+        except StartAgain as reason:
+            self._federation.note(str(reason))
+            return False
+        return True
 
     def _cycle(self) -> None:
         if not self._progress.done % self._rounds:  # else it was stopped while it trained
@@ -104,6 +120,8 @@ class Loop:
     def _request(self) -> None:
         self._check_finish()
         federation, progress = self._federation, self._progress
+        if self._settings.secure:
+            self._folder.mark_cycle_start()
         federation.begin_cycle(len(progress.cycles) + 1)
         if self._settings.query.name != NO_QUERY:
             federation.request_labels(progress.weights, self._keep_waiting)

@@ -27,9 +27,15 @@ class Scorer:
         assert weights is not None
         network, classes, held = federation.network, federation.run.classes, federation.holdings()
         tallies: dict[str, Tally] = {}
+        withheld = 0
         if self._test is None:
-            tally, tallies = federation.tallies(federation.answers(federation.evaluation(weights)))
-            total, covered = Evaluation.of(tally, classes), list(tallies)
+            exchange, sizes = federation.evaluation(weights), federation.census.sizes
+            tally, tallies = federation.tallies(federation.answers(exchange))
+            covered = list(tallies)
+            if federation.settings.secure:
+                covered = [site for site in exchange.tasks if sizes[site].held_out]
+            total = Evaluation.of(tally, classes)
+            withheld = sum(sizes[site].held_out for site in covered or sizes) - tally.images
         else:
             network.load(weights)
             probs = network.score(ImageSet.on(network.device, self._inputs)).probs
@@ -42,7 +48,7 @@ class Scorer:
             **total.headline(),
             evaluation=total,
             per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
-            withheld=sum(held[site].held_out - tally.images for site, tally in tallies.items()),
+            withheld=withheld,
             evaluated_on=covered,
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=sha256_of(network.saved(weights).tensors),

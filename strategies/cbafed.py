@@ -13,7 +13,7 @@ from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.base import Metrics
 from frugalfed.strategies.fedavg import LabelledWeight, mean_of, mean_terms
 from frugalfed.strategies.fedavg_plus import FedAvgPlus, ResidualOptions
-from frugalfed.strategies.method import Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Plan
 from frugalfed.strategies.thresholds import balanced_thresholds, tail_classes
 
 
@@ -29,6 +29,8 @@ class CBAFedOptions(ResidualOptions):
 
 
 class CBAFed(FedAvgPlus):
+    objectives = ("supervised", "fixed_pseudo_labels")
+    sends = f"{MODEL_CHANGE} in each class"
     Options = CBAFedOptions
     options: CBAFedOptions
     uses_unlabelled = True

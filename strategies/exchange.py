@@ -7,9 +7,14 @@ from functools import cached_property
 from flwr.app import ArrayRecord
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.protocol import messages, sums
+from frugalfed.core.errors import FrugalfedError
+from frugalfed.protocol import fixed_point, messages, sums
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.transport import Rejected, Resend, header_of
+
+
+class StartAgain(FrugalfedError):
+    """A site of a secure run has erased a patient, and with them its saved replies."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class Answer:
     """A reply that has passed every check."""
 
     header: messages.Reply
-    sums: NamedArrays
+    sums: NamedArrays  # under secure sums, the masked words
     packet: Packet
 
 
@@ -38,18 +43,23 @@ class Exchange:
     def read(self, site: str, sent: Packet, reply: Packet) -> Answer:
         header = header_of(reply, self.kind, messages.Needs)
         if isinstance(header, messages.Needs):
+            if header.what == "restart":
+                raise StartAgain(f"{site} has erased images, so the cycle must start again.")
             if header.what not in self.on_offer or sent.has(header.what):
                 raise Rejected(f"It asks for the {header.what}, which it has or cannot need.")
             raise Resend(sent.adding(self.on_offer[header.what]()))
         task, arrays = self.tasks[site], {}
+        masked = isinstance(task, messages.SumTask) and task.run.settings.secure
         try:
             if isinstance(task, messages.SumTask):
-                sums.check(task.terms, arrays := reply.sums(task.terms))
+                arrays = reply.sums(fixed_point.words(task.terms) if masked else task.terms)
+                if not masked:
+                    sums.check(task.terms, arrays)
         except sums.Unfit as problem:
             raise Rejected(f"In its reply, {problem}.") from None
         except (KeyError, ValueError, TypeError):
             raise Rejected("Its reply has no readable sums.") from None
         answer = Answer(header, arrays, reply)
-        if self.possible is not None and not self.possible(site, answer):
+        if not masked and self.possible is not None and not self.possible(site, answer):
             raise Rejected("Its reply has impossible counts.")
         return answer

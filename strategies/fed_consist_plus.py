@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from frugalfed.strategies.method import MODEL_CHANGE
 from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOptions
 
 
 class FedConsistPlus(SemiSupervised):
+    objectives = ("supervised", "fixed_pseudo_labels")
+    sends = MODEL_CHANGE
     Options = ThresholdOptions
     options: ThresholdOptions
 

@@ -1,7 +1,7 @@
 """FedAvg (McMahan et al., 2017) on the labels that there are."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -10,6 +10,7 @@ from frugalfed.protocol import averaging
 from frugalfed.protocol.sums import Schema
 from frugalfed.protocol.weights import Layout, RunningMean, Weights, mix
 from frugalfed.strategies.base import Contribution, CycleStrategy
+from frugalfed.strategies.method import MODEL_CHANGE
 
 LabelledWeight = Annotated[float, Field(gt=0, lt=1)]
 
@@ -51,6 +52,9 @@ def average(
 
 class FedAvg(CycleStrategy):
     """Sites with labels train on them, and the server takes the mean, weighted by their counts."""
+
+    objectives: ClassVar[tuple[str, ...]] = ("supervised",)
+    sends = MODEL_CHANGE
 
 
 STRATEGY = FedAvg

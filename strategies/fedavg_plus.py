@@ -10,7 +10,7 @@ from frugalfed.protocol import averaging
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.weights import Weights, mix
 from frugalfed.strategies.base import CycleStrategy, Metrics, Schedule
-from frugalfed.strategies.method import Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Plan
 
 
 class ResidualOptions(Schedule):
@@ -28,6 +28,8 @@ class ResidualOptions(Schedule):
 
 
 class FedAvgPlus(CycleStrategy):
+    objectives: ClassVar[tuple[str, ...]] = ("supervised",)
+    sends = MODEL_CHANGE
     Options: ClassVar[type[Schedule]] = ResidualOptions
     options: ResidualOptions
     anchor: Weights | None = None  # until the first round brings the initial model

@@ -12,16 +12,20 @@ from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.nn.network import Network
 from frugalfed.protocol import messages
 from frugalfed.protocol.census import Census, census_terms
+from frugalfed.protocol.fixed_point import MaskedTotal
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.sums import Total
+from frugalfed.protocol.roster import FEWEST_SITES
+from frugalfed.protocol.sums import Schema, Total
 from frugalfed.protocol.transport import Transport
 from frugalfed.protocol.weights import Weights
 from frugalfed.results.metrics import Tally
+from frugalfed.strategies import secure
 from frugalfed.strategies.exchange import Answer, Exchange
 from frugalfed.strategies.method import Setup
 from frugalfed.strategies.progress import Progress
 
 LABEL_POLL_SECONDS = 10
+TOGETHER = "all sites"  # stands for the sites in reports, where only their total is known
 
 # (cycle, labels owed per site, whether there is one to train on) -> whether to wait on. It sleeps.
 KeepWaiting = Callable[[int, Mapping[str, int], bool], bool]
@@ -52,13 +56,29 @@ class Federation(Setup):
             )
         self.transport, self.run = transport, run.model_copy(update=agreed)
         self.start_from, self.note, self.cycle = start_from, note, 1
-        self.progress = Progress(self.run.digest + self.run.encoder, transport.members())
+        self.progress = Progress(self.run.digest + self.run.encoder, self._members())
+        self.attempt = 0
+        if self.settings.secure:
+            secure.check_secure(self.settings, len(run.roster))
         self.seconds_waited = 0.0  # for labels
         self._pinned: dict[str, Answer] = {}
+        self._counts: NamedArrays = {}  # the total of those
         self._census: tuple[int, Census] | None = None  # with the rounds done when it was taken
 
+    def _members(self) -> list[str]:
+        """A secure run keeps the roster that it began with."""
+        return [member.name for member in self.run.roster] or self.transport.members()
+
+    def start_again(self) -> None:
+        """Forget all progress, ahead of going on from an earlier checkpoint."""
+        self.progress = Progress(self.progress.digest, self._members())
+        self.begin_cycle(1)
+
+    def total(self, terms: Schema) -> Total | MaskedTotal:
+        return MaskedTotal(terms, len(self.run.roster)) if self.settings.secure else Total(terms)
+
     def go_on_from(self, progress: Progress) -> None:
-        members = self.transport.members()
+        members = self._members()
         same_sites = self.transport.members_change or progress.sites == members
         if progress.digest != self.progress.digest or not same_sites:
             raise FrugalfedError(
@@ -71,7 +91,7 @@ class Federation(Setup):
 
     def begin_cycle(self, cycle: int) -> None:
         self.cycle, self._pinned, self._census = cycle, {}, None
-        self.progress.sites, self.progress.accepted = self.transport.members(), {}
+        self.progress.sites, self.progress.accepted = self._members(), {}
 
     def first_weights(self, last: Weights | None = None) -> Weights:
         """What this cycle starts from, given the last one's model."""
@@ -115,8 +135,9 @@ class Federation(Setup):
         started = time.monotonic()
         while True:
             owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
-            labelled = any(reply.labelled for reply in replies.values())
-            if not keep_waiting(self.cycle, owed, labelled):
+            labelled = sum(bool(reply.labelled) for reply in replies.values())
+            enough = labelled >= (FEWEST_SITES if self.settings.secure else 1)
+            if not keep_waiting(self.cycle, owed, enough):
                 break
             replies |= self._request(arrays, first=False)
         self.seconds_waited += time.monotonic() - started
@@ -124,6 +145,8 @@ class Federation(Setup):
             raise InputError(
                 "Every request ended without a label to train on. Import some labels, then resume."
             )
+        if self.settings.secure:
+            secure.check_contributors(labelled)
 
     def _request(self, model: ArrayRecord | None, first: bool) -> dict[str, messages.Requested]:
         """After the first time, the model goes only to a site that missed it and says so."""
@@ -146,8 +169,10 @@ class Federation(Setup):
         missing = [site for site in self.progress.sites if site not in self._pinned]
         if self._census is not None and not (missing and self._census[0] != self.progress.done):
             return self._census[1]
-        total = Total(terms := census_terms(len(self.run.classes)))
-        task = messages.Pin(run=self.run, cycle=self.cycle, terms=terms)
+        total = self.total(terms := census_terms(len(self.run.classes)))
+        task = messages.Pin(
+            run=self.run, cycle=self.cycle, terms=terms, attempt=self.attempt, step=self.cycle
+        )
         exchange = self.exchange(self._reminding(task, missing), messages.Sizes, None, _adds_up)
         found = dict(self.answers(exchange, have=len(self._pinned)))
         self.progress.pinned |= dict.fromkeys(found, self.cycle)
@@ -155,7 +180,10 @@ class Federation(Setup):
         for answer in self._pinned.values():
             total.add(answer.sums)
         sizes = {site: cast(messages.Sizes, each.header) for site, each in self._pinned.items()}
-        census = Census(sizes, total.sums["label_counts"], total.sums["mix"])
+        if self.settings.secure:
+            secure.check_contributors(sum(bool(own.labelled) for own in sizes.values()))
+        self._counts = total.sums
+        census = Census(sizes, self._counts["label_counts"], self._counts["mix"])
         if self._census is None:
             self._check_labels(census)
         self._census = self.progress.done, census
@@ -168,6 +196,11 @@ class Federation(Setup):
 
     def holdings(self) -> dict[str, messages.Holdings]:
         """Each site's own counts: for reports, and for a method that needs each site's model."""
+        if self.settings.secure:
+            sizes = [(s.labelled, s.unlabelled, s.held_out) for s in self.census.sizes.values()]
+            labelled, unlabelled, held_out = map(sum, zip(*sizes, strict=True))
+            together = messages.Sizes(labelled=labelled, unlabelled=unlabelled, held_out=held_out)
+            return {TOGETHER: _holdings(together, self._counts)}
         return {
             site: _holdings(sizes, self._pinned[site].sums)
             for site, sizes in self.census.sizes.items()
@@ -181,14 +214,27 @@ class Federation(Setup):
             tally = Tally.from_sums(answer.sums)
             return tally.is_possible(classes) and tally.images <= sizes[site].held_out
 
-        task = messages.Evaluate(run=self.run, cycle=self.cycle, terms=Tally.terms(classes))
-        tasks = {site: task for site, own in sizes.items() if own.held_out}
+        task = messages.Evaluate(
+            run=self.run,
+            cycle=self.cycle,
+            terms=Tally.terms(classes),
+            attempt=self.attempt,
+            step=self.progress.done,
+        )
+        sites = [site for site, own in sizes.items() if own.held_out]
+        if self.settings.secure:  # every mask is needed, and too few tallies would show through
+            sites = list(sizes) if len(sites) >= FEWEST_SITES else []
+        tasks = dict.fromkeys(sites, task)
         return self.exchange(tasks, messages.Summed, messages.to_arrays(model), possible)
 
     def tallies(self, answers: Iterable[tuple[str, Answer]]) -> tuple[Tally, dict[str, Tally]]:
-        """An evaluation's total, and each site's part."""
-        each = {site: Tally.from_sums(answer.sums) for site, answer in answers}
-        return Tally.total(each.values(), len(self.run.classes)), each
+        """An evaluation's total, and each site's part unless that is masked."""
+        total, each = self.total(Tally.terms(len(self.run.classes))), {}
+        for site, answer in answers:
+            total.add(answer.sums)
+            if not self.settings.secure:
+                each[site] = Tally.from_sums(answer.sums)
+        return Tally.from_sums(total.sums), each
 
     def save_site_state(self) -> None:
         """Have sites put on disk any accepted state that the checkpoint does not yet cover."""

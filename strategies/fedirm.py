@@ -13,7 +13,7 @@ from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.base import Metrics
-from frugalfed.strategies.method import Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Plan
 from frugalfed.strategies.semi_supervised import SemiOptions, SemiSupervised
 
 
@@ -34,6 +34,8 @@ class IRMOptions(SemiOptions):
 
 
 class FedIRM(SemiSupervised):
+    objectives = ("supervised", "relation_matching")
+    sends = f"{MODEL_CHANGE}; also the model's mean answer for each class"
     Options = IRMOptions
     options: IRMOptions
     relation: Floats | None = None

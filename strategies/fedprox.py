@@ -6,7 +6,7 @@ from frugalfed.protocol import averaging
 from frugalfed.protocol.census import Census
 from frugalfed.strategies.base import Schedule
 from frugalfed.strategies.fedavg import FedAvg
-from frugalfed.strategies.method import Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Plan
 
 
 class ProxOptions(Schedule):
@@ -14,6 +14,8 @@ class ProxOptions(Schedule):
 
 
 class FedProx(FedAvg):
+    objectives = ("proximal",)
+    sends = MODEL_CHANGE
     Options = ProxOptions
     options: ProxOptions
 

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from frugalfed.strategies.method import MODEL_CHANGE
 from frugalfed.strategies.semi_supervised import SemiSupervised, ThresholdOptions
 
 
 class FixMatch(SemiSupervised):
+    objectives = ("supervised", "batch_pseudo_labels")
+    sends = MODEL_CHANGE
     Options = ThresholdOptions
     options: ThresholdOptions
     augments_strongly = True

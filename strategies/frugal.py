@@ -75,6 +75,8 @@ def _totals(sites: Sequence[Sizes]) -> Sizes:
 
 
 class Frugal(CycleStrategy):
+    objectives = ("gradient",)
+    sends = "one gradient, which can give away much about few images, and its guesses per class"
     Options = FrugalOptions
     options: FrugalOptions
     uses_unlabelled = True

@@ -17,6 +17,8 @@ from frugalfed.protocol.weights import Weights
 
 Metrics = dict[str, Any]
 
+MODEL_CHANGE = "how its training changed the model, and how many images it trained on"
+
 
 class Schedule(Params):
     warmup_rounds: NonNegativeInt = 0
@@ -54,6 +56,10 @@ class Method(ABC):
     Options: ClassVar[type[Schedule]] = Schedule
     uses_unlabelled: ClassVar[bool] = False  # for a dry run's estimate
     augments_strongly: ClassVar[bool] = False
+    # For a site's policy, and not inherited: the objectives that its plans name, and the end of
+    # the sentence "In each round, this site sends".
+    objectives: ClassVar[tuple[str, ...] | None] = None
+    sends: ClassVar[str | None] = None
 
     def __init__(self, setup: Setup) -> None:
         self.settings, self.network = setup.settings, setup.network

@@ -54,6 +54,8 @@ def group_model(
 class RSCFed(FedAvg):
     """It measures how far each site's model lies from the others, so sums are not enough."""
 
+    objectives = ("supervised", "mean_teacher")
+    sends = "several models that it has trained, and its labels per class"
     Options = RSCOptions
     options: RSCOptions
     uses_unlabelled = True

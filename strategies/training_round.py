@@ -1,5 +1,6 @@
 """One round of training on the server's side: the sites' tasks, and the model from their sums."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
@@ -8,9 +9,11 @@ from flwr.app import ArrayRecord
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.protocol import averaging, messages
+from frugalfed.protocol.fixed_point import MaskedTotal
 from frugalfed.protocol.sums import Schema, Term, Total
 from frugalfed.protocol.transport import Rejected
 from frugalfed.protocol.weights import Weights
+from frugalfed.strategies import secure
 from frugalfed.strategies.exchange import Answer
 from frugalfed.strategies.federation import Federation
 from frugalfed.strategies.method import Method, Metrics
@@ -43,7 +46,11 @@ class TrainingRound:
         self._federation, self._method = federation, method
         self._round, self._previous = round_, weights
         self._census, progress = federation.pin(), federation.progress
-        self._step, self._sites = progress.done + 1, 0
+        self._step, sizes = progress.done + 1, self._census.sizes
+        self._all_images = [
+            max(1, sum(getattr(own, kind) for own in sizes.values()))
+            for kind in ("labelled", "unlabelled")
+        ]
 
         plan = method.plan(round_, self._census)
         self._terms, each = plan.terms, method.needs_each_site()
@@ -51,8 +58,14 @@ class TrainingRound:
             self._terms = {n: t for n, t in plan.terms.items() if not averaging.is_of_model(n)}
             work = self._work_of_each()
         else:
-            common = {"objective": plan.objective, "options": plan.options}
-            work = {site: common for site, own in self._census.sizes.items() if plan.employs(own)}
+            common = {"objective": plan.objective, "options": plan.options, "needs": plan.needs}
+            work = {site: common for site, own in sizes.items() if plan.employs(own)}
+        self._working = set(work)
+        if federation.settings.secure:  # the others send masked zeros
+            work = dict.fromkeys(sizes, common)
+            limits = [self._limits(own, plan.needs == "images") for own in sizes.values()]
+            most = {name: max(own[name] for own in limits) for name in limits[0]}
+            self._terms = secure.with_ranges(self._terms, most)
         epochs, lr_scale = method.epochs(round_, self._census), method.lr_scale(round_)
         tasks = {
             site: messages.Train(
@@ -62,6 +75,7 @@ class TrainingRound:
                 round=round_,
                 epochs=epochs,
                 lr_scale=lr_scale,
+                attempt=federation.attempt,
                 step=self._step,
                 accepted=progress.accepted.get(site),
                 checkpointed=progress.checkpointed.get(site),
@@ -77,19 +91,19 @@ class TrainingRound:
 
     def finish(self, answers: Iterable[tuple[str, Answer]]) -> tuple[Weights, Metrics]:
         """Each answer is added as it comes, and then let go."""
-        total, books = Total(self._terms), Total(BOOKKEEPING)
-        accepted = (self._accept(site, answer, books) for site, answer in answers)
+        total = self._federation.total(self._terms | BOOKKEEPING)
+        accepted = (self._accept(site, answer, total) for site, answer in answers)
+        result = None
         if self._method.needs_each_site():
             contributions = (self._contribution(*each) for each in accepted)
             combine = cast("CycleStrategy", self._method).combine
-            weights, metrics = combine(self._round, self._previous, contributions)
-            list(accepted)  # any that it did not read
-        else:
-            for _, answer in accepted:
-                total.add(answer.sums)
-            weights, metrics = self._method.update(self._round, self._previous, total.sums)
+            result = combine(self._round, self._previous, contributions)
+        deque(accepted, maxlen=0)
+        sums = total.sums
+        own = {name: sums[name] for name in self._terms}
+        weights, metrics = result or self._method.update(self._round, self._previous, own)
         self._federation.progress.done = self._step
-        return weights, metrics | {"sites": self._sites} | _metrics_of(books.sums)
+        return weights, metrics | {"sites": len(self._working - self.absent)} | _metrics_of(sums)
 
     def _work_of_each(self) -> dict[str, dict[str, Any]]:
         method = cast("CycleStrategy", self._method)
@@ -99,9 +113,8 @@ class TrainingRound:
                 work[site] = {"objective": chosen[0], "options": chosen[1], "models": copies[site]}
         return work
 
-    def _accept(self, site: str, answer: Answer, books: Total) -> tuple[str, Answer]:
-        books.add(answer.sums)
-        self._sites += 1
+    def _accept(self, site: str, answer: Answer, total: Total | MaskedTotal) -> tuple[str, Answer]:
+        total.add(answer.sums)
         self.absent.discard(site)
         if cast(messages.Summed, answer.header).kept_state:
             self._federation.progress.accepted[site] = self._step
@@ -115,16 +128,22 @@ class TrainingRound:
         held, sums = self._census.sizes[site], answer.sums
         if isinstance(answer.header, messages.Trained):
             return self._possible_report(answer.header, answer, held)
-        limits = {
-            f"{averaging.ALL}.weight": held.labelled + held.unlabelled,
-            f"{averaging.LABELLED}.weight": held.labelled,
-            f"{averaging.POOL}.weight": held.unlabelled,
-            f"{averaging.DESCENT}.weight": 1.001,  # its share of the loss
-            "class_counts": held.labelled + held.unlabelled,
-            "pseudo_labelled": held.unlabelled,
-            "pseudo_counts": held.unlabelled,
+        limits = self._limits(held, with_pool=True).items()
+        return all(sums[name].sum() <= most for name, most in limits if name in sums)
+
+    def _limits(self, held: messages.Sizes, with_pool: bool) -> dict[str, float]:
+        """The most that a site of that size can send, for the terms whose meaning is known."""
+        labelled, pool = held.labelled, held.unlabelled * with_pool
+        share = max(labelled / self._all_images[0], pool / self._all_images[1])
+        return {
+            f"{averaging.ALL}.weight": labelled + pool,
+            f"{averaging.LABELLED}.weight": labelled,
+            f"{averaging.POOL}.weight": pool,
+            f"{averaging.DESCENT}.weight": 1.001 * share,  # of the loss, with room for rounding
+            "class_counts": labelled + pool,
+            "pseudo_labelled": pool,
+            "pseudo_counts": pool,
         }
-        return all(sums[name].sum() <= most for name, most in limits.items() if name in sums)
 
     def _possible_report(
         self, report: messages.Trained, answer: Answer, held: messages.Sizes

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from frugalfed.client.gate.policy import Policy
 from frugalfed.client.site.yaml_edit import dumped, with_values
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError
@@ -51,6 +52,7 @@ class SiteConfig(Params):
     hold_out_key: str | None = None  # of the hash that deals patients; by default the name
     min_images: PositiveInt = 5  # that a hold-out figure must rest on before it is sent
     max_requests: NonNegativeInt | None = None  # labels per request, whatever the run's budget
+    policy: Policy = Policy()
 
     @field_validator("aliases", mode="before")
     @classmethod
@@ -114,7 +116,8 @@ class SiteConfig(Params):
         return (match and folded(match[1] or "")) or None
 
     def write(self, folder: Path) -> None:
-        write_bytes(folder / CONFIG_FILE, dumped(self.model_dump(mode="json")).encode())
+        text = dumped(self.model_dump(mode="json", exclude={"policy"})) + self.policy.commented()
+        write_bytes(folder / CONFIG_FILE, text.encode())
 
     def rewrite(self, folder: Path) -> None:
         """Change only the keys that differ, so that the file keeps its comments."""

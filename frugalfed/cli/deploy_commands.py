@@ -42,6 +42,7 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     )
     command(federation, "revoke", _revoke, "shut a site out").add_argument("name", metavar="NAME")
     command(federation, "renew", _renew, "give the server a new certificate")
+    command(federation, "certify", _certify, "add what secure sums need to bundles from 0.1.0")
     serve = command(federation, "start", _serve, "keep the SuperLink and its runs going")
     serve.add_argument("--port", type=int, help="listen here, if the sites' port is forwarded")
     status = command(commands, "status", _status, "show a federation's sites and runs")
@@ -103,6 +104,14 @@ def _renew(options: argparse.Namespace) -> None:
     _say_to_copy("server.pem")
 
 
+def _certify(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    for name, file in bundles.certify(options.folder).items():
+        print(f"For {name}'s bundle: {file}")
+    print("These files are no secret. Each site puts its own in its bundle, and starts again.")
+
+
 def _say_to_copy(name: str) -> None:
     print(f"If the server runs from a copy of its bundle, copy server/{name} there. It notices.")
 
@@ -153,6 +162,7 @@ def _node(options: argparse.Namespace) -> None:
 
 
 def _start(options: argparse.Namespace) -> None:
+    from frugalfed.client.gate.credentials import enrol
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.files import locked
     from frugalfed.deploy.bundles import read_site_bundle
@@ -168,6 +178,8 @@ def _start(options: argparse.Namespace) -> None:
         and (given := read_site_bundle(options.bundle).site) != site.config.name
     ):
         print(f"Warning: this site is named {site.config.name}, but its bundle is for {given}.")
+    if not options.worker_only:
+        enrol(site.path, options.bundle)
     # A socket's path must be short, which a site folder's need not be.
     with (
         locked(site.path / ".start.lock", f"{options.site} is started already."),
@@ -203,7 +215,7 @@ def _worker(options: argparse.Namespace) -> None:
     details.setFormatter(logging.Formatter(LOG_FORMAT))
     logging.getLogger("frugalfed").addHandler(details)
     if options.site is None:
-        worker = standalone_worker(options.virtual, folder, options.data)
+        worker = logging_replies(standalone_worker(options.virtual, folder, options.data), folder)
     else:
         worker = real_worker(folder, Parts(), write_through=True, remote=True)
-    _as_service(lambda: relay.serve(options.socket, logging_replies(worker, folder)))
+    _as_service(lambda: relay.serve(options.socket, worker))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from frugalfed.cli import deploy_commands, model_commands, site_changes, site_commands
+from frugalfed.cli import deploy_commands, gate_commands, model_commands, site_changes, site_commands
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
 
@@ -36,6 +36,7 @@ groups:
 
 common settings (--show prints them all):
   seed=1 rounds=10 cycles=3 query.budget=20 partition.sites=5 device=cpu run_dir=DIR
+  secure=true  the server learns only totals over three or more sites
   sites=[DIR,DIR]  real site folders in place of a partitioned data set
   model.pretrained=true model.frozen=true  train only a head on ImageNet features
 """
@@ -116,7 +117,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--critical-t", type=float, metavar="T", help="LoGo's paper has 2.776")
     report.set_defaults(handler=_report)
     model_commands.add_to(commands)
-    deploy_commands.add_to(commands, site_commands.add_to(commands))
+    site = site_commands.add_to(commands)
+    gate_commands.add_to(site)
+    deploy_commands.add_to(commands, site)
     return parser
 
 

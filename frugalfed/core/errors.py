@@ -20,10 +20,18 @@ class Refusal(InputError):
     """Bad input found at a site, worded without paths so that the server may be told."""
 
 
+class Unapproved(Refusal):
+    """A site answers once its people have approved the run."""
+
+
 class WaitingForLabels(FrugalfedError):
     """The run has stopped until people answer its requests; resuming goes on."""
 
     exit_status = 3
+
+
+class WaitingForApproval(WaitingForLabels):
+    """The same, until sites approve the run."""
 
 
 def choices(wrong: str, known: Iterable[str]) -> str:

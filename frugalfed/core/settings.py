@@ -186,6 +186,7 @@ class Settings(Params):
     start_from: str | None
     superlink: str | None
     sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
+    secure: bool = False
     quorum: PositiveInt | None
     deadline_seconds: PositiveFloat
     label_deadline_hours: NonNegativeFloat | None

@@ -82,6 +82,16 @@ def renew(folder: Path) -> None:
     certificates.certify_server(folder / "authority", server_bundle(folder), record.host)
 
 
+def certify(folder: Path) -> dict[str, Path]:
+    """From the record's public keys, so the sites' own bundles need not be here."""
+    if (record := _whole(folder)).insecure:
+        raise InputError(f"{folder} is insecure, and has no authority. Make a new federation.")
+    files = {name: folder / "sites" / name / "site.crt" for name in record.sites}
+    for name, file in files.items():
+        certificates.certify_site(folder / "authority", file, name, record.sites[name])
+    return files
+
+
 def _whole(folder: Path) -> Record:
     record = Record.of(folder)
     if not (folder / "server").is_dir() or not (record.insecure or (folder / "authority").is_dir()):
@@ -98,4 +108,6 @@ def _make_site_bundle(folder: Path, record: Record, name: str) -> str:
     if record.insecure:
         return ""
     shutil.copy(folder / "authority" / "ca.crt", bundle)
-    return certificates.make_site_key(bundle / "site.key")
+    public = certificates.make_site_key(bundle / "site.key")
+    certificates.certify_site(folder / "authority", bundle / "site.crt", name, public)
+    return public

@@ -10,6 +10,7 @@ from frugalfed.deploy.flower_cli import Control
 from frugalfed.deploy.server_state import ServerState
 from frugalfed.protocol.membership import Record, is_federation
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.strategies.secure import check_secure
 
 POLL_SECONDS = 0.5
 
@@ -37,6 +38,8 @@ def check_superlink(settings: Settings) -> None:
                 f"The federation has {len(known)} sites. Set partition.sites={len(known)}."
             )
         count = len(known) if settings.sites == (ALL_SITES,) else count
+    if settings.secure:
+        check_secure(settings, count)
     if (settings.quorum or 0) > count:
         raise InputError(f"The run has {count} sites. Set quorum={count} or less.")
 

@@ -3,6 +3,7 @@
 A message is a JSON header and, for some kinds, arrays: weights on the way out, and sums back.
 """
 
+import hashlib
 import io
 import json
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, Settings
+from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
 
@@ -35,6 +37,12 @@ class RunSpec(Params):
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
     encoder: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
+    roster: Roster = ()  # under secure sums
+
+    def hash(self) -> str:
+        """It outlasts an upgrade that adds settings."""
+        values = self.model_dump(mode="json", exclude={"version"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 class Task(Params):
@@ -46,6 +54,9 @@ class SumTask(Task):
 
     cycle: int
     terms: Schema
+    # Both only rise within a run and a kind of task, so that no mask is used twice.
+    attempt: int = 0  # how often a cycle has been started again
+    step: int = 0
 
 
 class Hello(Task):
@@ -83,6 +94,7 @@ class Train(SumTask):
     options: dict[str, Any]
     epochs: int
     lr_scale: float
+    needs: Literal["labels", "images"] | None = None  # a site that has none replies with zeros
     models: NonNegativeInt = 0  # to train and send whole, for a method that needs each site's own
     step: int  # the version of the state that this round leaves at the site
     accepted: int | None  # the version to start from
@@ -125,6 +137,7 @@ class Introduction(Reply):
     device: str
     is_real: bool
     problems: NonNegativeInt  # how many `site check` finds
+    member: Member | None = None  # its entry in the roster, if the run is secure
 
 
 class Requested(Reply):
@@ -182,7 +195,7 @@ class Needs(Reply):
     """Send the task again, with this. So a large thing goes only to a site that lacks it."""
 
     kind: Literal["needs"] = "needs"
-    what: Literal["encoder", "model"]
+    what: Literal["encoder", "model", "restart"]  # the last: of the cycle, as a new attempt
 
 
 class Done(Reply):
@@ -193,6 +206,7 @@ class Failure(Reply):
     kind: Literal["failure"] = "failure"
     reason: str
     bad_input: bool = False
+    unapproved: bool = False
 
 
 Header = (

@@ -8,7 +8,7 @@ from typing import TypeVar
 from flwr.app import Message, MessageType
 from flwr.serverapp import Grid
 
-from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.core.errors import FrugalfedError, InputError, WaitingForApproval
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Failure, Packet
 
@@ -31,6 +31,11 @@ class Rejected(Exception):
 
     def naming(self, site: str) -> FrugalfedError:
         return (InputError if self._bad_input else FrugalfedError)(f"{site}: {self}")
+
+
+class AwaitsApproval(Rejected):
+    def naming(self, site: str) -> FrugalfedError:
+        return WaitingForApproval(f"{site}: {self}")
 
 
 class Resend(Exception):
@@ -72,8 +77,14 @@ class GridTransport(Transport):
         self, tasks: Mapping[str, Packet], read: Read[T], have: int = 0
     ) -> Iterator[tuple[str, T]]:
         """A reply is pulled only when it is wanted, so memory does not grow with the sites."""
+        unapproved = []
         for (site, task), sent_id in zip(tasks.items(), self._push(tasks), strict=True):
-            yield site, self._settle(site, task, self._pull(sent_id), read)
+            try:
+                yield site, self._settle(site, task, self._pull(sent_id), read)
+            except WaitingForApproval as error:  # the others should get to see the run too
+                unapproved.append(str(error))
+        if unapproved:
+            raise WaitingForApproval("\n".join(unapproved))
 
     def addressed(self, tasks: Mapping[str, Packet]) -> list[Message]:
         return [address(task, self.nodes[site]) for site, task in tasks.items()]
@@ -132,7 +143,7 @@ def header_of(reply: Packet, *kinds: type[R]) -> R:
     except ValueError:
         raise Rejected("Its reply is malformed, or has a negative count or a NaN.") from None
     if isinstance(header, Failure):
-        raise Rejected(header.reason, header.bad_input)
+        raise (AwaitsApproval if header.unapproved else Rejected)(header.reason, header.bad_input)
     if not isinstance(header, kinds):
         raise Rejected(f"Its reply is of the wrong kind, {header.kind}.")
     return header

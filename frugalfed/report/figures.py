@@ -36,6 +36,8 @@ def headline_rows(scored: Evaluation) -> list[list[str]]:
 
 def scored_on(cycle: Cycle) -> str:
     if not cycle.evaluated_on:
+        if cycle.withheld:
+            return "nothing: under secure sums, three sites need a labelled hold-out"
         return "nothing: no site has a labelled hold-out"
     text = f"{cycle.evaluation.images} images ({', '.join(cycle.evaluated_on)})"
     return text + (f"; {cycle.withheld} more are too few to be sent" if cycle.withheld else "")

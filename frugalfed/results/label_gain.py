@@ -85,5 +85,5 @@ class Gain:
         if gain.high < NEGLIGIBLE:
             return f"{opening} They bought little, and more of the same are unlikely to pay."
         images = self.after.evaluation.images
-        is_real = bool(self.after.per_site)
+        is_real = self.after.evaluated_on not in (["test set"], ["validation set"])
         return f"{opening} {images} images cannot tell that from no gain." + f" {enlarge}" * is_real

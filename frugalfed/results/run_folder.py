@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save
 
@@ -24,6 +24,7 @@ from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes,
 from frugalfed.core.settings import Params, Settings
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE, read_tensors
+from frugalfed.protocol.roster import Roster, fingerprint
 from frugalfed.results.evaluation import HEADLINE, Evaluation
 
 # Format 2 adds `models/`, and settings whose defaults do as format 1 did.
@@ -91,6 +92,7 @@ class RunFolder:
         self.finish_file = self.path / "checkpoint" / "finish"
         self._summary_file = self.path / "summary.json"
         self._checkpoint_file = self.path / "checkpoint" / "server.safetensors"
+        self._cycle_start_file = self.path / "checkpoint" / "cycle-start.safetensors"
         config_file = self.path / "config.yaml"
         if not config_file.is_file():
             raise InputError(f"{path} has no config.yaml. Name the folder that the run printed.")
@@ -177,6 +179,41 @@ class RunFolder:
                 "this cycle; --no-wait goes on with the labels that have come."
             )
         write_bytes(self.finish_file, b"")
+
+    def roster(self) -> Roster:
+        """Empty, unless the run is secure and has met its sites."""
+        if not (file := self.path / "roster.json").exists():
+            return ()
+        try:
+            return TypeAdapter(Roster).validate_json(file.read_bytes())
+        except ValidationError:
+            raise InputError(f"{file} is damaged. Restore it, or start a new run.") from None
+
+    def keep_roster(self, roster: Roster) -> None:
+        if not (kept := self.roster()) and roster:
+            write_json(self.path / "roster.json", [member.model_dump() for member in roster])
+            self.append_log(f"Secure sums, with the roster {fingerprint(roster)}.")
+        elif changed := {m.name for m in roster if m.key not in {k.key for k in kept}}:
+            raise InputError(
+                f"The masking key of {' and '.join(sorted(changed))} has changed, as when a site's "
+                "folder is copied or restored. That takes a new run; the labels stay."
+            )
+
+    def attempt(self) -> int:
+        """How often a cycle of this secure run has been started again."""
+        return len(list(self.path.glob("checkpoint/attempt-*")))
+
+    def mark_cycle_start(self) -> None:
+        """Keep the checkpoint as it is now, for `return_to_cycle_start`."""
+        if self._checkpoint_file.exists():
+            write_bytes(self._cycle_start_file, self._checkpoint_file.read_bytes())
+
+    def return_to_cycle_start(self) -> None:
+        if self._cycle_start_file.exists():
+            write_bytes(self._checkpoint_file, self._cycle_start_file.read_bytes())
+        else:
+            self._checkpoint_file.unlink(missing_ok=True)
+        write_bytes(self.path / "checkpoint" / f"attempt-{self.attempt() + 1}", b"")
 
     def go_on_file(self, cycle: int) -> Path:
         """If it exists, that cycle waits no longer for labels. Any process may write it."""

@@ -15,7 +15,7 @@ from frugalfed.client.site.folder import SiteFolder
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_json
 from frugalfed.core.registry import QUERIES
-from frugalfed.core.settings import NO_QUERY, Settings
+from frugalfed.core.settings import ALL_SITES, NO_QUERY, Settings
 from frugalfed.data.dataset import Dataset, Split, load_dataset
 from frugalfed.nn.device import check_support, pick_device
 from frugalfed.nn.network import ModelFactory
@@ -29,6 +29,7 @@ from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.sites import SimulatedSites, shares_folder
 from frugalfed.strategies.active import rounds_per_cycle
 from frugalfed.strategies.federation import Federation
+from frugalfed.strategies.secure import check_secure
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,12 @@ class Simulation:
         """Start or resume the run, on the engine that it names unless a grid is given."""
         settings = self._settings
         local = grid is None and settings.engine.name == "local"
-        in_memory = local and settings.site_count <= MOST_SITES_IN_MEMORY
+        # Sites never repeat an older step of a secure run, so it has a checkpoint for each.
+        in_memory = local and not settings.secure and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
             run = RunSpec(id=folder.id, settings=settings.for_sites())
-            transport, _ = meet(sites, run, settings.site_count, folder.append_log)
+            transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
+            folder.keep_roster(run.roster)
             federation = Federation(transport, run, *self._built, folder.append_log)
             Loop(federation, folder, self._test, in_memory).run()
 
@@ -84,7 +87,8 @@ class Simulation:
         try:
             if self._shares is not None:
                 self._shares.save(data)
-                write_json(folder.path / "partition.json", self._shares.class_counts())
+                if not settings.secure:
+                    write_json(folder.path / "partition.json", self._shares.class_counts())
             if grid is not None:
                 yield grid
                 return
@@ -101,6 +105,8 @@ class Simulation:
 def _check_methods(settings: Settings, custom: Custom) -> None:
     if not rounds_per_cycle(settings):
         raise InputError("The run has no round to train. Set rounds=1 or more.")
+    if settings.secure:
+        check_secure(settings, None if settings.sites == (ALL_SITES,) else settings.site_count)
     if settings.query.name != NO_QUERY:
         if custom.query is None:
             QUERIES.build(settings.query.name, settings.query.options)

@@ -22,7 +22,7 @@ from frugalfed.simulation.virtual_site import VirtualSite
 SITE_KEY = "partition-id"  # where Flower's simulation runtime puts a node's number
 
 # Ray sends a new copy of the ClientApp with each message, so what should last lives here.
-_workers: dict[str, Callable[[int], Worker]] = {}
+_workers: dict[str, Callable[[int], Callable[[Packet], Packet]]] = {}
 
 
 def shares_folder(run_dir: Path) -> Path:
@@ -48,7 +48,7 @@ class SimulatedSites:
     def release(self) -> None:
         _workers.pop(self.token, None)
 
-    def _worker_factory(self) -> Callable[[int], Worker]:
+    def _worker_factory(self) -> Callable[[int], Callable[[Packet], Packet]]:
         parts = Parts(self.model, self.query)
         if self.folders:
             real = [

@@ -1,0 +1,1 @@
+"""A site decides: its policy admits each task, and each reply is masked and recorded."""

@@ -1,0 +1,60 @@
+"""What a run would ask of a site, in plain words."""
+
+from typing import Any
+
+from frugalfed.client.gate.audit import printable
+from frugalfed.core.registry import STRATEGIES
+from frugalfed.core.settings import NO_QUERY
+from frugalfed.protocol.messages import RunSpec
+from frugalfed.protocol.roster import fingerprint
+
+
+def strategy_says(run: RunSpec, name: str) -> Any:
+    """What the strategy's own class declares, as installed here. A subclass may do otherwise."""
+    return vars(STRATEGIES.find(run.settings.strategy.name)).get(name)
+
+
+def total_rounds(run: RunSpec) -> int:
+    settings = run.settings
+    warmup: int = STRATEGIES.find(settings.strategy.name).options_from(settings).warmup_rounds
+    return settings.cycles * (warmup + settings.rounds)
+
+
+def model_name(run: RunSpec) -> str:
+    return str(run.settings.model.options.get("architecture") or run.settings.model.name)
+
+
+def description(run: RunSpec) -> list[str]:
+    settings, budget = run.settings, run.settings.query.budget
+    lines = [f"Run {settings.name} ({run.id[:8]}) learns to tell apart: {', '.join(run.classes)}."]
+    if settings.query.name == NO_QUERY:
+        lines.append("It asks for no new labels.")
+    else:
+        size = f"{budget:.0f} images" if budget >= 1 else f"{budget:.1%} of the site's images"
+        lines.append(
+            f"It asks your experts to label up to {size} in each of {settings.cycles} cycles, "
+            f"chosen by the query {settings.query.name}. Which images they are stays here."
+        )
+    part = f"only the last layer of {model_name(run)} (encoder {run.encoder})"
+    sends = strategy_says(run, "sends") or "what that strategy's own documentation says"
+    lines += [
+        f"It trains {part if run.encoder else model_name(run)} with the strategy "
+        f"{settings.strategy.name}, for {total_rounds(run)} rounds in all.",
+        f"In each round, this site sends {sends}.",
+        "In each cycle, it sends its numbers of labels per class, and tables of how often the "
+        "model is right on its held-out images.",
+    ]
+    if settings.secure:
+        lines += [
+            "All of those are masked: the server learns only their totals over "
+            f"{', '.join(member.name for member in run.roster)}.",
+            f"The fingerprint of that roster is {fingerprint(run.roster)}. Check by phone or in "
+            "person that every other site sees the same.",
+        ]
+    else:
+        lines.append("Nothing is masked: the server sees this site's own values.")
+    lines.append(
+        "The server also learns how many images the site has labelled, unlabelled and held out. "
+        "No image, file name or patient id is sent."
+    )
+    return [printable(line) for line in lines]

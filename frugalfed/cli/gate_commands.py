@@ -1,0 +1,95 @@
+"""`site approve`, `site audit` and `site enrol`: what a site allows, and what it has sent."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from frugalfed.core.errors import FrugalfedError, InputError
+
+if TYPE_CHECKING:
+    from frugalfed.cli.site_commands import Commands
+
+
+def add_to(site: "Commands") -> None:
+    parsers = {}
+    for name, handler, text in (
+        ("approve", _approve, "show what the runs that wait would send, or approve one"),
+        ("audit", _audit, "say what each run asked and what left, and check the log"),
+        ("enrol", _enrol, "sign the site's key for secure sums, as `site start` does"),
+    ):
+        parsers[name] = site.add_parser(name, help=text, description=text)
+        parsers[name].add_argument("site", type=Path, metavar="SITE", help="the site folder")
+        parsers[name].set_defaults(handler=handler)
+    parsers["approve"].add_argument("code", nargs="?", metavar="CODE", help="shown with each run")
+    parsers["approve"].add_argument("--by", metavar="NAME", help="by default the login name")
+    parsers["audit"].add_argument("--seal", help="from an earlier audit: is that log still here?")
+    parsers["audit"].add_argument("--json", action="store_true")
+    parsers["enrol"].add_argument("--bundle", type=Path, required=True, metavar="DIR")
+
+
+def _folder(options: argparse.Namespace) -> Path:
+    from frugalfed.client.site.folder import SiteFolder
+
+    return SiteFolder(options.site).path
+
+
+def _approve(options: argparse.Namespace) -> None:
+    import shlex
+
+    from frugalfed.client.gate import approvals
+    from frugalfed.client.store.answers import this_user
+
+    site = _folder(options)
+    if options.code is not None:
+        approved = approvals.approve(site, options.code.strip().lower(), options.by or this_user())
+        print(*approved.description, "Approved. A deployed run notices within a minute.", sep="\n")
+        return
+    waiting = [each for each in approvals.applications(site) if each.approved_at is None]
+    for each in waiting:
+        print(f"Asked on {each.asked_at:%Y-%m-%d}:", *each.description, sep="\n  ")
+        if each.roster and (before := approvals.pinned(site)) not in (None, each.roster):
+            print(
+                f"  This is not the roster that the site has pinned, {before}. Totals over two "
+                "rosters can be subtracted, and show the site that is in only one."
+            )
+        print(f"To approve: frugalfed site approve {shlex.quote(str(options.site))} {each.code}\n")
+    if not waiting:
+        print("No run is waiting for approval.")
+
+
+def _audit(options: argparse.Namespace) -> None:
+    from frugalfed.client.gate import approvals
+    from frugalfed.client.gate.audit import audit, printable
+
+    site = _folder(options)
+    found, seals = audit(site)
+    approved = {each.run: each for each in approvals.applications(site) if each.approved_at}
+    if options.json:
+        print(json.dumps(vars(found) | {"runs": [vars(run) for run in found.runs.values()]}))
+    elif not found.lines:
+        print("This site has sent nothing.")
+    else:
+        for run in found.runs.values():
+            print(*map(printable, run.lines()), sep="\n")
+            if by := approved.get(run.id):
+                print(f"  {by.approved_by} approved it on {by.approved_at:%Y-%m-%d}.")
+            print()
+        print(*found.verdict(), sep="\n")
+    if found.broken:
+        raise FrugalfedError("The log has been changed. Compare it with a backup.")
+    if options.seal is not None and options.seal.strip().lower() not in seals:
+        raise FrugalfedError("The log never had that seal: its end was cut off or written anew.")
+
+
+def _enrol(options: argparse.Namespace) -> None:
+    from frugalfed.client.gate.credentials import enrol
+    from frugalfed.deploy.bundles import read_site_bundle
+
+    read_site_bundle(options.bundle)
+    if not enrol(_folder(options), options.bundle):
+        raise InputError(
+            f"{options.bundle} has no site.crt. The operator makes it with `frugalfed federation "
+            "certify`; an insecure federation has none."
+        )
+    print("The site's key for secure sums is signed.")

@@ -101,7 +101,8 @@ class Audit:
 
 def audit(site: Path) -> tuple[Audit, set[str]]:
     """Also the seals that the log has had since its last break."""
-    found, seals, chained = Audit(), set(), False
+    found, chained = Audit(), False
+    seals: set[str] = set()
     if not (site / SENT_FILE).exists():
         return found, seals
     with (site / SENT_FILE).open("rb") as file:

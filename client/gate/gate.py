@@ -37,19 +37,21 @@ class Gate:
         self._check_approval(policy, run.spec)
         if isinstance(task, messages.Train):
             _check_round(policy, task)
-        trains = isinstance(task, messages.Pin | messages.Train)
-        if trains and policy.min_labels and 0 < self._labels(run, task) < policy.min_labels:
-            raise _refusal("min_labels", f"trains only with {policy.min_labels} labels or more")
+        if policy.min_labels and isinstance(task, messages.Pin | messages.Train):
+            self._check_labels(policy.min_labels, run, task.cycle)
 
     def vouched(self, member: Member) -> Member:
         signs = self._remote and credentials.is_enrolled(self._keys)
         return credentials.signed(self._keys, member) if signs else member
 
-    def _labels(self, run: LocalRun, task: messages.SumTask) -> int:
-        """Counted ahead of the pin, so that labels given after a refusal still count."""
-        if pinned.file_of(self._site, run.spec.id, task.cycle).exists():
-            return len(run.training_data(task.cycle).labelled)
-        return int((run.site.candidates(task.cycle).labels != UNLABELLED).sum())
+    def _check_labels(self, fewest: int, run: LocalRun, cycle: int) -> None:
+        """Ahead of the pin too, so that labels given after a refusal still count."""
+        if pinned.file_of(self._site, run.spec.id, cycle).exists():
+            labels = len(run.training_data(cycle).labelled)
+        else:
+            labels = int((run.site.candidates(cycle).labels != UNLABELLED).sum())
+        if 0 < labels < fewest:
+            raise _refusal("min_labels", f"trains only with {fewest} labels or more")
 
     def _check_approval(self, policy: Policy, run: RunSpec) -> None:
         roster = fingerprint(run.roster) if run.settings.secure and self._remote else None

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from frugalfed.cli import deploy_commands, gate_commands, model_commands, site_changes, site_commands
+from frugalfed.cli import (
+    deploy_commands,
+    gate_commands,
+    model_commands,
+    site_changes,
+    site_commands,
+)
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
 

@@ -204,8 +204,8 @@ def test_a_held_out_patients_other_photos_are_neither_requested_nor_trained_on(m
         messages.Packet, "of", lambda *parts: sent.append(parts[0]) or original(*parts)
     )
     pilot("site", "query.budget=99", status=3)
-    (holdings,) = (each for each in sent if isinstance(each, messages.Holdings))
-    assert (sum(holdings.label_counts), holdings.unlabelled, holdings.held_out) == (12, 24, 3)
+    (sizes,) = (each for each in sent if isinstance(each, messages.Sizes))
+    assert (sizes.labelled, sizes.unlabelled, sizes.held_out) == (12, 24, 3)
     assert set(answer_requests("site")) == set(paths) - set(paths[::3]) - held_out()
     assert not any(
         secret in each.model_dump_json() for each in sent for secret in ("png", "p1", "site-images")

@@ -92,7 +92,10 @@ def _scale(term: Term, sites: int) -> float:
 
 def _places(schema: Schema, encoded: NamedArrays) -> NamedArrays:
     """Each term's words, as signed numbers."""
-    signed: NamedArrays = {WIDE: encoded[WIDE].view(np.int64), NARROW: encoded[NARROW].view(np.int32)}
+    signed: NamedArrays = {
+        WIDE: encoded[WIDE].view(np.int64),
+        NARROW: encoded[NARROW].view(np.int32),
+    }
     places, used = {}, {WIDE: 0, NARROW: 0}
     for name, term in sorted(schema.items()):
         width = NARROW if _bound(term) else WIDE

@@ -47,7 +47,7 @@ def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None =
 
 
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:
-    scan(site)
+    unused = scan(site)
     with site.writing() as db:
         outcome = review(site, db, path, rows, options)
         refused = bool(outcome.bad_rows) and not options.skip_bad_rows
@@ -73,6 +73,7 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
                 ]
             )
         )
+    outcome.scanned = unused
     return outcome
 
 

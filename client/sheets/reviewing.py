@@ -8,6 +8,7 @@ from pathlib import Path
 from frugalfed.client.site import patients
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.scan import Unused
 from frugalfed.client.store import answers, files, images, labels, sheets
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
@@ -42,6 +43,7 @@ class Outcome:
     named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     bad_rows: list[str] = field(default_factory=list)
+    scanned: Unused | None = None  # by the import
 
 
 class _BadRow(Exception):

@@ -10,7 +10,7 @@ from frugalfed.client.site.check_classes import class_problems
 from frugalfed.client.site.check_patients import patient_findings
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.site.scan import name_of, scan
+from frugalfed.client.site.scan import Unused, name_of, scan
 from frugalfed.client.site.wording import some
 from frugalfed.client.store import files, images, labels, requests, sheets
 from frugalfed.client.store.images import Known
@@ -33,8 +33,9 @@ class Check:
         return [problem for kind in self.problems.values() for problem in kind]
 
 
-def check(site: SiteFolder) -> Check:
-    unused, config = scan(site), site.config
+def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
+    """`scanned` is what a scan has just given, and saves another."""
+    unused, config = scanned or scan(site), site.config
     with site.reading() as db:
         paths, standing = files.paths_by_image(db), labels.standing(db)
         known = sorted(images.known(db), key=lambda each: each.last_path)

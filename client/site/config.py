@@ -1,7 +1,8 @@
 """`site.yaml`: a site's name, its classes and where its images are."""
 
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
@@ -99,10 +100,16 @@ class SiteConfig(Params):
         found = {name for each, name in self.spellings.items() if meant.intersection(numbers(each))}
         return found.pop() if len(found) == 1 else None
 
-    def classes_in(self, path: str) -> set[str]:
+    def classes_in(self, path: str) -> frozenset[str]:
         """The classes that a file's folders are named after."""
-        folders = path.split("/")[:-1] if self.folder_labels else []
-        return {name for folder in folders if (name := self.spellings.get(folded(folder)))}
+        return (
+            self._classes_by_folder(path.rpartition("/")[0]) if self.folder_labels else frozenset()
+        )
+
+    @cached_property
+    def _classes_by_folder(self) -> Callable[[str], frozenset[str]]:
+        named = self.spellings.get
+        return cache(lambda path: frozenset(filter(None, map(named, map(folded, path.split("/"))))))
 
     def group_of(self, path: str) -> str | None:
         if self.groups is None:

@@ -41,17 +41,19 @@ def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tup
     if not gone:
         return
     with_history = labels.with_history(db)
-    for new in known:
+    for new in sorted(known, key=lambda each: each.replaces not in with_history):
         if not new.present or new.id in with_history:
             continue
         twins = [
             old
             for key in {new.pixels or new.look, new.look}
             for old in gone.get(key, ())
-            if (old.expected or not new.expected) and (new.pictures or old.id == new.replaces)
+            # Two with no history would otherwise change places at every scan.
+            if (old.id in with_history or old.expected or not new.expected)
+            and (new.pictures or old.id == new.replaces)
         ]
         if twins:
-            old = max(twins, key=lambda e: (e.id == new.replaces, e.id in with_history, e.id))
+            old = max(twins, key=lambda e: (e.id in with_history, e.id == new.replaces, e.id))
             gone[old.pixels or old.look].remove(old)
             yield old, new
 

@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache as remembered
+from functools import partial
 
 from frugalfed.client.site import cache, pinned
 from frugalfed.client.site.exclusions import Exclusions
@@ -29,6 +30,6 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
     cache.erase(site, is_forgotten)
     labels = site.path / DATABASE_FILE
     for path in (*database.backups(labels), labels):
-        erasure.erase(path, is_forgotten, at_forgotten_path)
+        erasure.erase(path, is_forgotten, at_forgotten_path, partial(exclusions.has, "group"))
     with site.writing() as db:
         erasure.set_done(db, exclusions.erasures)

@@ -21,11 +21,13 @@ def erase(
     path: Path,
     is_forgotten: Callable[[str], bool],
     at_forgotten_path: Callable[[str], bool],
+    is_forgotten_group: Callable[[str | None], bool],
 ) -> None:
     """Delete every row about those images and files, and every byte that such a row has left."""
     with database.connected(path) as db:
         db.create_function("forgotten", 1, lambda key: key is not None and is_forgotten(key))
         db.create_function("at_forgotten_path", 1, at_forgotten_path)
+        db.create_function("forgotten_group", 1, is_forgotten_group)
         db.execute("BEGIN IMMEDIATE")
         triggers = _objects(db, "trigger")  # they keep the history from being changed
         for name in triggers:
@@ -35,6 +37,8 @@ def erase(
                 db.execute(f"DELETE FROM {table} WHERE forgotten(image)")
         db.execute("DELETE FROM images WHERE forgotten(id)")
         db.execute("DELETE FROM files WHERE image IS NULL AND at_forgotten_path(path)")
+        for column in ("sheet_group", "path_group"):  # in a backup, from before a correction
+            db.execute(f"UPDATE images SET {column} = NULL WHERE forgotten_group({column})")
         db.execute("DELETE FROM bad_rows")  # free text, which may quote any cell
         if schema.format_of(db) > 1:
             db.execute("UPDATE images SET replaces = NULL WHERE forgotten(replaces)")

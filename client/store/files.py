@@ -35,10 +35,6 @@ def present(db: sqlite3.Connection) -> set[str]:
     return {image for (image,) in db.execute("SELECT image FROM files WHERE image IS NOT NULL")}
 
 
-def paths_of(db: sqlite3.Connection, image: str) -> list[str]:
-    return [path for (path,) in db.execute("SELECT path FROM files WHERE image = ?", [image])]
-
-
 def holding(db: sqlite3.Connection, image: str) -> list[File]:
     """The files of an image, or those that it had until it proved to be another."""
     rows = db.execute("SELECT * FROM files WHERE image = ?", [image]).fetchall()

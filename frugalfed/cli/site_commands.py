@@ -17,6 +17,7 @@ from frugalfed.core.errors import InputError
 if TYPE_CHECKING:
     from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.client.site.scan import Unused
     from frugalfed.data.sheet import Row
 
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -127,9 +128,7 @@ def _init(options: argparse.Namespace) -> None:
     config = validated(SiteConfig, values)
     rows = options.labels and _read_rows(options, config)
     site = SiteFolder.create(options.site, config)
-    if options.labels:
-        _take(site, rows, options)
-    _show(site)
+    _show(site, _take(site, rows, options) if options.labels else None)
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -157,14 +156,14 @@ def _check(options: argparse.Namespace) -> None:
         _show(site)
 
 
-def _show(site: "SiteFolder") -> None:
+def _show(site: "SiteFolder", scanned: "Unused | None" = None) -> None:
     from rich.filesize import decimal
 
     from frugalfed.client.site import cache
     from frugalfed.client.site.check import check
     from frugalfed.client.site.wording import counted
 
-    found = check(site)
+    found = check(site, scanned)
     print(
         f"{site.config.name}: {found.images} images, {found.labelled} labelled, "
         f"{found.requested} requested"
@@ -193,7 +192,7 @@ def _read_rows(options: argparse.Namespace, config: "SiteConfig") -> list["Row"]
     return read_rows(options.labels, columns, config.class_named)
 
 
-def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> None:
+def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> "Unused | None":
     from frugalfed.client.sheets import importing, reviewing
     from frugalfed.client.store import requests
 
@@ -209,6 +208,7 @@ def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) ->
     )
     for note in (*outcome.bad_rows, *outcome.notes):
         print(note)
+    return outcome.scanned
 
 
 def _import(options: argparse.Namespace) -> None:

@@ -98,7 +98,12 @@ def test_forgetting_reaches_the_backup_and_the_state_of_a_waiting_run():
     ids = [image for (image,) in rows(LABELS, "SELECT id FROM images WHERE sheet_group = 'p11'")]
     secrets = [*ids, *map(bytes.fromhex, ids), r"b22\.png", r"c23\.png"]
     assert {path.suffix for path in traces_of(secrets, "north")} == {".sqlite", ".safetensors"}
+    Path("sheet.csv").write_text("image,patient\na0.png,mrn-1")
+    cli("site", "import", "north", "sheet.csv")
+    with closing(sqlite3.connect(BACKUP)) as db, db:  # a mistake that has been corrected since
+        db.execute("UPDATE images SET sheet_group = 'p11' WHERE last_path = 'a0.png'")
     shown = cli("site", "forget", "north", "--group", "p11")
+    assert rows(BACKUP, "SELECT 1 FROM images WHERE sheet_group = 'p11'") == []
     assert "which may have used them" in shown
     assert traces_of(secrets, "north") == []
     assert rows(BACKUP, "SELECT count(label) FROM labels") == [(24,)]

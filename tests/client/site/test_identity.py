@@ -1,6 +1,8 @@
 """An image whose file is saved again, or is decoded otherwise after an upgrade."""
 
+import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +135,8 @@ def test_what_the_old_decoder_got_wrong_is_renewed_and_nothing_else(monkeypatch)
     def as_a_negative(path, content):
         found = examine(path, content)
         if path.name == "wrong.tif":
-            found.thumbnail.paste(found.thumbnail.point(lambda value: 255 - value))
+            negative = found.thumbnail.point(lambda value: 255 - value)
+            return replace(found, thumbnail=negative, look=images.content_id(negative.tobytes()))
         return found
 
     monkeypatch.setattr(images, "examine", as_a_negative)
@@ -157,3 +160,34 @@ def test_what_the_old_decoder_got_wrong_is_renewed_and_nothing_else(monkeypatch)
     assert sorted(read) == ["right.tif", "wrong.tif"]
     assert np.array_equal(cache.pixel_array(site, ids, 8, 1), right)
     assert features.read(ids, 2)[1].tolist() == [0]
+
+
+@pytest.mark.parametrize("seed", [12, 16, 37])
+def test_no_mix_of_moves_copies_absences_and_new_metadata_loses_a_label_or_a_side(seed):
+    def picture(path):
+        return Image.open(IMAGES / path).tobytes()
+
+    make_site(PATHS[:10])
+    import_text("\n".join(["image,label", *(f"{n}.png,{'abc'[n % 3]}" for n in range(10))]))
+    deal_evenly()
+    label_of = {picture(path): label for path, label in labels().items()}
+    held, rng = set(map(picture, held_out())), random.Random(seed)
+    Path("away").mkdir()
+    for step in range(25):
+        for name in (f"{step}-{each}.png" for each in range(3)):
+            here, away = sorted(IMAGES.iterdir()), sorted(Path("away").iterdir())
+            path, what = (
+                rng.choice(here),
+                rng.choice(["save", "save", "move", "copy", "go", "come"]),
+            )
+            if what == "save":
+                save_again(path)
+            elif what == "copy":
+                shutil.copy(path, IMAGES / name)
+            elif what == "come" and away:
+                rng.choice(away).rename(IMAGES / name)
+            else:
+                path.rename((Path("away") if what == "go" and len(here) > 3 else IMAGES) / name)
+        now = {picture(path.name) for path in IMAGES.iterdir()}
+        assert {picture(p): label for p, label in labels().items()} == {e: label_of[e] for e in now}
+        assert set(map(picture, held_out())) == held & now

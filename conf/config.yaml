@@ -41,15 +41,19 @@ query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1
 
 model:
-  pretrained: false # true takes ImageNet weights from the Hugging Face hub; or a file
+  pretrained: false # true takes the published weights from the Hugging Face hub; or a file
   frozen: false # train the head alone, on features that each site computes once
 
 dataset:
   path: null
-  size: 32
+  labels: null # with dataset=folder, a sheet of image, label and, if known, group, source and split
+  keep_groups: true # a patient or lesion stays at one site, and out of the validation images
+  size: null # null is that of the pretrained weights, or else 32
   channels: 3
-  mean: [0.5]
-  std: [0.25]
+  mean: null # null is that of the pretrained weights, or else usual_mean
+  std: null
+  usual_mean: [0.5]
+  usual_std: [0.25]
   train_images: null # a draw by the seed; null is all
   validation_images: 0 # score on this many other training images, and leave the test set unseen
 

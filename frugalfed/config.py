@@ -21,8 +21,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
-from frugalfed.core.settings import ALL_SITES, Settings, validated
+from frugalfed.core.settings import ALL_SITES, Settings
 from frugalfed.core.yaml_file import syntax_error
+from frugalfed.defaults import completed
 from frugalfed.protocol.membership import is_federation
 
 CONFIG_MODULE, CONFIG_NAME = "frugalfed.conf", "config"
@@ -37,9 +38,8 @@ GROUPS = (
     "variant",
     "warmup",
 )
-PATH_KEYS = ("run_dir", "start_from", "dataset.path", "model.pretrained")
+PATH_KEYS = ("run_dir", "start_from", "dataset.path", "dataset.labels", "model.pretrained")
 NO_WARMUP = {"warmup_rounds": 0, "warmup_epochs": None}  # the keys that every strategy has
-LEAST_FROZEN_SIZE = 96
 
 
 def configure(*overrides: str) -> Settings:
@@ -138,7 +138,7 @@ def with_defaults(overrides: Sequence[str]) -> list[str]:
     added = []
     if "sites" not in given and is_federation(given.get("superlink")):
         added.append(f"sites=[{ALL_SITES}]")
-    real = added or given.get("sites", "[]") != "[]"
+    real = added or given.get("sites", "[]") != "[]" or "dataset.labels" in given
     if real and not given.keys() & {"dataset", "experiment"}:
         added.append("dataset=folder")
     return [*added, *overrides]
@@ -158,19 +158,10 @@ def compose_job(overrides: Sequence[str]) -> Settings:
 def settings_from(config: DictConfig) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=True)
     values.pop("epochs_of", None)  # a preset's own look-up table
-    settings = _enlarged_if_frozen(validated(Settings, values))
+    settings = completed(values)
     if settings.superlink is not None:
         return settings
     return settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
-
-
-def _enlarged_if_frozen(settings: Settings) -> Settings:
-    """ImageNet's features say little of a tiny image, and a frozen model cannot adapt to one."""
-    model, tiny = settings.model, settings.dataset.size < LEAST_FROZEN_SIZE
-    if not (model.frozen and model.pretrained and tiny) or model.options.get("input_size", True):
-        return settings
-    enlarged = model.model_copy(update={"input_size": LEAST_FROZEN_SIZE})
-    return settings.model_copy(update={"model": enlarged})
 
 
 @contextmanager

@@ -129,7 +129,7 @@ def _pretrained(network: Network, settings: Settings) -> Weights | None:
             f"model={settings.model.name} has no pretrained weights. Use resnet18 or timm."
         )
     file, inputs = None if source is True else Path(source), settings.dataset
-    if file is not None and not file.is_file():
+    if file is not None and not file.exists():
         raise InputError(f"model.pretrained={file} is not a file. Give one, or true.")
     with seeded(draw_seed(stream(settings.seed, "head"))):
         tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))

@@ -47,6 +47,19 @@ def pytest_runtest_setup(item):
             needs.program(name)
 
 
+@pytest.fixture(scope="session")
+def dinov2():
+    """The folder of its files."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        names = "config.json", "preprocessor_config.json", "model.safetensors"
+        files = [hf_hub_download("facebook/dinov2-small", name) for name in names]
+    except OSError:
+        pytest.skip("needs facebook/dinov2-small from the Hugging Face hub")
+    return Path(files[0]).parent
+
+
 def pytest_collection_modifyitems(items):
     """Deployments mostly wait, so they start first, spread over the workers among other tests."""
     slow = [item for item in items if "deploy" in item.path.parts and "processes" in item.keywords]

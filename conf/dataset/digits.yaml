@@ -3,8 +3,8 @@ dataset:
   name: digits
   size: 16 # enlarged from 8, so that every model fits
   channels: 1
-  mean: [0.3]
-  std: [0.3]
+  usual_mean: [0.3]
+  usual_std: [0.3]
 augment:
   padding: 1
 train:

@@ -3,7 +3,7 @@ dataset:
   name: fashion_mnist
   size: 28
   channels: 1
-  mean: [0.2860]
-  std: [0.3530]
+  usual_mean: [0.2860]
+  usual_std: [0.3530]
 augment:
   flip: true

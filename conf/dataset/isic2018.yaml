@@ -3,7 +3,7 @@ dataset:
   name: isic2018
   size: 224
   channels: 3
-  mean: [0.7630, 0.5456, 0.5700]
-  std: [0.1409, 0.1526, 0.1700]
+  usual_mean: [0.7630, 0.5456, 0.5700]
+  usual_std: [0.1409, 0.1526, 0.1700]
 augment:
   flip: true

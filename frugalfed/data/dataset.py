@@ -1,14 +1,14 @@
 """Labelled images in memory, from which simulated sites and a test set are drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from frugalfed.core.arrays import Integers, Pixels
+from frugalfed.core.arrays import Integers, Mask, Pixels
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import DATASETS
 from frugalfed.core.seeds import stream
@@ -22,23 +22,47 @@ TEST_SHARE = 0.2
 class Split:
     images: Pixels  # [N, channels, height, width]
     labels: Integers  # [N]
+    groups: Integers | None = None  # [N]: equal for the images of one patient or lesion
+    sources: NDArray[np.str_] | None = None  # [N]: the clinic or device that took each
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Integers) -> "Split":
-        return Split(self.images[rows], self.labels[rows])
+        known = (None if each is None else each[rows] for each in (self.groups, self.sources))
+        return Split(self.images[rows], self.labels[rows], *known)
 
     def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
         """The same images, labelled by position in another order of the same classes."""
-        return Split(self.images, np.array([new.index(name) for name in old])[self.labels])
+        return replace(self, labels=np.array([new.index(name) for name in old])[self.labels])
 
     def fitted(self, size: int, channels: int) -> "Split":
         if self.images.shape[1:] == (channels, size, size):
             return self
         grey = self.images.shape[1] == 1
         pictures = (Image.fromarray(x[0] if grey else x.transpose(1, 2, 0)) for x in self.images)
-        return Split(np.stack([fit(picture, size, channels) for picture in pictures]), self.labels)
+        return replace(self, images=np.stack([fit(each, size, channels) for each in pictures]))
+
+
+def commonest(groups: Integers, values: Integers) -> tuple[Integers, Integers]:
+    """Each image's group, numbered from 0, and each group's commonest value; ties go low."""
+    group_of = np.unique(groups, return_inverse=True)[1]
+    counts = np.zeros((group_of.max() + 1, values.max() + 1), np.int32)
+    np.add.at(counts, (group_of, values), 1)
+    return group_of, counts.argmax(axis=1)
+
+
+def held_for_testing(labels: Integers, groups: Integers | None) -> Mask:
+    """A fifth of each class's groups, the same at every seed."""
+    group_of, label_of = commonest(np.arange(len(labels)) if groups is None else groups, labels)
+    held = np.zeros(len(label_of), bool)
+    for label in np.unique(label_of).tolist():
+        order = stream(0, "test", label).permutation(np.flatnonzero(label_of == label))
+        held[order[: round(len(order) * TEST_SHARE)]] = True
+    if not held.any():
+        unit = "images" if len(held) == len(labels) else "groups"
+        raise InputError(f"Too few {unit} to hold any out for testing. Give 3 or more per class.")
+    return held[group_of]
 
 
 @dataclass(frozen=True)
@@ -56,11 +80,13 @@ class Dataset:
         classes: Sequence[str] | None = None,
         test_images: ArrayLike | None = None,
         test_labels: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> "Dataset":
         """Check and wrap uint8 images: [N, H, W], [N, H, W, C] or [N, C, H, W], with C 1 or 3.
 
         Labels are class names, or positions in `classes`. Without test images, a fifth of each
-        class is held out, the same fifth at every seed.
+        class is held out, the same fifth at every seed. `groups` names the patient or lesion of
+        each of `images`; a group stays on one side of every split, and at one site.
         """
         if (test_images is None) != (test_labels is None):
             raise InputError("Give both test_images and test_labels, or neither.")
@@ -71,16 +97,14 @@ class Dataset:
         index: dict[Any, int] = {name: position for position, name in enumerate(names)}
         index |= {key: at for at, key in enumerate(found if classes is None else range(len(names)))}
         train = _checked(images, labels, index, "")
+        if groups is not None:
+            numbers = np.unique(np.asarray(groups).ravel().astype(str), return_inverse=True)[1]
+            if len(numbers) != len(train):
+                raise InputError(f"{len(train)} images have {len(numbers)} groups. Give one each.")
+            train = replace(train, groups=numbers)
         if test_images is not None and test_labels is not None:
             return cls(names, train, _checked(test_images, test_labels, index, "test_"))
-        held = np.zeros(len(train), bool)
-        for label in range(len(names)):
-            rows = stream(0, "test", label).permutation(np.flatnonzero(train.labels == label))
-            held[rows[: round(len(rows) * TEST_SHARE)]] = True
-        if not held.any():
-            raise InputError(
-                "Too few images to hold any out for testing. Give 3 or more per class."
-            )
+        held = held_for_testing(train.labels, train.groups)
         return cls(names, train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held)))
 
 
@@ -107,17 +131,23 @@ def _checked(images: ArrayLike, labels: ArrayLike, index: dict[Any, int], prefix
 
 def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = None) -> Dataset:
     """The run's images at the model's size: the seed's draw to train on, and those to score."""
+    if settings.labels is not None and settings.name != "folder":
+        raise InputError("dataset.labels describes a folder of images. Add dataset=folder.")
     whole: Dataset = given or DATASETS.find(settings.name)(settings)
-    order = stream(seed, "draw").permutation(len(whole.train))
+    pool = whole.train if settings.keep_groups else replace(whole.train, groups=None)
+    order = stream(seed, "draw").permutation(len(pool))
     available = len(order) - settings.validation_images
+    if pool.groups is not None and settings.validation_images and available > 0:
+        # Whole groups, so the one that the cut would divide goes to the validation images.
+        ranks = stream(seed, "draw groups").permutation(pool.groups.max() + 1)[pool.groups]
+        order = order[np.argsort(ranks[order], kind="stable")]
+        available = int(np.searchsorted(ranks[order], ranks[order[available]]))
     count = settings.train_images or available
     if not 0 < count <= available:
         raise InputError(
             f"dataset={settings.name} has {len(order)} training images. "
             "Lower dataset.train_images and dataset.validation_images until their sum fits."
         )
-    test = whole.train.take(order[available:]) if settings.validation_images else whole.test
+    test = pool.take(order[available:]) if settings.validation_images else whole.test
     shape = settings.size, settings.channels
-    return Dataset(
-        whole.classes, whole.train.take(order[:count]).fitted(*shape), test.fitted(*shape)
-    )
+    return Dataset(whole.classes, pool.take(order[:count]).fitted(*shape), test.fitted(*shape))

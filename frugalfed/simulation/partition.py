@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from frugalfed.core.arrays import Integers
-from frugalfed.core.errors import Refusal
+from frugalfed.core.errors import Refusal, choices
 from frugalfed.core.settings import PartitionSettings
+from frugalfed.data.dataset import commonest
 
 MAX_DRAWS = 1000
 MAX_RESCALINGS = 10_000
@@ -45,8 +47,12 @@ def dirichlet_counts(
             counts[:, label] = np.diff(cuts, prepend=0)
         if counts.sum() == totals.sum() and counts.sum(axis=1).min() >= min_images:
             return counts
-    raise Refusal(
-        f"{totals.sum()} images cannot be split so that each of {sites} sites has {min_images}. "
+    raise _too_few(totals.sum(), sites, min_images)
+
+
+def _too_few(images: int, sites: int, min_images: int) -> Refusal:
+    return Refusal(
+        f"{images} images cannot be split so that each of {sites} sites has {min_images}. "
         "Lower partition.sites or partition.min_images, raise partition.alpha, "
         "or use partition=dirichlet_equal."
     )
@@ -97,4 +103,39 @@ def partition(
     for label in range(classes):
         rows = rng.permutation(kept[labels[kept] == label])
         site_of[rows] = np.repeat(range(sites), counts[:, label])
+    return site_of
+
+
+def partition_groups(
+    labels: Integers,
+    groups: Integers,
+    classes: int,
+    settings: PartitionSettings,
+    rng: np.random.Generator,
+) -> Integers:
+    """`partition`, in which each group is dealt whole, as one image of its commonest class."""
+    group_of, label_of = commonest(groups, labels)
+    if settings.sites > len(label_of):
+        raise Refusal(
+            f"{len(label_of)} groups are too few for {settings.sites} sites. Lower partition.sites."
+        )
+    least = settings.min_images if settings.name == "dirichlet" else 1
+    of_groups = settings.model_copy(update={"min_images": 1})
+    for _ in range(MAX_DRAWS):
+        site_of = partition(label_of, classes, of_groups, rng)[group_of]
+        if np.bincount(site_of[site_of >= 0], minlength=settings.sites).min() >= least:
+            return site_of
+    raise _too_few(len(labels), settings.sites, least)
+
+
+def by_source(sources: NDArray[np.str_] | None, settings: PartitionSettings) -> Integers:
+    """Each image's site, or -1 if its source is not one of `settings.sources`."""
+    if sources is None:
+        raise Refusal("partition=by_source needs dataset.labels=SHEET, with a column named source.")
+    site_of = np.full(len(sources), -1)
+    for site, name in enumerate(settings.sources):
+        if name not in sources:
+            known = choices(name, set(sources.tolist()))
+            raise Refusal(f"partition.sources: no training image is from {name}. {known}")
+        site_of[sources == name] = site
     return site_of

@@ -11,7 +11,7 @@ from frugalfed.core.files import write_json
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import Settings, site_name
 from frugalfed.data.dataset import Dataset
-from frugalfed.simulation.partition import partition
+from frugalfed.simulation.partition import by_source, partition, partition_groups
 
 _ARRAYS = ("images", "labels", "site_of", "known")
 
@@ -29,7 +29,12 @@ class Shares:
         """Depends on the seed and the data alone, so every method gets the same sites."""
         train, split = dataset.train, settings.partition
         rng = stream(settings.seed, "partition")
-        site_of = partition(train.labels, len(dataset.classes), split, rng)
+        if split.name == "by_source":
+            site_of = by_source(train.sources, split)
+        elif train.groups is not None and len(np.unique(train.groups)) < len(train):
+            site_of = partition_groups(train.labels, train.groups, len(dataset.classes), split, rng)
+        else:
+            site_of = partition(train.labels, len(dataset.classes), split, rng)
         known = np.zeros(len(train), bool)
         for site in range(split.sites):
             rows = rng.permutation(np.flatnonzero(site_of == site))

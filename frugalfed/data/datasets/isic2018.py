@@ -89,6 +89,7 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
         classes=CLASSES,
         test_images=images[test],
         test_labels=labels[test],
+        groups=np.array([found[each][1] for each in ids])[~test],
     )
 
 

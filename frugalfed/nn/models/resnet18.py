@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from frugalfed.core.settings import Params
+from frugalfed.nn.models.published import IMAGENET, Inputs
 from frugalfed.nn.models.shortcuts import DenseConv, PointConv
 from frugalfed.nn.models.timm import Timm, resize_inside
 
@@ -30,6 +31,9 @@ class ResNet18(Params):
             model.register_forward_pre_hook(lambda _, inputs: inputs[0].expand(-1, 3, -1, -1))
         built: nn.Module = model
         return built
+
+    def inputs(self) -> Inputs:
+        return IMAGENET
 
     def pretrained(
         self, file: Path | None, channels: int, size: int, classes: int

@@ -1,0 +1,100 @@
+"""A published ViT or CNN, read at several depths, under a linear head."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from frugalfed.core.settings import Params
+from frugalfed.nn.models import hub
+from frugalfed.nn.models.timm import resize_inside
+from frugalfed.nn.models.trunks import Layer, TimmTrunk, TransformersTrunk
+
+Pooling = Literal["summary", "centre", "mean"]
+
+# Each is a depth, as a share of the layers, and a pooling; the most useful come first.
+PARTS: tuple[tuple[float, Pooling], ...] = (
+    (1, "summary"),
+    (2 / 3, "centre"),
+    (1 / 3, "centre"),
+    (1, "centre"),
+    (2 / 3, "summary"),
+    (1 / 2, "mean"),
+)
+MOST_FEATURES = 4096  # parts that would exceed it are left out, since sums grow with its square
+CENTRE_SPREAD = 0.18  # the standard deviation of the centre's weights, as a share of the side
+
+
+def centre_weights(side: int) -> Tensor:
+    """[side * side], adding up to 1. People put what they photograph in the middle."""
+    offsets = (torch.arange(side) + 0.5) / side - 0.5
+    line = (-((offsets / CENTRE_SPREAD) ** 2) / 2).softmax(dim=0)
+    return torch.outer(line, line).flatten()
+
+
+def pooled(layer: Layer, pooling: Pooling) -> Tensor:
+    """[B, D]. A network with no class token has its mean as its summary."""
+    cells, summary = layer
+    if pooling == "summary" and summary is not None:
+        return functional.layer_norm(summary.float(), summary.shape[-1:])
+    cells = functional.layer_norm(cells.float(), cells.shape[-1:])
+    if pooling != "centre":
+        return cells.mean(dim=1)
+    weights = centre_weights(math.isqrt(cells.shape[1])).to(cells.device)
+    return (cells * weights[:, None]).sum(dim=1)
+
+
+class Pooled(nn.Module):
+    def __init__(
+        self, trunk: TimmTrunk | TransformersTrunk, side: int, classes: int, middle: bool
+    ) -> None:
+        super().__init__()
+        self.trunk, self._parts, width = trunk, list[tuple[int, Pooling]](), 0
+        with torch.no_grad():
+            layers = trunk.eval()(torch.zeros(1, 3, side, side))
+        for depth, pooling in PARTS if middle else PARTS[:1]:
+            at = math.ceil(round(depth * len(layers), 6)) - 1
+            more = layers[at].cells.shape[-1]
+            if width + more <= MOST_FEATURES or not width:
+                self._parts.append((at, pooling))
+                width += more
+        self.head = nn.Linear(width, classes)
+        self.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        layers = self.trunk(images.expand(-1, 3, -1, -1))
+        features = torch.cat([pooled(layers[at], how) for at, how in self._parts], dim=1)
+        logits: Tensor = self.head(features)
+        return logits
+
+
+class Encoder(Params):
+    architecture: str  # a name on the Hugging Face hub, or in timm
+    config: dict[str, Any] | None = None  # all that a site needs to build it
+    input_size: PositiveInt | None = None  # images are enlarged to this inside the model
+    middle_layers: bool = True
+
+    def __call__(self, channels: int, size: int, classes: int) -> Pooled:
+        config = self.config or hub.BUILT_IN.get(self.architecture)
+        config = config or {"architecture": self.architecture}
+        patch = config.get("patch_size", 1)
+        side = patch * max(1, round((self.input_size or size) / patch))
+        trunk = (TransformersTrunk if "model_type" in config else TimmTrunk)(config, side)
+        model = Pooled(trunk, side, classes, self.middle_layers)
+        resize_inside(model, size, side)
+        return model
+
+    def pretrained(
+        self, file: Path | None, channels: int, size: int, classes: int
+    ) -> dict[str, Tensor]:
+        """The tensors from that file or folder, or else from the hub, with a new head."""
+        model = self(channels, size, classes)
+        model.trunk.load(self.architecture, file)
+        return model.state_dict()
+
+
+MODEL = Encoder

@@ -1,0 +1,169 @@
+"""Encoders in the hub's two formats. The small ones are written by the libraries themselves."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from kit import network_for
+from safetensors.torch import load_file, save_file
+
+import frugalfed
+from frugalfed import InputError
+from frugalfed.nn.models import hub
+from frugalfed.nn.models.encoder import Encoder, centre_weights
+
+SMALL_VIT = {"hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 4}
+SMALL_VIT |= {"image_size": 16, "intermediate_size": 16}
+SMALL_CNN = {"hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}
+KINDS = {
+    "clip_vision_model": SMALL_VIT,
+    "convnext": SMALL_CNN,
+    "convnextv2": SMALL_CNN,
+    "deit": SMALL_VIT,
+    "dinov2": SMALL_VIT,
+    "dinov2_with_registers": SMALL_VIT,
+    "dinov3_vit": SMALL_VIT,
+    "regnet": SMALL_CNN | {"groups_width": 8},
+    "resnet": SMALL_CNN,
+    "swin": {"embed_dim": 8, "depths": [1, 1], "num_heads": [2, 2], "window_size": 2},
+    "vit": SMALL_VIT,
+}
+
+
+def publish(kind, folder="weights", **changes):
+    config = transformers.AutoConfig.for_model(kind, architectures=[], **KINDS[kind] | changes)
+    classifies = type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+    auto = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
+    model = auto.from_config(config).eval()
+    model.save_pretrained(folder)
+    processor = {"size": {"height": 48}, "image_mean": [0.1, 0.2, 0.6], "image_std": [0.4] * 3}
+    Path(folder, "preprocessor_config.json").write_text(json.dumps(processor))
+    return model
+
+
+def loaded(overrides):
+    settings = frugalfed.configure(f"dataset=folder {overrides}")
+    network, source = network_for(settings), settings.model.pretrained
+    file = None if source is True else Path(source)
+    network.module.load_state_dict(network.factory.pretrained(file, 3, settings.dataset.size, 3))
+    return network.module.eval()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_folder_gives_the_published_network_and_runs_at_another_size(kind):
+    model, side = publish(kind), KINDS[kind].get("image_size", 32)
+    images = torch.randn(2, 3, side, side)
+    last = model(images, output_hidden_states=True).hidden_states[-1]
+    cells = loaded(f"model=encoder model.pretrained=weights dataset.size={side}").trunk(images)
+    cells = cells[-1].cells
+    expected = last.flatten(2).mT if last.ndim == 4 else last[:, -cells.shape[1] :]
+    torch.testing.assert_close(cells, expected)
+    assert loaded("model=encoder model.pretrained=weights")(torch.ones(2, 3, 48, 48)).shape == (
+        2,
+        3,
+    )
+
+
+def test_a_folder_of_timms_with_its_own_arguments():
+    sizes = {"embed_dim": 8, "depth": 3, "num_heads": 2, "init_values": 0.5}
+    model = timm.create_model("vit_tiny_patch16_224", img_size=32, **sizes).eval()
+    model.pretrained_cfg |= {"input_size": (3, 32, 32), "mean": (0.7, 0.6, 0.7)}
+    timm.models.save_for_hf(model, "weights", model_args=sizes, safe_serialization=True)
+    inputs = frugalfed.configure("dataset=folder model=encoder model.pretrained=weights").dataset
+    assert (inputs.size, inputs.mean) == (32, (0.7, 0.6, 0.7))
+    images = torch.randn(2, 3, 32, 32)
+    last = loaded("model=encoder model.pretrained=weights/model.safetensors").trunk(images)[-1]
+    torch.testing.assert_close(model.norm(last.summary), model.forward_features(images)[:, 0])
+
+
+def test_inputs_are_the_weights_own_unless_given():
+    def inputs(overrides):
+        dataset = frugalfed.configure(overrides).dataset
+        return dataset.size, dataset.mean, dataset.std
+
+    publish("vit")
+    own = "model=encoder model.pretrained=weights"
+    assert inputs(f"dataset=folder {own}") == (48, (0.1, 0.2, 0.6), (0.4,) * 3)
+    given = "dataset.size=32 dataset.mean=[0.5]"
+    assert inputs(f"dataset=folder {own} {given}") == (32, (0.5,), (0.4,) * 3)
+    assert inputs(own)[:2] == (16, (pytest.approx(0.3),))  # digits are grey, and have a size
+    assert inputs("experiment=cbafed_vit") == (32, (0.5,) * 3, (0.5,) * 3)
+    assert inputs("dataset=svhn model=vit_tiny")[1] == (0.4377, 0.4438, 0.4728)
+    assert inputs("dataset=folder model=resnet18 model.pretrained=true")[0] == 224
+    assert inputs("dataset=folder model=resnet18") == (32, (0.5,), (0.25,))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"num_hidden_layers": 2}, "are missing"),
+        ({"num_hidden_layers": 4}, "have no place"),
+        ({"hidden_size": 12}, "of another shape"),
+    ],
+)
+def test_weights_of_another_transformer_are_refused(changes, message):
+    publish("dinov2")
+    publish("dinov2", "other", **changes)
+    shutil.copy("other/model.safetensors", "weights")
+    for source in ("weights", "weights/model.safetensors"):
+        with pytest.raises(InputError, match=f"{source} do not fit dinov2.*{message}"):
+            loaded(f"model=encoder model.pretrained={source}")
+
+
+@pytest.mark.parametrize("model", ["timm", "encoder"])
+def test_timm_weights_that_do_not_load_whole_are_refused(model):
+    whole = timm.create_model("test_resnet").state_dict()
+    overrides = f"model={model} model.architecture=test_resnet model.pretrained=w.safetensors"
+    for tensors, message in [
+        ({f"backbone.{name}": each for name, each in whole.items()}, "are missing"),
+        ({name: each for name, each in whole.items() if name != "bn1.bias"}, "such as bn1.bias"),
+        (whole | {"layer5.weight": torch.ones(1)}, "no place, such as layer5.weight"),
+        (whole | {"bn1.bias": torch.ones(1)}, "size mismatch for bn1.bias"),
+    ]:
+        save_file(tensors, "w.safetensors")
+        with pytest.raises(InputError, match=rf"w\.safetensors.*{message}"):
+            loaded(overrides)
+    save_file(whole, "w.safetensors")
+    found = loaded(overrides).state_dict()
+    name = "bn1.bias" if model == "timm" else "trunk.network.bn1.bias"
+    torch.testing.assert_close(found[name], whole["bn1.bias"])
+
+
+def test_a_site_passes_on_nothing_that_could_fetch_or_open_a_file():
+    for config, message in [
+        ({"architecture": "test_resnet", "checkpoint_path": "file"}, "checkpoint_path"),
+        ({"architecture": "hf-hub:some/model"}, "timm has no model"),
+        ({"model_type": "timm_wrapper"}, "not supported"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Encoder(architecture="any", config=config)(3, 16, 2)
+    config = SMALL_VIT | {"model_type": "vit", "attn_implementation": "some/kernel"}
+    built = Encoder(architecture="any", config=config)(3, 16, 2)
+    assert built.trunk.network.config._attn_implementation == "sdpa"
+
+
+def test_the_centre_counts_most():
+    weights = centre_weights(5).view(5, 5).numpy()
+    assert weights.sum() == pytest.approx(1)
+    assert weights[2, 2] / weights[2, 1] == pytest.approx(np.exp(0.2**2 / 2 / 0.18**2))
+
+
+def test_dinov2_by_name_is_as_its_own_files_say(dinov2):
+    built_in, inputs = hub.describe("facebook/dinov2-small", None)
+    config, own = hub.describe("any", dinov2)
+    assert own == inputs
+    complete = transformers.AutoConfig.for_model(**built_in).to_dict()
+    about = {"architectures", "torch_dtype", "transformers_version"}
+    assert all(complete[key] == value for key, value in config.items() if key not in about)
+    tensors = loaded("model=encoder dataset.size=28").state_dict()
+    # Model files hold these names, so a version of transformers that changes them breaks the files.
+    torch.testing.assert_close(
+        tensors["trunk.network.encoder.layer.3.attention.q_proj.weight"],
+        load_file(dinov2 / "model.safetensors")["encoder.layer.3.attention.attention.query.weight"],
+    )
+    assert tensors["head.weight"].shape == (3, 6 * 384)

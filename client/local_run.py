@@ -1,6 +1,7 @@
 """One run at one site: its images and its network. All of it can be rebuilt after a restart."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.nn.device import pick_device, return_freed_memory
 from frugalfed.nn.network import Network
+from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol.messages import Packet, RunSpec
 
 
@@ -31,6 +33,13 @@ class LocalRun:
     def network(self) -> Network:
         return self.parts.network(self.spec)
 
+    @cached_property
+    def precision(self) -> str:
+        """Of this site's features. It holds for the whole run, even if the machine is replaced."""
+        wanted = self.settings.model.feature_precision
+        best = pick_precision(wanted, self.device)
+        return self.store.settled("precision", best) if wanted == "auto" else best
+
     def loaded(self, packet: Packet) -> Network:
         """The network, with the task's weights."""
         if not packet.has("model"):
@@ -47,12 +56,14 @@ class LocalRun:
         if (encoder := self.network.encoder) is None:
             return images
         self.need_encoder()
+        site, name = self.site, self.spec.encoder
         features = encoder.features(
-            self.site.cache, self.spec.encoder, images.ids, images.pixels, images.rows
+            site.cache, name, images.ids, images.pixels, images.rows, self.precision, site.name
         )
         return replace(images, pixels=features, rows=np.arange(len(features)))
 
     def data(self, images: SiteImages) -> SiteData:
+        self._resident = None  # a large site has no room for two cycles' features
         return SiteData.on(self.device, self.inputs(images))
 
     def training_data(self, cycle: int) -> SiteData:

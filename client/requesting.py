@@ -62,10 +62,12 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
     if not budget or (cycle == 1 and has_labels):
         return [], "random"
     network = run.loaded(packet) if cycle > 1 else run.network
-    query = _query(run) if has_labels else at_random
-    # The first request is random, so it needs no features.
-    data = run.data(images) if cycle > 1 else SiteData.on(run.device, images)
-    pool = Pool(data, network, run.settings, task.consensus)
+    query = _query(run)
+    # Before any label, only a frozen encoder knows something of the images.
+    informed = has_labels or (bool(run.spec.encoder) and not getattr(query, "needs_labels", True))
+    query = query if informed else at_random
+    data = run.data(images) if informed or cycle > 1 else SiteData.on(run.device, images)
+    pool = Pool(data, network, run.settings, task.consensus, trained=cycle > 1)
     rng = stream(run.settings.seed, run.site.name, cycle, "request")
     to_score: list[str] = []
     if held_out and not has_labels:
@@ -83,4 +85,4 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
             for pick, row in zip(chosen, probs.tolist(), strict=True)
         ]
     chosen += map(Pick, to_score)
-    return sorted(chosen, key=lambda pick: pick.image), wanted.name if has_labels else "random"
+    return sorted(chosen, key=lambda pick: pick.image), wanted.name if informed else "random"

@@ -43,6 +43,12 @@ class StateStore:
     def save(self, version: int, keep: set[int | None]) -> None:
         self._write(version, self.get(version), keep)
 
+    def settled(self, name: str, value: str) -> str:
+        """The first value that this run ever gave for that name."""
+        if not (path := self._folder.with_name(f"{name}.txt")).exists():
+            write_bytes(path, value.encode())
+        return path.read_text()
+
     def clear(self) -> None:
         self._memory = {}
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -103,10 +103,11 @@ class Worker:
 
     def _introduction(self, run: LocalRun) -> messages.Introduction:
         member = self._masker(run).member(run.site.name) if run.settings.secure else None
+        features = f", with features in {run.precision}" if run.settings.model.frozen else ""
         return messages.Introduction(
             site=run.site.name,
             classes=run.site.classes,
-            device=str(run.device),
+            device=f"{run.device}{features}",
             is_real=run.site.is_real,
             problems=run.site.problems(),
             member=self._gate.vouched(member) if self._gate and member else member,

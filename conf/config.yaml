@@ -43,6 +43,7 @@ query:
 model:
   pretrained: false # true takes the published weights from the Hugging Face hub; or a file
   frozen: false # train the head alone, on features that each site computes once
+  feature_precision: float32 # or bf16, int8, or auto: the fastest that each machine has
 
 dataset:
   path: null

@@ -25,7 +25,7 @@ def completed(values: Values) -> Settings:
         if dataset[key] is None:
             mixed = key != "size" and grey and own is not usual
             dataset[key] = [fmean(value)] if mixed else value
-    if values["partition"]["name"] == "by_source":
+    if values["partition"]["name"] == "by_source" and dataset["labels"]:
         _count_sources(values["partition"], validated(DatasetSettings, dataset, "dataset"))
     settings = _enlarged_if_frozen(validated(Settings, values))
     if settings.dataset.labels and settings.superlink and not settings.sites:
@@ -80,10 +80,6 @@ def _enlarged_if_frozen(settings: Settings) -> Settings:
 def _count_sources(partition: Values, dataset: DatasetSettings) -> None:
     from frugalfed.data.catalogue import Catalogue
 
-    if dataset.labels is None:
-        raise InputError(
-            "partition=by_source needs dataset.labels=SHEET, with a column named source."
-        )
     if partition["imbalance"] != 1:
         raise InputError("partition=by_source keeps every image. Leave out partition.imbalance.")
     named = partition.get("sources") or Catalogue.of(dataset).source_names()

@@ -9,6 +9,7 @@ from frugalfed.data.dataset import Split
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.data.images import content_id
 from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol.weights import sha256_of
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.metrics import Tally
@@ -61,4 +62,6 @@ class Scorer:
         if encoder is None:
             return images
         ids, name = [content_id(x.tobytes()) for x in images], self._federation.run.encoder
-        return encoder.features(shared_folder(), name, ids, images, np.arange(len(ids)))
+        wanted = self._federation.settings.model.feature_precision
+        precision = pick_precision(wanted, encoder.whole.device)
+        return encoder.features(shared_folder(), name, ids, images, np.arange(len(ids)), precision)

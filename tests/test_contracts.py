@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from kit import CBAFED, config_names, configured, noise, requests, tiny
+from kit import CBAFED, config_names, configured, frozen_cnn, noise, requests, tiny
 
 import frugalfed
 from frugalfed.data.images import content_id
@@ -29,6 +29,8 @@ def overrides_for(strategy, query="none"):
         chosen += [f"{group}.{key}={value}" for key, value in values.items() if key in known]
     if strategy == "frugal":
         chosen.append("rounds=12")  # it labels nothing in the first ten
+    if strategy == "ridge":
+        chosen += frozen_cnn()
     if "local_only" in settings.query.options:
         chosen.append("query.local_only.max_epochs=2")
     return [*chosen, "dataset.train_images=120", "query.budget=10", "train.epochs=1"]
@@ -96,6 +98,9 @@ def test_two_classes_with_a_site_that_has_no_labels_and_one_that_has_no_pool(str
         noise(150) // 2 + np.uint8(labels * 120)[:, None, None, None], labels
     )
     setting = "cycles=1 partition=equal partition.labelled_sites=1 strategy.warmup_rounds=3"
+    if strategy == "ridge":  # an encoder for these classes
+        setting += " start_from=encoder"
+        tiny(*overrides_for("fedavg", "random"), "cycles=1 run_dir=encoder", dataset=data)
     result = tiny(*overrides_for(strategy), setting, dataset=data)
     uses_unlabelled = strategy not in ("fedavg", "fedavg_plus", "fedprox")
     assert result.metrics[-1]["sites"] == 1 + uses_unlabelled

@@ -21,6 +21,7 @@ class Pool:
     network: Network
     settings: Settings
     consensus: float | None = None  # the mean of the sites' surveys, if the query takes one
+    trained: bool = True  # false in the first request of a query that sets `needs_labels = False`
 
     def __len__(self) -> int:
         return len(self.data.unlabelled)

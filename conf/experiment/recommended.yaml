@@ -1,5 +1,5 @@
 # @package _global_
-# Where a federation with its own folders starts: a frozen ImageNet backbone, and frugal.
+# A frozen ImageNet ResNet-18, and frugal. For medical images, experiment=medical is far better.
 defaults:
   - override /dataset: folder
   - override /model: resnet18

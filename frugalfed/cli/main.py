@@ -22,18 +22,18 @@ GC_THRESHOLD = 50_000  # at the default, collecting takes a good part of importi
 
 OVERRIDES_HELP = """\
 groups:
-  experiment=  recommended, small_semi, small_active, throughput,
+  experiment=  medical, recommended, small_semi, small_active, throughput,
                cbafed_svhn, cbafed_cifar10, cbafed_cifar100, cbafed_fashion_mnist, cbafed_isic2018,
                cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
                logo_cifar10, logo_svhn, logo_pathmnist, logo_dermamnist
-  strategy=    frugal, fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus, fedirm,
-               rscfed, fixmatch, flexmatch
-  query=       none, random, logo, entropy, least_confidence, margin, coreset, badge, gcnal,
-               alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
+  strategy=    ridge, frugal, fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus,
+               fedirm, rscfed, fixmatch, flexmatch
+  query=       none, random, variance, logo, entropy, least_confidence, margin, coreset, badge,
+               gcnal, alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
   dataset=     digits, fashion_mnist, folder, svhn, cifar10, cifar100, isic2018, ham10000,
                pathmnist, dermamnist, medmnist
-  partition=   equal, dirichlet, dirichlet_equal
-  model=       cnn3, cnn4, resnet18, vit_tiny, timm
+  partition=   equal, dirichlet, dirichlet_equal, by_source
+  model=       cnn3, cnn4, resnet18, vit_tiny, timm, encoder
   engine=      local, ray
   variant=     code, paper
   warmup=      1 to 6
@@ -44,6 +44,7 @@ common settings (--show prints them all):
   seed=1 rounds=10 cycles=3 query.budget=20 partition.sites=5 device=cpu run_dir=DIR
   secure=true  the server learns only totals over three or more sites
   sites=[DIR,DIR]  real site folders in place of a partitioned data set
+  dataset.labels=SHEET  simulate on the images that a sheet names and labels
   model.pretrained=true model.frozen=true  train only a head on ImageNet features
 """
 

@@ -1,12 +1,17 @@
 """Work on many files in threads, with a progress bar and bounded memory."""
 
+import logging
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 from joblib import cpu_count
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
 T = TypeVar("T")
@@ -14,6 +19,9 @@ R = TypeVar("R")
 
 CHUNK = 256
 MAX_THREADS = 8  # each may hold a whole decoded photo
+SECONDS_PER_LINE = 15
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -23,8 +31,30 @@ def progress_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     hidden = not (total and console.is_terminal)
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
-        task = bar.add_task(doing, total=total)
+        task = bar.add_task(escape(doing), total=total)
         yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def long_job(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A progress bar or, with no terminal, a line now and then: in the log, if there is one."""
+    started = told = time.monotonic()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done, told
+        show(count)
+        done, now = done + count, time.monotonic()
+        if now - told >= SECONDS_PER_LINE and done < total:
+            told, left = now, timedelta(seconds=round((now - started) * (total - done) / done))
+            line = f"{doing}: {done:,} of {total:,}, {left} left"
+            if log.hasHandlers():
+                log.info(line)
+            elif not Console(stderr=True).is_terminal:
+                print(line, file=sys.stderr)
+
+    with progress_bar(doing, total) as show:
+        yield advance
 
 
 def in_chunks(work: Callable[[T], R], items: Sequence[T], doing: str) -> Iterator[list[R]]:

@@ -79,6 +79,7 @@ class Method(Params):
 class ModelSettings(Method):
     pretrained: bool | str = False  # true, or a file or folder; only the server reads it
     frozen: bool = False
+    feature_precision: Literal["auto", "float32", "bf16", "int8"] = "float32"
 
 
 class QuerySettings(Method):

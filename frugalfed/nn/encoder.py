@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from frugalfed.core.arrays import Floats, Integers, NamedArrays, Pixels
 from frugalfed.core.errors import Refusal
-from frugalfed.core.parallel import progress_bar
+from frugalfed.core.parallel import long_job
 from frugalfed.data.feature_cache import FeatureCache
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
+from frugalfed.nn.precision import computing_in
 from frugalfed.protocol.weights import Layout, Weights
 
 IMAGES_PER_SAVE = 256  # about: what a stopped site loses
@@ -57,27 +58,40 @@ class Encoder:
         return self.whole.layout.split(self.whole.weights())
 
     def features(
-        self, cache: Path, name: str, ids: Sequence[str], pixels: Pixels, rows: Integers
+        self,
+        cache: Path,
+        name: str,
+        ids: Sequence[str],
+        pixels: Pixels,
+        rows: Integers,
+        precision: str = "float32",
+        whose: str = "the test images",
     ) -> Floats:
         """[len(ids), D], from the cache where it has them. Encoder `name` must be loaded."""
+        whole = self.whole
         # A model given from Python may change its layers and keep its name and weights.
-        layers = [type(part).__qualname__ for part in self.whole.module.modules()]
-        store = FeatureCache(cache, hashlib.sha256(repr([name, layers]).encode()).hexdigest()[:32])
+        layers = [type(part).__qualname__ for part in whole.module.modules()]
+        key = [name, layers] if precision == "float32" else [name, layers, precision]
+        store = FeatureCache(cache, hashlib.sha256(repr(key).encode()).hexdigest()[:32])
         features, missing = store.read(ids, self.width)
-        batch = self.whole.scoring_batch
+        if not len(missing):
+            return features
+        batch = whole.scoring_batch
         step = batch * max(1, IMAGES_PER_SAVE // batch)
-        with progress_bar("Computing features", len(missing)) as advance:
-            for start in range(0, len(missing), step):
-                part = missing[start : start + step]
-                # Whole batches only: a short one rounds differently, and results would then
-                # depend on what the cache held.
-                padded = np.resize(rows[part], len(part) + -len(part) % batch)
-                scores = self.whole.score(
-                    ImageSet.on(self.whole.device, pixels, padded), features=True
-                )
-                features[part] = scores.features[: len(part)].cpu().numpy()
+        with (
+            long_job(f"Features of {whose}", len(missing)) as advance,
+            computing_in(precision, whole.module, whole.device),
+        ):
+            for part in np.split(missing, range(step, len(missing), step)):
+                images = ImageSet.on(whole.device, pixels, rows[part])
+                for some in np.split(np.arange(len(part)), range(batch, len(part), batch)):
+                    # Whole batches only: a short one rounds differently, and results would then
+                    # depend on what the cache held.
+                    padded = images.subset(torch.from_numpy(np.resize(some, batch)))
+                    found = whole.score(padded, features=True).features
+                    features[part[some]] = found[: len(some)].cpu().numpy()
+                    advance(len(some))
                 store.write([ids[at] for at in part], features[part])
-                advance(len(part))
         return features
 
     @torch.no_grad()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,7 @@ class Network:
         bf16: bool = False,
         compiled: bool = False,
     ) -> None:
-        """`bf16` and `compiled` apply to training alone; scoring is always plain float32."""
+        """`bf16` and `compiled` apply to training alone; scoring is plain float32."""
         reuse_freed_memory()
         self.blueprint, self.device, self._bf16 = blueprint, device, bf16
         self.factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
@@ -126,7 +127,9 @@ class Network:
         """[B, C, H, W] in 0..255 -> [B, classes]."""
         inputs = self.inputs(pixels)
         forward = self._train_forward if self.module.training else self.module
-        with torch.autocast(self.device.type, torch.bfloat16, self._bf16 and self.module.training):
+        # An autocast that is turned off would also turn off the caller's.
+        fast = self._bf16 and self.module.training
+        with torch.autocast(self.device.type, torch.bfloat16) if fast else nullcontext():
             logits: Tensor = forward(inputs)
         return logits.float()
 
@@ -146,7 +149,7 @@ class Network:
                 rows = torch.arange(start, min(start + step, len(images)), device=self.device)
                 scores.probs[rows] = self.logits(images.batch(rows)).softmax(dim=1)
                 if features:
-                    scores.features[rows] = entering[-1]
+                    scores.features[rows] = entering[-1].float()
                 entering.clear()
         return scores
 

@@ -41,6 +41,7 @@ class SiteProcess:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(path or "." for path in sys.path),
             "OMP_NUM_THREADS": str(threads),
+            "TTY_COMPATIBLE": "0",  # lines of progress, since several bars would share one line
         }
         with theirs:
             self._process = subprocess.Popen(

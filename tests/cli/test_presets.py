@@ -22,9 +22,9 @@ SMALL = [
 ]
 
 
-@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"recommended"}))
+@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"recommended", "medical"}))
 def test_every_preset_runs_a_round(name, monkeypatch):
-    """`recommended` is for site folders, and runs in test_frozen.py."""
+    """The other two are for site folders, and run in test_frozen.py and test_medical.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
     cheaper = {

@@ -146,4 +146,4 @@ def test_by_source_says_what_it_needs(rows):
     write(rows, HEADER[:3])
     for overrides in ("", "dataset.labels=set/labels.csv"):
         with pytest.raises(InputError, match="column named source"):
-            frugalfed.configure(f"partition=by_source {overrides}")
+            tiny("partition=by_source", overrides)

@@ -132,9 +132,11 @@ def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
     assert plans(method, 2)[0].options["is_tail"] == [False, expected]
 
 
-@pytest.mark.parametrize("name", sorted(set(config_names("strategy")) - {"rscfed", "frugal"}))
+@pytest.mark.parametrize(
+    "name", sorted({*config_names("strategy")} - {"rscfed", "frugal", "ridge"})
+)
 def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
-    """`frugal` has no epochs: test_frugal.py compares its steps with FedAvg's."""
+    """`frugal` and `ridge` have no epochs; test_frugal.py counts the steps of the first."""
     method = strategy(f"experiment=small_semi strategy={name}")
     assert sum(plans(method, round_)[0].epochs for round_ in range(1, method.rounds + 1)) == 300
 

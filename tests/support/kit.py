@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from functools import cache
 from importlib.resources import files
@@ -44,6 +45,17 @@ configured = cache(frugalfed.configure)
 
 def tiny(*overrides, **parts):
     return frugalfed.simulate(*TINY, "engine.workers=1", *overrides, progress=False, **parts)
+
+
+@cache
+def _trained():
+    folder = tempfile.TemporaryDirectory()  # removed when the tests end
+    return folder, tiny("strategy=fedavg cycles=1 rounds=6", f"run_dir={folder.name}/run").run_dir
+
+
+def frozen_cnn():
+    """Overrides for a small frozen encoder that has learnt something of the digits."""
+    return ["model.frozen=true", f"start_from={_trained()[1]}"]
 
 
 def config_names(group):

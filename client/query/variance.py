@@ -1,0 +1,95 @@
+"""Request the labels that would teach a linear head most about the images that it doubts.
+
+This is greedy variance reduction (Cohn, Ghahramani and Jordan, 1996), weighted by doubt. It uses
+the site's own features and which of them have labels, so it asks nothing of other sites.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+from torch.nn import functional
+
+from frugalfed.client.query.pool import Pool
+from frugalfed.core.settings import Params
+from frugalfed.nn.image_set import ImageSet
+
+SHORTLIST = 3000  # images compared with each other; so time is linear in the pool and the budget
+MOST_KNOWN = 2000  # labelled images taken into account
+PICKS_PER_SHORTLIST = 100
+LEAST_DOUBT = 1e-6
+
+
+def remaining_covariance(candidates: Tensor, known: Tensor, noise: float) -> Tensor:
+    """[N, N]: of a Bayesian linear model's outputs at `candidates`, given labels at `known`."""
+    if not len(known):
+        return candidates @ candidates.T
+    among_known = known @ known.T + 1 + noise * torch.eye(len(known))  # 1 is for the bias
+    lower = torch.linalg.cholesky(among_known.double()).float()
+    explained = torch.linalg.solve_triangular(lower, known @ candidates.T + 1, upper=False)
+    return (candidates @ candidates.T + 1).addmm_(explained.T, explained, alpha=-1)
+
+
+def most_informative(covariance: Tensor, weights: Tensor, count: int, noise: float) -> list[int]:
+    """Each in turn lowers the weighted sum of all variances most. It overwrites `covariance`."""
+    picks: list[int] = []
+    for _ in range(count):
+        gains = covariance.square() @ weights / (covariance.diagonal() + noise)
+        gains[picks] = -1
+        picks.append(best := int(gains.argmax()))
+        shared = covariance[best] / (covariance[best, best] + noise).sqrt()
+        covariance.addr_(shared, shared, alpha=-1)
+    return picks
+
+
+class Variance(Params):
+    needs_labels: ClassVar[bool] = False
+
+    noise: PositiveFloat = 0.2  # a label's variance, where an image's own is 1
+
+    def __call__(self, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
+        doubt = torch.ones(len(pool))
+        if pool.trained:
+            first, second = pool.scores().probs.topk(2, dim=1).values.unbind(dim=1)
+            doubt = (1 - first + second).clamp_min(LEAST_DOUBT)
+        labelled = rng.permutation(len(pool.labels))[:MOST_KNOWN]
+        known = _features(pool, pool.data.labelled, torch.from_numpy(labelled))
+        picks: list[int] = []
+        while len(picks) < budget:
+            rows, weights = _shortlist(doubt, picks, rng)
+            features = _features(pool, pool.data.unlabelled, rows)
+            both = _directions(torch.cat([features, known]))
+            covariance = remaining_covariance(both[: len(rows)], both[len(rows) :], self.noise)
+            count = min(budget - len(picks), PICKS_PER_SHORTLIST)
+            best = most_informative(covariance, weights, count, self.noise)
+            picks += rows[best].tolist()
+            known = torch.cat([features[best], known])[:MOST_KNOWN]
+        return picks
+
+
+def _shortlist(doubt: Tensor, taken: list[int], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Positions drawn by doubt, and weights with which they stand for the whole pool.
+
+    This is priority sampling (Duffield, Lund and Thorup, 2007).
+    """
+    priority = doubt / torch.from_numpy(1 - rng.random(len(doubt))).float()
+    priority[taken] = 0
+    order = priority.argsort(descending=True, stable=True)[: len(doubt) - len(taken)]
+    rows = order[:SHORTLIST].sort().values
+    least = float(priority[order[SHORTLIST]]) if len(order) > SHORTLIST else 0
+    return rows, doubt[rows].clamp_min(least)
+
+
+def _features(pool: Pool, images: ImageSet, positions: Tensor) -> Tensor:
+    return pool.network.score(images.subset(positions), features=True).features.cpu()
+
+
+def _directions(features: Tensor) -> Tensor:
+    """Standardised, then of length 1: otherwise the oddest images would always win."""
+    deviation, mean = torch.std_mean(features, dim=0)
+    return functional.normalize((features - mean) / (deviation + 0.01 * deviation.mean() + 1e-12))
+
+
+QUERY = Variance

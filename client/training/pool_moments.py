@@ -1,0 +1,35 @@
+"""`ridge` at a site, after round 1: sums over the unlabelled images, by the head's guesses."""
+
+import torch
+
+from frugalfed.client.training.label_moments import in_parts
+from frugalfed.client.training.local_round import LocalRound, Sums
+from frugalfed.core.settings import Params, Share
+
+PRIOR_LABELS = 2  # added to each class's count, so that one that the site lacks is still guessed
+
+
+class PoolMoments(Params):
+    site_mix: Share  # the power to which the site's class mix is the prior of its guesses
+
+    def __call__(self, local: LocalRound) -> Sums:
+        network, pool = local.network, local.data.unlabelled
+        weights, directions = (torch.tensor(local.given[key]) for key in ("weights", "directions"))
+        network.load(local.received)
+        counts = torch.bincount(local.data.labels, minlength=len(weights))
+        mix = (counts + PRIOR_LABELS) ** self.site_mix
+        guesses = (network.score(pool).probs * mix).argmax(dim=1).cpu()
+        class_sums = directions.new_zeros(len(weights), len(directions))
+        spread = torch.zeros_like(directions)
+        for positions, features in in_parts(pool):
+            class_sums.index_add_(0, guesses[positions], features)
+            spread.addmm_(features.T, features @ directions * weights[guesses[positions], None])
+        sums = {
+            "pseudo_counts": torch.bincount(guesses, minlength=len(weights)),
+            "class_sums": class_sums,
+            "spread": spread,
+        }
+        return Sums({name: each.numpy() for name, each in sums.items()}, guesses=guesses.numpy())
+
+
+OBJECTIVE = PoolMoments

@@ -1,0 +1,17 @@
+# @package _global_
+# Where a federation with its own images starts. docs/medical.md says what each part is worth.
+defaults:
+  - override /dataset: folder
+  - override /model: encoder
+  - override /strategy: ridge
+  - override /query: variance
+
+name: medical
+cycles: 3
+rounds: 4 # one on the labels, and three with pseudo-labels
+model:
+  pretrained: true
+  frozen: true
+  feature_precision: auto
+query:
+  budget: 20

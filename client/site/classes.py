@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from frugalfed.client.pick import Pick
 from frugalfed.client.site.config import SiteConfig
@@ -12,12 +11,6 @@ from frugalfed.client.store import answers, files, labels, requests
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import validated
 from frugalfed.data.text import folded
-
-
-@dataclass(frozen=True)
-class Split:
-    requested: int
-    absent: int  # labelled images that the site lacks now, whose requests open when they return
 
 
 def add(site: SiteFolder, names: Sequence[str]) -> None:
@@ -50,8 +43,8 @@ def merge(site: SiteFolder, old: Sequence[str], new: str) -> None:
     _changed(config, classes=classes, aliases=aliases).rewrite(site.path)
 
 
-def split(site: SiteFolder, old: str, new: Sequence[str]) -> Split:
-    """Set the old class's labels aside, and request those images again."""
+def split(site: SiteFolder, old: str, new: Sequence[str]) -> int:
+    """Set the old class's labels aside, and request those images again. Returns how many."""
     config, old = site.config, _meant(site, old)
     parts = [
         name if (known := config.class_named(name)) in (None, old) else known or name
@@ -76,12 +69,12 @@ def split(site: SiteFolder, old: str, new: Sequence[str]) -> Split:
         return (config.class_named(label) or label) == old and not tells
 
     # The labels first: if the command is cut short, giving it again finishes the change.
-    done = _request_again(site, is_open_again)
+    count = _request_again(site, is_open_again)
     changed.rewrite(site.path)
-    return done
+    return count
 
 
-def _request_again(site: SiteFolder, wanted: Callable[[str], bool]) -> Split:
+def _request_again(site: SiteFolder, wanted: Callable[[str], bool]) -> int:
     scan(site)
     with site.writing() as db:
         again = [image for image, label in labels.standing(db).items() if label and wanted(label)]
@@ -89,8 +82,7 @@ def _request_again(site: SiteFolder, wanted: Callable[[str], bool]) -> Split:
         if again:
             picks = [Pick(image, rank=0) for image in sorted(again)]
             requests.open_batch(db, uuid.uuid4().hex, 0, labels.SPLIT, picks)
-        present = len(files.present(db).intersection(again))
-    return Split(present, len(again) - present)
+        return len(files.present(db).intersection(again))
 
 
 def _meant(site: SiteFolder, name: str) -> str:

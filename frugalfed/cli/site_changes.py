@@ -67,13 +67,11 @@ def _classes(options: argparse.Namespace) -> None:
     elif options.merge:
         classes.merge(site, listed(options.merge[0]) or [""], options.merge[1].strip())
     elif options.split:
-        done = classes.split(site, options.split[0], listed(options.split[1]))
+        count = classes.split(site, options.split[0], listed(options.split[1]))
         print(
-            f"Requested {counted(done.requested, 'image')} again; the old answers stay in the "
+            f"Requested {counted(count, 'image')} again; the old answers stay in the "
             "history. Answer with `site label` or `site export` before the next run."
         )
-        if done.absent:
-            print(f"{done.absent} more will be requested when their files come back.")
     config = SiteFolder(options.site).config
     for name in config.classes:
         print(name + (f" (also {', '.join(also)})" if (also := config.aliases.get(name)) else ""))

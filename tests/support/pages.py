@@ -133,8 +133,17 @@ def in_grid(page):
 
 
 def fetched_ahead(page, count):
-    entries = "performance.getEntriesByType('resource').filter(e => e.name.includes('/image/'))"
-    page.wait_for_function(f"() => {entries}.length >= {count}")
+    """Waits until the page, by itself, has the first images ready."""
+    page.evaluate(
+        """async (images) => {
+          const { ready } = await import("/static/pictures.js");
+          for (let tries = 0; !images.every(ready); tries++) {
+            if (tries > 1000) throw new Error("They were not fetched ahead");
+            await new Promise((resolve) => setTimeout(resolve, 30));
+          }
+        }""",
+        [image_id(name(number)) for number in range(count)],
+    )
 
 
 def lose_reply(page, lost=None):

@@ -133,9 +133,9 @@ def test_zooming_offline_keeps_the_picture_and_says_so(server, visit):
 
 def test_an_image_that_has_not_loaded_cannot_be_labelled(server, visit):
     numbered_site(2)
-    page = visit(server.start().link, wait=False)
+    page = visit(f"{server.start().address}/static/page.css", wait=False)
     page.route(f"**/api/image/{image_id('1.png')}*", lambda route: route.abort())
-    page.reload()
+    page.goto(server.link)
     settle(page)
     press(page, "1", "2")
     expect(page.locator("#word")).to_contain_text("This image did not load")

@@ -31,7 +31,9 @@ def test_exactly_the_labels_last_given_are_left(server, visit):
 
     def answer(person, key):
         nonlocal answers
-        if (number := on_screen(pages[person])) is None:  # nothing more was fetched ahead
+        if server.running and on_screen(pages[person]) is None:
+            pages[person].wait_for_selector("#picture:visible, #finished:visible")
+        if (number := on_screen(pages[person])) is None:  # all that was fetched ahead is done
             return
         if (1 - person, number) in given:
             time.sleep(APART_SECONDS)
@@ -63,8 +65,6 @@ def test_exactly_the_labels_last_given_are_left(server, visit):
         elif action in ("answer", "lose"):
             if action == "lose":
                 lose_reply(page, lost)
-            if server.running and on_screen(page) is None:
-                settle(page)
             answer(person, key)
         done[action] += 1
 

@@ -4,15 +4,18 @@ import json
 import logging
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from frugalfed.client import requesting, summing
 from frugalfed.client.gate.gate import Gate
 from frugalfed.client.gate.keys import FOLDER, KeyFile
 from frugalfed.client.gate.masking import Masker
+from frugalfed.client.gate.policy import Policy
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
+from frugalfed.client.private.answers import PrivateRun
 from frugalfed.client.sent_log import logging_replies
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
@@ -45,7 +48,9 @@ class Worker:
         self._open_site, self._state_folder, self._parts = open_site, state_folder, parts
         self._write_through, self._remote = write_through, remote
         self._gate, self._keys = gate, keys
+        self._policy = Policy if gate is None else gate.policy
         self._run: LocalRun | None = None
+        self._private: PrivateRun | None = None
 
     def __call__(self, packet: Packet) -> Packet:
         try:
@@ -68,6 +73,7 @@ class Worker:
             return Packet.of(failure)
 
     def _answer(self, run: LocalRun, task: messages.Task, packet: Packet) -> Packet:
+        private = self._private_side(run)
         if packet.has("encoder"):
             run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
         if isinstance(task, messages.Request | messages.Pin):
@@ -75,12 +81,15 @@ class Worker:
         match task:
             case messages.Hello():
                 return Packet.of(self._introduction(run))
+            case messages.Request() if private:
+                return Packet.of(private.request(task))
             case messages.Request():
                 return Packet.of(requesting.request(run, task, packet))
-            case messages.SumTask() if run.settings.secure:
-                return self._masker(run).answer(task, packet, lambda: _part(run, task, packet))
             case messages.SumTask():
-                part = _part(run, task, packet)
+                compute = partial(private.part if private else partial(_part, run), task, packet)
+                if run.settings.secure:
+                    return self._masker(run).answer(task, packet, compute)
+                part = compute()
                 reply = Packet.of(part.header, messages.sums_record(task.terms, part.arrays))
                 return reply.adding(messages.to_arrays(*part.models)) if part.models else reply
             case messages.Prepare():
@@ -95,6 +104,15 @@ class Worker:
                 run.finish()
         return Packet.of(messages.Done())
 
+    def _private_side(self, run: LocalRun) -> PrivateRun | None:
+        if not run.settings.is_private:
+            self._private = None
+        elif self._private is None or self._private.run is not run:
+            folder = self._state_folder(run.spec).parent
+            ledger = self._keys or folder / FOLDER
+            self._private = PrivateRun(run, ledger, folder / "replies", self._policy)
+        return self._private
+
     def _masker(self, run: LocalRun) -> Masker:
         folder = self._state_folder(run.spec).parent
         # A virtual site guards no secret, and its folder may be copied with its run's.
@@ -104,12 +122,13 @@ class Worker:
     def _introduction(self, run: LocalRun) -> messages.Introduction:
         member = self._masker(run).member(run.site.name) if run.settings.secure else None
         features = f", with features in {run.precision}" if run.settings.model.frozen else ""
+        withheld = run.settings.is_private or self._policy().epsilon
         return messages.Introduction(
             site=run.site.name,
             classes=run.site.classes,
             device=f"{run.device}{features}",
             is_real=run.site.is_real,
-            problems=run.site.problems(),
+            problems=0 if withheld else run.site.problems(),
             member=self._gate.vouched(member) if self._gate and member else member,
         )
 

@@ -37,6 +37,10 @@ quorum: null # in a deployment, the fewest sites that a round goes on with; null
 deadline_seconds: 3600 # in a deployment, how long a site has for one task
 label_deadline_hours: null # go on this long after a request, with the labels that have come
 
+privacy:
+  epsilon: null # differential privacy per patient, for the whole run; smaller is stricter
+  delta: 1.0e-5
+
 query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1
 

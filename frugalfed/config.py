@@ -39,6 +39,8 @@ GROUPS = (
     "warmup",
 )
 PATH_KEYS = ("run_dir", "start_from", "dataset.path", "dataset.labels", "model.pretrained")
+# One cycle, since cycles share the budget, and random requests gain nothing from a model.
+PRIVATE_MEDICAL = ("strategy=private", "query=random", "cycles=1", "query.budget=60", "rounds=16")
 NO_WARMUP = {"warmup_rounds": 0, "warmup_epochs": None}  # the keys that every strategy has
 
 
@@ -144,7 +146,16 @@ def with_defaults(overrides: Sequence[str]) -> list[str]:
     return [*added, *overrides]
 
 
+def _private_if_asked(overrides: Sequence[str]) -> list[str]:
+    """Under a privacy budget, `experiment=medical` takes the methods that it permits."""
+    given = dict(text.partition("=")[::2] for text in overrides)
+    if given.get("experiment") != "medical" or given.get("privacy.epsilon", "null") == "null":
+        return list(overrides)
+    return [*(each for each in PRIVATE_MEDICAL if each.partition("=")[0] not in given), *overrides]
+
+
 def compose_job(overrides: Sequence[str]) -> Settings:
+    overrides = _private_if_asked(overrides)
     with own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         try:
             return settings_from(compose(CONFIG_NAME, list(overrides)))

@@ -14,6 +14,7 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.census import Census, census_terms
 from frugalfed.protocol.fixed_point import MaskedTotal
 from frugalfed.protocol.messages import RunSpec
+from frugalfed.protocol.privacy import check_private
 from frugalfed.protocol.roster import FEWEST_SITES
 from frugalfed.protocol.sums import Schema, Total
 from frugalfed.protocol.transport import Transport
@@ -60,6 +61,8 @@ class Federation(Setup):
         self.attempt = 0
         if self.settings.secure:
             secure.check_secure(self.settings, len(run.roster))
+        if self.settings.is_private:
+            check_private(self.settings)
         self.seconds_waited = 0.0  # for labels
         self._pinned: dict[str, Answer] = {}
         self._counts: NamedArrays = {}  # the total of those
@@ -169,11 +172,13 @@ class Federation(Setup):
         missing = [site for site in self.progress.sites if site not in self._pinned]
         if self._census is not None and not (missing and self._census[0] != self.progress.done):
             return self._census[1]
-        total = self.total(terms := census_terms(len(self.run.classes)))
+        noised = self.settings.is_private
+        total = self.total(terms := census_terms(len(self.run.classes), noised))
         task = messages.Pin(
             run=self.run, cycle=self.cycle, terms=terms, attempt=self.attempt, step=self.cycle
         )
-        exchange = self.exchange(self._reminding(task, missing), messages.Sizes, None, _adds_up)
+        possible = None if noised else _adds_up
+        exchange = self.exchange(self._reminding(task, missing), messages.Sizes, None, possible)
         found = dict(self.answers(exchange, have=len(self._pinned)))
         self.progress.pinned |= dict.fromkeys(found, self.cycle)
         self._pinned = dict(sorted((self._pinned | found).items()))
@@ -184,7 +189,7 @@ class Federation(Setup):
             secure.check_contributors(sum(bool(own.labelled) for own in sizes.values()))
         self._counts = total.sums
         census = Census(sizes, self._counts["label_counts"], self._counts["mix"])
-        if self._census is None:
+        if self._census is None and not noised:
             self._check_labels(census)
         self._census = self.progress.done, census
         return census
@@ -280,7 +285,7 @@ def _adds_up(site: str, answer: Answer) -> bool:
 def _holdings(sizes: messages.Sizes, sums: NamedArrays) -> messages.Holdings:
     guessed, wrong = sums["corrections"].tolist()
     return messages.Holdings(
-        label_counts=sums["label_counts"].tolist(),
+        label_counts=sums["label_counts"].clip(0).tolist(),  # noise may go below
         unlabelled=sizes.unlabelled,
         held_out=sizes.held_out,
         corrections=(guessed, wrong) if guessed else None,

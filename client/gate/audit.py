@@ -17,6 +17,12 @@ SENT = {
     "train": "The result of a round of training",
     "evaluate": "Tables of how often the model was right on held-out images",
 }
+SENT_PRIVATELY = SENT | {
+    "hello": "Its name, its classes and its kind of processor",
+    "request": "Whether your experts have finished",
+    "pin": "Its numbers of patients, in all and per class, with noise",
+    "train": "A sum over its patients, with noise",
+}
 OLD_KINDS = {
     "introduction": "hello",
     "requested": "request",
@@ -43,10 +49,12 @@ class RunAudit:
     refused: Counter[str] = field(default_factory=Counter)  # by reason
     requested: dict[int, int] = field(default_factory=dict)  # labels, by cycle
     bytes: int = 0
+    epsilon: float | None = None
 
     def add(self, line: dict[str, Any]) -> None:
         header, self.last = line["header"], line["at"]
         self.settings |= {k: line[k] for k in ("name", "strategy", "query", "model") if k in line}
+        self.epsilon = line.get("epsilon")
         self.bytes += sum(array.get("bytes", 0) for array in line["arrays"].values())
         kind = line.get("asked") or OLD_KINDS.get(header["kind"])
         if header["kind"] == "failure":
@@ -63,13 +71,16 @@ class RunAudit:
         if self.settings:
             used = "the strategy {strategy}, the query {query} and the model {model}"
             yield f"  It used {used.format(**self.settings)}."
-        yield f"  It asked your experts for {sum(self.requested.values())} labels."
+        about, texts = ("about ", SENT_PRIVATELY) if self.epsilon else ("", SENT)
+        if self.epsilon:
+            yield f"  It asked for differential privacy per patient, at epsilon {self.epsilon}."
+        yield f"  It asked your experts for {about}{sum(self.requested.values())} labels."
         yield "  This site sent:" if self.sent else "  This site sent it nothing but refusals."
         for kind in (kind for kind in SENT if self.sent[kind]):
             count, masked = self.sent[kind], self.masked[kind]
             how = "" if kind not in MASKED else ", masked" if masked == count else ", not masked"
             how = ", with the classes masked" if kind == "pin" and masked == count else how
-            yield f"    {SENT[kind]} ({_times(count)}{how})"
+            yield f"    {texts[kind]} ({_times(count)}{how})"
         if self.bytes:
             yield f"  Its numbers came to {self.bytes / 1e6:,.2f} MB."
         for reason, count in self.refused.items():

@@ -30,9 +30,10 @@ def description(run: RunSpec) -> list[str]:
     if settings.query.name == NO_QUERY:
         lines.append("It asks for no new labels.")
     else:
+        bound = "about" if settings.is_private else "up to"
         size = f"{budget:.0f} images" if budget >= 1 else f"{budget:.1%} of the site's images"
         lines.append(
-            f"It asks your experts to label up to {size} in each of {settings.cycles} cycles, "
+            f"It asks your experts to label {bound} {size} in each of {settings.cycles} cycles, "
             f"chosen by the query {settings.query.name}. Which images they are stays here."
         )
     part = f"only the last layer of {model_name(run)} (encoder {run.encoder})"
@@ -41,9 +42,18 @@ def description(run: RunSpec) -> list[str]:
         f"It trains {part if run.encoder else model_name(run)} with the strategy "
         f"{settings.strategy.name}, for {total_rounds(run)} rounds in all.",
         f"In each round, this site sends {sends}.",
-        "In each cycle, it sends its numbers of labels per class, and tables of how often the "
-        "model is right on its held-out images.",
     ]
+    if settings.is_private:
+        lines += [
+            "In each cycle, it sends its numbers of patients per class, with noise, and no scores.",
+            "This site adds all that noise itself. For each patient, the whole run is private at "
+            f"epsilon {settings.privacy.epsilon:g} and delta {settings.privacy.delta:g}.",
+        ]
+    else:
+        lines.append(
+            "In each cycle, it sends its numbers of labels per class, and tables of how often the "
+            "model is right on its held-out images."
+        )
     if settings.secure:
         lines += [
             "All of those are masked: the server learns only their totals over "
@@ -53,8 +63,8 @@ def description(run: RunSpec) -> list[str]:
         ]
     else:
         lines.append("Nothing is masked: the server sees this site's own values.")
-    lines.append(
-        "The server also learns how many images the site has labelled, unlabelled and held out. "
-        "No image, file name or patient id is sent."
-    )
+    sizes = "how many images the site has labelled, unlabelled and held out"
+    if settings.is_private:
+        sizes = "roughly how many patients the site has, and when your experts have finished"
+    lines.append(f"The server also learns {sizes}. No image, file name or patient id is sent.")
     return [printable(line) for line in lines]

@@ -9,6 +9,7 @@ from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.gate.policy import Policy
 from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.local_run import LocalRun
+from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.site import pinned
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.core.errors import Refusal, Unapproved
@@ -28,8 +29,10 @@ class Gate:
         """The policy is read each time, so an edit holds from the next task on."""
         if isinstance(task, messages.Hello | messages.Finish):  # a run is agreed after its hello
             return
-        policy = SiteConfig.read(self._site).policy
+        policy = self.policy()
         _check_settings(policy, run.spec)
+        if run.settings.is_private:  # only a trial: the first release is what charges it
+            Ledger.read(self._keys).charge(run.spec, policy)
         if policy.encoders is not None and not (
             run.spec.encoder and {run.spec.encoder, model_name(run.spec)} & set(policy.encoders)
         ):
@@ -39,6 +42,9 @@ class Gate:
             _check_round(policy, task)
         if policy.min_labels and isinstance(task, messages.Pin | messages.Train):
             self._check_labels(policy.min_labels, run, task.cycle)
+
+    def policy(self) -> Policy:
+        return SiteConfig.read(self._site).policy
 
     def vouched(self, member: Member) -> Member:
         signs = self._remote and credentials.is_enrolled(self._keys)
@@ -83,6 +89,10 @@ def _check_settings(policy: Policy, run: RunSpec) -> None:
     settings = run.settings
     if policy.secure and not settings.secure:
         raise _refusal("secure", "requires secure sums. Add secure=true")
+    if policy.epsilon and not settings.is_private:
+        raise _refusal("epsilon", "allows only private runs. Add privacy.epsilon")
+    if policy.min_labels and settings.is_private:
+        raise _refusal("min_labels", "would show a private run an exact count. Set it to 0")
     for rule, allowed, name in (
         ("strategies", policy.strategies, settings.strategy.name),
         ("queries", policy.queries, settings.query.name),

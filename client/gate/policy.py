@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from frugalfed.core.settings import Params
+from frugalfed.core.settings import Delta, Epsilon, Params
 
 # What `site init` writes beside each key.
 COMMENTS = {
@@ -16,6 +16,8 @@ COMMENTS = {
     "encoders": "only frozen models with these names or hashes; null is any model",
     "min_labels": "a site that has labels trains only with this many or more",
     "max_rounds": "of one run, over all its cycles",
+    "epsilon": "only private runs, and this privacy budget for all of them together",
+    "delta": "of that budget",
 }
 
 
@@ -27,6 +29,8 @@ class Policy(Params):
     encoders: tuple[str, ...] | None = None
     min_labels: NonNegativeInt = 0
     max_rounds: PositiveInt | None = None
+    epsilon: Epsilon | None = None
+    delta: Delta = 1e-5
 
     @model_validator(mode="before")
     @classmethod

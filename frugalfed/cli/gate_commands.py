@@ -9,6 +9,8 @@ from frugalfed.core.errors import FrugalfedError, InputError
 
 if TYPE_CHECKING:
     from frugalfed.cli.site_commands import Commands
+    from frugalfed.client.gate.policy import Policy
+    from frugalfed.client.private.ledger import Ledger
 
 
 def add_to(site: "Commands") -> None:
@@ -56,6 +58,21 @@ def _approve(options: argparse.Namespace) -> None:
         print(f"To approve: frugalfed site approve {shlex.quote(str(options.site))} {each.code}\n")
     if not waiting:
         print("No run is waiting for approval.")
+    _show_budget(site)
+
+
+def _budget(site: Path) -> tuple["Ledger", "Policy"]:
+    from frugalfed.client.gate.keys import FOLDER
+    from frugalfed.client.private.ledger import Ledger
+    from frugalfed.client.site.config import SiteConfig
+
+    return Ledger.read(site / FOLDER), SiteConfig.read(site).policy
+
+
+def _show_budget(site: Path) -> None:
+    ledger, policy = _budget(site)
+    if ledger.runs or policy.epsilon:
+        print(ledger.standing(policy))
 
 
 def _audit(options: argparse.Namespace) -> None:
@@ -66,15 +83,20 @@ def _audit(options: argparse.Namespace) -> None:
     found, seals = audit(site)
     approved = {each.run: each for each in approvals.applications(site) if each.approved_at}
     if options.json:
-        print(json.dumps(vars(found) | {"runs": [vars(run) for run in found.runs.values()]}))
+        ledger, policy = _budget(site)
+        budget = {"spent": ledger.epsilon(policy.delta), "epsilon": policy.epsilon}
+        runs = [vars(run) for run in found.runs.values()]
+        print(json.dumps(vars(found) | {"runs": runs, "privacy": budget | {"delta": policy.delta}}))
     elif not found.lines:
         print("This site has sent nothing.")
+        _show_budget(site)
     else:
         for run in found.runs.values():
             print(*map(printable, run.lines()), sep="\n")
             if by := approved.get(run.id):
                 print(f"  {by.approved_by} approved it on {by.approved_at:%Y-%m-%d}.")
             print()
+        _show_budget(site)
         print(*found.verdict(), sep="\n")
     if found.broken:
         raise FrugalfedError("The log has been changed. Compare it with a backup.")

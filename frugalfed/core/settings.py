@@ -19,6 +19,8 @@ from pydantic import (
 from frugalfed.core.errors import InputError, choices
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Epsilon = Annotated[float, Field(ge=0.01, le=50)]
+Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
 NO_QUERY = "none"
 ALL_SITES = "*"  # in `sites`: every site of the federation, also those that join later
 
@@ -169,6 +171,11 @@ class EngineSettings(Params):
     address: str | None = None
 
 
+class PrivacySettings(Params):
+    epsilon: Epsilon | None = None  # None is no differential privacy
+    delta: Delta = 1e-5
+
+
 class Settings(Params):
     """Everything that decides a run."""
 
@@ -188,6 +195,7 @@ class Settings(Params):
     superlink: str | None
     sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
     secure: bool = False
+    privacy: PrivacySettings = PrivacySettings()
     quorum: PositiveInt | None
     deadline_seconds: PositiveFloat
     label_deadline_hours: NonNegativeFloat | None
@@ -213,6 +221,10 @@ class Settings(Params):
         if (self.augment.resize or self.dataset.size) < self.dataset.size:
             raise ValueError(f"augment.resize must be at least dataset.size, {self.dataset.size}")
         return self
+
+    @property
+    def is_private(self) -> bool:
+        return self.privacy.epsilon is not None
 
     @property
     def site_count(self) -> int:

@@ -13,9 +13,9 @@ from frugalfed.protocol.sums import Schema, Term, Total
 CONCENTRATIONS = np.geomspace(300, 0.1, 36)  # falling, so that a tie trusts the counts least
 
 
-def census_terms(classes: int) -> Schema:
+def census_terms(classes: int, noised: bool = False) -> Schema:
     return {
-        "label_counts": Term.counts(classes),
+        "label_counts": Term(shape=(classes,), dtype="int64", low=None if noised else 0),
         "mix": Term(shape=CONCENTRATIONS.shape),
         # Of the cycle's answers: how many the last model had a guess for, and how many were wrong.
         "corrections": Term.counts(2),

@@ -20,6 +20,7 @@ from frugalfed.data.dataset import Dataset, Split, load_dataset
 from frugalfed.nn.device import check_support, pick_device
 from frugalfed.nn.network import ModelFactory
 from frugalfed.protocol.messages import RunSpec
+from frugalfed.protocol.privacy import check_private
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.server.connect import build_network, common_classes, meet
 from frugalfed.server.loop import Loop, recorded
@@ -87,7 +88,7 @@ class Simulation:
         try:
             if self._shares is not None:
                 self._shares.save(data)
-                if not settings.secure:
+                if not (settings.secure or settings.is_private):
                     write_json(folder.path / "partition.json", self._shares.class_counts())
             if grid is not None:
                 yield grid
@@ -103,6 +104,8 @@ class Simulation:
 
 
 def _check_methods(settings: Settings, custom: Custom) -> None:
+    if settings.is_private:
+        check_private(settings)
     if not rounds_per_cycle(settings):
         raise InputError("The run has no round to train. Set rounds=1 or more.")
     if settings.secure:

@@ -13,7 +13,7 @@ from frugalfed.core.settings import Settings, site_name
 from frugalfed.data.dataset import Dataset
 from frugalfed.simulation.partition import by_source, partition, partition_groups
 
-_ARRAYS = ("images", "labels", "site_of", "known")
+_ARRAYS = ("images", "labels", "site_of", "known", "patients")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Shares:
     labels: Integers  # all of them: only an oracle may read those that are not known
     site_of: Integers
     known: Mask  # labelled before any request
+    patients: Integers  # equal for the images of one group
 
     @classmethod
     def deal(cls, dataset: Dataset, settings: Settings) -> "Shares":
@@ -40,7 +41,8 @@ class Shares:
             rows = rng.permutation(np.flatnonzero(site_of == site))
             share = 1 if site < split.labelled_sites else split.labelled_share
             known[rows[: max(1, round(len(rows) * share)) if share else 0]] = True
-        return cls(dataset.classes, train.images, train.labels, site_of, known)
+        patients = np.arange(len(train)) if train.groups is None else train.groups
+        return cls(dataset.classes, train.images, train.labels, site_of, known, patients)
 
     def class_counts(self) -> dict[str, list[int]]:
         counts = np.zeros((self.site_of.max() + 1, len(self.classes)), np.int64)

@@ -74,7 +74,8 @@ class VirtualSite:
         known = self._shares.known[self._rows] | [key in asked for key in self._ids]
         labels = np.full(len(self._ids), UNLABELLED)
         labels[known] = self._positions[self._shares.labels[self._rows[known]]]
-        return SiteImages(self._ids, self._shares.images, self._rows, labels)
+        patients = self._shares.patients[self._rows]
+        return SiteImages(self._ids, self._shares.images, self._rows, labels, patients)
 
     def corrections(self, cycle: int) -> None:
         """Nothing: a test set says what the labels bought."""

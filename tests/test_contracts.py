@@ -13,7 +13,8 @@ from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import loop
 from frugalfed.simulation.shares import Shares
 
-STRATEGIES = config_names("strategy")
+# `private` is not seeded, and permits one query: tests/client/private has its contracts.
+STRATEGIES = [name for name in config_names("strategy") if name != "private"]
 QUERIES = [name for name in config_names("query") if name != "none"]
 # Queries and strategies do not see each other, so each is paired with one of the other kind.
 PAIRS = list(zip(itertools.cycle(STRATEGIES), QUERIES, strict=False))

@@ -127,11 +127,12 @@ class PrivateRun:
             raise Refusal("A private run asked for work that its guarantee does not cover.")
         features, classes = self.run.network.head.in_features, len(self.run.spec.classes)
         width = given["centre"].size if "centre" in given else 0
-        shapes = {"signs": (features,), "buckets": (features,), "centre": (width,)}
+        shapes: dict[str, tuple[int, ...]] = {"centre": (width,)}
+        shapes |= {"signs": (features,), "buckets": (features,)}
         if objective == privacy.GRADIENT:
-            shapes |= {"weights": (classes, width), "priors": (classes,)}  # type: ignore[dict-item]
-        found = {name: (each.shape, each.dtype) for name, each in given.items()}
-        types = {name: np.int64 if name == "buckets" else np.float64 for name in shapes}
+            shapes |= {"weights": (classes, width), "priors": (classes,)}
+        found = {name: (each.shape, each.dtype.str) for name, each in given.items()}
+        types = {name: "<i8" if name == "buckets" else "<f8" for name in shapes}
         if found != {name: (shape, types[name]) for name, shape in shapes.items()} or not (
             0 <= given["buckets"].min() <= given["buckets"].max() < width <= features
         ):

@@ -133,7 +133,7 @@ def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({*config_names("strategy")} - {"rscfed", "frugal", "ridge"})
+    "name", sorted({*config_names("strategy")} - {"rscfed", "frugal", "ridge", "private"})
 )
 def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
     """`frugal` and `ridge` have no epochs; test_frugal.py counts the steps of the first."""

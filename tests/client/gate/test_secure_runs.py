@@ -22,7 +22,8 @@ from frugalfed.results.run_folder import RunFolder
 from frugalfed.strategies import secure
 
 SECURE = ["secure=true", "partition.sites=3", "query=random"]
-LINEAR = [name for name in config_names("strategy") if name != "rscfed"]
+# `private` draws new noise in each run: tests/client/private runs it under secure sums.
+LINEAR = [name for name in config_names("strategy") if name not in ("rscfed", "private")]
 PILOT = ["simulate", f"sites=[{','.join(NAMES)}]", *RUN, "query=none", "cycles=1", "rounds=3"]
 PILOT += ["engine.workers=1", "secure=true"]
 

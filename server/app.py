@@ -1,5 +1,8 @@
 """The ServerApp of a deployed run: it goes on with the run folder that `submit` made."""
 
+import os
+import threading
+import time
 from pathlib import Path
 
 from flwr.app import Context
@@ -10,7 +13,9 @@ from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.device import pick_device
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import introduction
+from frugalfed.results.absences import Absences
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.server.attempt import Attempts
 from frugalfed.server.connect import build_network, classes_of
 from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop, recorded
@@ -23,14 +28,24 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     run_deployed(grid, RunFolder(Path(str(context.run_config["run-dir"]))))
+
+
+def _end_with(parent: int) -> None:
+    """Flower's own watch only raises a signal, which a thread that waits on an upload to a dead
+    SuperLink never handles. This process would then hold the run's folder for ever."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def run_deployed(grid: Grid, folder: RunFolder) -> None:
     settings, note = folder.settings, folder.append_log
     with recorded(folder, retried=True):
         run = messages.RunSpec(id=folder.id, settings=settings.for_sites())
-        quorum = Quorum(grid, Directory(grid, settings, run, note), settings, note)
+        directory = Directory(grid, attempts := Attempts(grid), settings, run, note)
+        quorum = Quorum(attempts, directory, settings, Absences(folder))
         # The order of classes is settled once, whichever sites are there after a restart.
         classes = folder.summary().classes or _meet(quorum, run, folder)
         run = run.model_copy(update={"roster": folder.roster()})

@@ -2,28 +2,39 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from cryptography.hazmat.primitives import serialization
 from flwr.serverapp import Grid
 
 from frugalfed.core.settings import ALL_SITES, Settings, site_name
 from frugalfed.protocol import messages
-from frugalfed.protocol.membership import Record, is_federation
+from frugalfed.protocol.membership import Record, as_pem, is_federation
 from frugalfed.protocol.transport import Rejected, header_of
-from frugalfed.server.attempt import Attempt
+from frugalfed.server.attempt import Attempt, Attempts
 
 HELLO_AGAIN_SECONDS = 5
+
+
+class Connection(NamedTuple):
+    node: int
+    since: str  # a node keeps its id when it connects again
 
 
 class Directory:
     """A site is known by its key. Only without node authentication is its own word taken."""
 
     def __init__(
-        self, grid: Grid, settings: Settings, run: messages.RunSpec, note: Callable[[str], None]
+        self,
+        grid: Grid,
+        attempts: Attempts,
+        settings: Settings,
+        run: messages.RunSpec,
+        note: Callable[[str], None],
     ) -> None:
         self._grid, self._settings, self._run, self._note = grid, settings, run, note
-        self._claims: dict[int, str] = {}
-        self._hellos: dict[int, Attempt] = {}
+        self._attempts = attempts
+        self._claims: dict[Connection, str] = {}
+        self._hellos: dict[Connection, Attempt] = {}
         self._told: set[str] = set()
 
     def members(self) -> list[str]:
@@ -37,16 +48,16 @@ class Directory:
             )
         return sorted(names)
 
-    def online(self) -> dict[str, int]:
-        nodes, record = list(self._grid.get_nodes()), self._record()
-        if record is not None and not record.insecure:
-            names = {_as_pem(key): name for name, key in record.sites.items()}
-            return {
-                names[node.public_key]: node.node_id for node in nodes if node.public_key in names
-            }
-        found: dict[str, int] = {}
-        for node in sorted(each.node_id for each in nodes):
-            if (name := self._claim(node)) is not None and found.setdefault(name, node) != node:
+    def online(self) -> dict[str, Connection]:
+        nodes = sorted(self._grid.get_nodes(), key=lambda node: node.node_id)
+        connections = [Connection(node.node_id, node.last_activated_at) for node in nodes]
+        if (record := self._record()) is not None and not record.insecure:
+            names = {as_pem(key): name for name, key in record.sites.items()}
+            keyed = zip((node.public_key for node in nodes), connections, strict=True)
+            return {names[key]: connection for key, connection in keyed if key in names}
+        found: dict[str, Connection] = {}
+        for each in connections:
+            if (name := self._claim(each)) is not None and found.setdefault(name, each) != each:
                 self._tell(f"Two nodes call themselves {name}, and only one gets work.")
         for name in found.keys() - set(self.members()):
             self._tell(
@@ -58,18 +69,18 @@ class Directory:
         superlink = self._settings.superlink
         return Record.of(Path(superlink)) if superlink and is_federation(superlink) else None
 
-    def _claim(self, node: int) -> str | None:
+    def _claim(self, node: Connection) -> str | None:
         hello = self._hellos.get(node)
         if node not in self._claims and hello is not None and (reply := hello.reply()) is not None:
             try:
                 self._claims[node] = header_of(reply, messages.Introduction).site
             except Rejected as reason:
-                self._tell(f"Node {node}: {reason}")
+                self._tell(f"Node {node.node}: {reason}")
                 hello = None if hello.age() > HELLO_AGAIN_SECONDS else hello
         if node not in self._claims and hello is None:
             task = messages.Packet.of(messages.Hello(run=self._run))
-            (self._hellos[node],) = Attempt.start(
-                self._grid, [(task, node, self._settings.deadline_seconds)]
+            (self._hellos[node],) = self._attempts.start(
+                [(task, node.node, self._settings.deadline_seconds)]
             )
         return self._claims.get(node)
 
@@ -77,11 +88,3 @@ class Directory:
         if text not in self._told:
             self._told.add(text)
             self._note(text)
-
-
-def _as_pem(openssh: str) -> bytes:
-    """The form in which Flower gives a node's key."""
-    key = serialization.load_ssh_public_key(openssh.encode())
-    return key.public_bytes(
-        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-    )

@@ -1,22 +1,23 @@
 """A deployment's transport, which decides when enough sites have answered."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flwr.serverapp import Grid
-
 from frugalfed.core.settings import Settings
-from frugalfed.protocol.messages import Packet
+from frugalfed.protocol.messages import Failure, Packet
 from frugalfed.protocol.transport import NOT_CONNECTED, Read, Rejected, Resend, T, Transport
-from frugalfed.server.attempt import POLL_SECONDS, Attempt
-from frugalfed.server.directory import Directory
+from frugalfed.results.absences import Absences
+from frugalfed.server.attempt import Attempt, Attempts
+from frugalfed.server.directory import Connection, Directory
 
 RETRY_SECONDS = (2.0, 60.0)  # doubling from the first to the second
 GATHER_SECONDS = 30.0  # after a start, for sites to reconnect before they count as gone
-DIRECTORY_SECONDS = 1.0
+DIRECTORY_SECONDS = 0.5
+LAST_WORD_SECONDS = 0.5  # for a reply that a node sent just before it left
 
 
 @dataclass
@@ -25,6 +26,8 @@ class _Delivery:
     task: Packet
     seconds: float
     attempt: Attempt | None = None
+    sent_to: Connection | None = None
+    lost_at: float | None = None
     answered: bool = False
     answer: Any = None  # until it has been handed on
     problem: str | None = None
@@ -41,12 +44,12 @@ class Quorum(Transport):
     members_change = True
 
     def __init__(
-        self, grid: Grid, directory: Directory, settings: Settings, note: Callable[[str], None]
+        self, attempts: Attempts, directory: Directory, settings: Settings, absences: Absences
     ) -> None:
-        self._grid, self._directory, self._settings, self._note = grid, directory, settings, note
-        self._started = time.monotonic()
-        self._online: tuple[float, dict[str, int]] = (-DIRECTORY_SECONDS, {})
-        self._told: dict[str, str] = {}
+        self._attempts, self._directory = attempts, directory
+        self._settings, self._absences = settings, absences
+        self._started, self._looked_at = time.monotonic(), -math.inf
+        self._connections: dict[str, Connection] = {}
 
     def members(self) -> list[str]:
         return self._directory.members()
@@ -61,6 +64,7 @@ class Quorum(Transport):
         needed = min(
             min(self._settings.quorum or len(members), len(members)) - have, len(deliveries)
         )
+        self._absences.keep_only(members)
         queue = deque(deliveries)
         while queue:
             for delivery in queue:
@@ -69,29 +73,32 @@ class Quorum(Transport):
             enough = sum(each.answered for each in deliveries) >= needed
             short = len(deliveries) - len(failed) < needed
             if short:
-                self._report(failed, f"is awaited, since {needed} sites must answer")
+                for each in failed:
+                    self._absences.missed(each.site, str(each.problem), needed)
             self._send(
                 [each for each in queue if not each.answered and (short or not each.problem)]
             )
             # The order of adding decides the rounding. A site that failed keeps its place in it
             # for as long as the quorum may need it.
             while queue and (queue[0].answered or (enough and queue[0].problem)):
-                self._report([first := queue.popleft()], "is left out")
-                if first.answered:
+                if (first := queue.popleft()).answered:
                     yield first.site, first.answer
                     first.answer = None
+                else:
+                    self._absences.missed(first.site, str(first.problem))
             if queue:
-                time.sleep(POLL_SECONDS)
+                self._attempts.wait()
 
     def _collect(self, delivery: _Delivery, read: Read[T]) -> None:
-        if delivery.attempt is None or (reply := delivery.attempt.reply()) is None:
+        if delivery.attempt is None or (reply := self._outcome(delivery)) is None:
             return
         if delivery.attempt.overdue():
             delivery.seconds *= 2  # or a site that is merely slow would be awaited for ever
-        delivery.attempt = None
+        delivery.attempt = delivery.lost_at = None
         try:
             delivery.answer = read(delivery.site, delivery.task, reply)
             delivery.answered, delivery.problem = True, None
+            self._absences.back(delivery.site)
         except Resend as again:
             delivery.task, delivery.problem = again.task, None
         except Rejected as reason:
@@ -99,33 +106,32 @@ class Quorum(Transport):
             delivery.pause = min(max(2 * delivery.pause, RETRY_SECONDS[0]), RETRY_SECONDS[1])
             delivery.retry_at = time.monotonic() + delivery.pause
 
-    def _send(self, deliveries: list[_Delivery]) -> None:
-        now = time.monotonic()
-        if not (
-            due := [each for each in deliveries if each.attempt is None and each.retry_at <= now]
-        ):
-            return
-        if now - self._online[0] >= DIRECTORY_SECONDS:
-            self._online = now, self._directory.online()
-        online = self._online[1]
-        reachable = [each for each in due if each.site in online]
-        sent = Attempt.start(self._grid, [(e.task, online[e.site], e.seconds) for e in reachable])
-        for delivery, attempt in zip(reachable, sent, strict=True):
-            delivery.attempt = attempt
-        for delivery in due:
-            if delivery.attempt is None and now - self._started >= GATHER_SECONDS:
-                delivery.problem = NOT_CONNECTED
+    def _outcome(self, delivery: _Delivery) -> Packet | None:
+        """A node that has left or has connected anew has lost its task, which Flower may miss."""
+        assert delivery.attempt is not None
+        if (reply := delivery.attempt.reply()) is not None:
+            return reply
+        if self._online().get(delivery.site) == delivery.sent_to:
+            return None
+        delivery.lost_at = delivery.lost_at or time.monotonic()
+        if time.monotonic() - delivery.lost_at < LAST_WORD_SECONDS:
+            return None
+        return Packet.of(Failure(reason=NOT_CONNECTED))
 
-    def _report(self, deliveries: list[_Delivery], fate: str) -> None:
-        """Say what has changed, so that a site that is gone for weeks takes one line."""
-        for delivery in deliveries:
-            if not delivery.answered:
-                # The reason is a site's text: keep it to one line, without terminal controls.
-                reason = "".join(c if c.isprintable() else " " for c in delivery.problem or "")[
-                    :500
-                ]
-                if self._told.get(delivery.site) != (text := f"{delivery.site} {fate}: {reason}"):
-                    self._told[delivery.site] = text
-                    self._note(text)
-            elif self._told.pop(delivery.site, None):
-                self._note(f"{delivery.site} is back.")
+    def _online(self) -> dict[str, Connection]:
+        if time.monotonic() - self._looked_at >= DIRECTORY_SECONDS:
+            self._connections, self._looked_at = self._directory.online(), time.monotonic()
+        return self._connections
+
+    def _send(self, deliveries: list[_Delivery]) -> None:
+        now, due = time.monotonic(), []
+        for delivery in (each for each in deliveries if each.attempt is None):
+            if (connection := self._online().get(delivery.site)) is None:
+                if now - self._started >= GATHER_SECONDS:
+                    delivery.problem = NOT_CONNECTED
+            elif connection != delivery.sent_to or delivery.retry_at <= now:
+                delivery.sent_to = connection
+                due.append((delivery, connection.node))
+        sent = self._attempts.start([(each.task, node, each.seconds) for each, node in due])
+        for (delivery, _), attempt in zip(due, sent, strict=True):
+            delivery.attempt = attempt

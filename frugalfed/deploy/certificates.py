@@ -83,6 +83,13 @@ def make_site_key(path: Path) -> str:
     return public.decode()
 
 
+def check(certificate: Path) -> None:
+    try:
+        expiry(certificate)
+    except ValueError:
+        raise InputError(f"{certificate} is damaged. Ask the operator for it again.") from None
+
+
 def read_site_key(path: Path) -> ec.EllipticCurvePrivateKey:
     with suppress(ValueError, TypeError):
         key = serialization.load_ssh_private_key(path.read_bytes(), None)

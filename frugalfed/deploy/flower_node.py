@@ -149,7 +149,7 @@ class Fleet:
                 calls.make_confirm_message_received_fn_protobuf(confirm, self._node, run),
                 return_type=Message,
                 # A task is announced before it is uploaded, and Flower would sleep 1, 2, 4... s.
-                initial_backoff=0.005,
+                initial_backoff=0.01,
                 backoff_cap=0.1,
                 max_tries_per_object=None,
             )

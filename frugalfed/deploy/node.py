@@ -19,6 +19,7 @@ from frugalfed.core.files import locked, write_bytes
 from frugalfed.deploy import certificates, flower_node
 from frugalfed.deploy.bundles import read_site_bundle
 from frugalfed.deploy.flower_node import Disconnected, Fleet, RunEnded
+from frugalfed.protocol.inline import inlined
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ RETRY_SECONDS = 1.0
 TELL_AFTER, SLOW_AFTER = 4, 30
 AWAY_SECONDS = 0.5  # offline for long enough that a ServerApp misses the task that was lost
 WORKER_START_SECONDS = 30
+KEEP_SECONDS = 600  # a reply that did not arrive; later the site may have changed its mind
 
 
 class Trace:
@@ -56,8 +58,9 @@ class Node:
         if self._bundle.insecure:
             self._key = ec.derive_private_key(trace.secret, ec.SECP384R1())
         else:
+            certificates.check(folder / "ca.crt")
             self._key = certificates.read_site_key(folder / "site.key")
-        self._started = time.monotonic()
+        self._started = self._answered_at = time.monotonic()
         self._problem, self._told, self._repeats = "", "", 0
         self._unsent: tuple[str, RecordDict] | None = None
 
@@ -111,10 +114,12 @@ class Node:
 
     def _answer(self, fleet: Fleet, task: flower_node.Task) -> None:
         """A reply that did not arrive is kept for the same task's return, which saves its work."""
-        if self._unsent is None or self._unsent[0] != task.content_id:
+        stale = time.monotonic() - self._answered_at > KEEP_SECONDS
+        if self._unsent is None or self._unsent[0] != task.content_id or stale:
             starting = self._started + WORKER_START_SECONDS - time.monotonic()
             reply = ask_worker(self._socket, task.message, starting)
-            self._unsent = task.content_id, reply.to_record()
+            self._unsent = task.content_id, inlined(reply.to_record())
+            self._answered_at = time.monotonic()
         if fleet.send(self._unsent[1], task):
             self._unsent = None
 

@@ -1,5 +1,6 @@
 """`federation.yaml`: the record of who belongs to a federation."""
 
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -32,6 +33,10 @@ class Endpoint(Params):
     def address(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("127.0.0.1", "localhost")
+
     def write(self, path: Path) -> None:
         write_bytes(path, yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False).encode())
 
@@ -45,6 +50,7 @@ class Record(Endpoint):
         return read_versioned(cls, server_bundle(folder) / RECORD_FILE)
 
 
+@cache
 def as_pem(public_key: str) -> bytes:
     """A site's key of the record, in the form that Flower takes and gives."""
     return serialization.load_ssh_public_key(public_key.encode()).public_bytes(

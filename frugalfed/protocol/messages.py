@@ -18,6 +18,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, Settings
+from frugalfed.protocol.inline import arrays_of
 from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
@@ -230,7 +231,7 @@ class Packet:
     @classmethod
     def from_record(cls, record: RecordDict) -> "Packet":
         header = str(record.config_records["header"]["json"])
-        return cls(header, record.array_records.get("weights"))
+        return cls(header, arrays_of(record))
 
     def to_record(self) -> RecordDict:
         record = RecordDict({"header": ConfigRecord({"json": self.header})})

@@ -22,6 +22,7 @@ from frugalfed.client.worker import real_worker
 from frugalfed.core import files
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
+from frugalfed.results.absences import Absences, absent_from
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import quorum, waiting
 from frugalfed.server.app import run_deployed
@@ -37,13 +38,17 @@ class Network(SimpleGrid):
     def __init__(self, tamper=None, names=NAMES):
         act_as_server()
         self.tamper, self.online, self.delay = tamper, list(names), 0
+        self.since = "monday"
         self.traffic, self.pulled, self._replies, self._workers = [], [], {}, {}
 
     def get_node_ids(self):
         return [int.from_bytes(name.encode()) for name in self.online]
 
     def get_nodes(self):
-        return [SimpleNamespace(node_id=node) for node in self.get_node_ids()]
+        return [
+            SimpleNamespace(node_id=node, last_activated_at=self.since)
+            for node in self.get_node_ids()
+        ]
 
     def push_messages(self, tasks):
         ids = []
@@ -163,6 +168,39 @@ def test_below_quorum_the_run_waits_and_says_for_whom():
     assert left_out(folder) == [None] * 4
     unbroken = deploy(Network(), *TRAIN, run="unbroken")
     assert folder.summary().model_sha256 == unbroken.summary().model_sha256
+
+
+def test_a_task_that_a_restarted_node_has_lost_is_sent_again_long_before_its_deadline():
+    make_sites(labelled=True)
+
+    def restart(reply):
+        if grid.since == "monday":
+            grid.since, grid.delay = "tuesday", 1e9
+
+    grid = Network(in_round_2(restart))
+    folder = deploy(grid, *TRAIN, "quorum=null", "deadline_seconds=60")
+    assert "west is awaited, since 3 sites must answer: It is not" in folder.log_file.read_text()
+    assert "deadline" not in folder.log_file.read_text()
+    unbroken = deploy(Network(), *TRAIN, run="unbroken")
+    assert folder.summary().model_sha256 == unbroken.summary().model_sha256
+
+
+def test_a_site_that_comes_and_goes_does_not_fill_the_log():
+    folder = RunFolder.create(frugalfed.configure("superlink=fed"))
+    with folder.writing():
+        absences = Absences(folder)
+        for _ in range(30):
+            absences.back("west")
+            absences.missed("west", "It is not connected.")
+        absences.missed("east", "It raised.", needed=2)
+        assert {s: each["awaited"] for s, each in absent_from(folder).items()} == {
+            "west": False,
+            "east": True,
+        }
+    *west, east = folder.log_file.read_text().splitlines()
+    assert len(west) == 20
+    assert "comes and goes" in west[-1]
+    assert "east is awaited" in east
 
 
 def test_a_site_that_is_gone_joins_in_by_itself():

@@ -1,19 +1,28 @@
-# Built by docker/compose.yaml. A site runs it as its worker, its SuperNode and its labelling page.
-FROM python:3.11-slim-bookworm
+# Built by docker/compose.yaml. A site runs it as its worker, its node and its labelling page.
+ARG BASE=python:3.11-slim-bookworm
+FROM $BASE
 
-# PyPI's own PyTorch is the CUDA build, with its libraries.
+# PIP_INDEX_URL names a mirror of PyPI. PyPI's own PyTorch is the CUDA build, with its libraries.
+ARG PIP_INDEX_URL
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-COPY constraints.txt /source/
-RUN pip install --no-cache-dir --constraint /source/constraints.txt \
-    --index-url "$TORCH_INDEX" --no-deps torch torchvision
-COPY . /source
+
+# PyTorch, then the other libraries, then frugalfed: a change of the source fetches no library.
+WORKDIR /source
+COPY constraints.txt ./
+RUN pip install --no-cache-dir -c constraints.txt --index-url "$TORCH_INDEX" --no-deps torch torchvision \
+    && pip install --no-cache-dir -c constraints.txt torch torchvision
+COPY pyproject.toml ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needs.txt \
+    && pip install --no-cache-dir -c constraints.txt -r needs.txt
+COPY . ./
 # A new volume takes the socket folder's mode, so that any OWNER can use it.
-RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
+RUN pip install --no-cache-dir --no-deps . \
     && useradd --uid 1000 frugalfed \
     && install -d -m 1777 /run/frugalfed
 
 ENV HOME=/tmp
 USER 1000:1000
+WORKDIR /
 
 HEALTHCHECK --start-period=60s CMD ["test", "-S", "/run/frugalfed/worker.sock"]
 CMD ["frugalfed", "site", "start", "/site", "--socket", "/run/frugalfed/worker.sock", "--worker-only"]

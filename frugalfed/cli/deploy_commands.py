@@ -45,6 +45,15 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     command(federation, "certify", _certify, "add what secure sums need to bundles from 0.1.0")
     serve = command(federation, "start", _serve, "keep the SuperLink and its runs going")
     serve.add_argument("--port", type=int, help="listen here, if the sites' port is forwarded")
+    serve.add_argument("--listen", metavar="ADDRESS", help="by default every address")
+    for flag, variable, kind, text in (
+        ("--webhook", "FRUGALFED_WEBHOOK", str, "a URL to post to when a run ends or is held up"),
+        ("--hook", "FRUGALFED_HOOK", str, "a shell command to run then; it reads the event's JSON"),
+        ("--patience-minutes", "FRUGALFED_PATIENCE_MINUTES", float, "with a site; 60 if unset"),
+    ):
+        default = os.environ.get(variable) or None
+        serve.add_argument(flag, type=kind, default=default, help=f"{text} (${variable})")
+    command(federation, "upgrade", _upgrade, "give DIR, or one bundle, this release's services")
     status = command(commands, "status", _status, "show a federation's sites and runs")
     status.add_argument("--json", action="store_true")
 
@@ -112,6 +121,14 @@ def _certify(options: argparse.Namespace) -> None:
     print("These files are no secret. Each site puts its own in its bundle, and starts again.")
 
 
+def _upgrade(options: argparse.Namespace) -> None:
+    from frugalfed.deploy import bundles
+
+    for path in (changed := bundles.upgrade(options.folder)):
+        print(f"Wrote {path}")
+    print("A file that was replaced is kept as NAME.old." if changed else "It is up to date.")
+
+
 def _say_to_copy(name: str) -> None:
     print(f"If the server runs from a copy of its bundle, copy server/{name} there. It notices.")
 
@@ -127,9 +144,12 @@ def _as_service(work: Callable[[], None]) -> None:
 
 
 def _serve(options: argparse.Namespace) -> None:
+    from frugalfed.deploy.events import Events
     from frugalfed.deploy.serve import serve
 
-    _as_service(lambda: serve(options.folder, options.port))
+    given = {name: getattr(options, name) for name in ("hook", "webhook", "patience_minutes")}
+    events = Events(**{name: value for name, value in given.items() if value is not None})
+    _as_service(lambda: serve(options.folder, options.port, options.listen, events))
 
 
 def _status(options: argparse.Namespace) -> None:
@@ -148,6 +168,10 @@ def _status(options: argparse.Namespace) -> None:
     show_rows([["Site", "State"], *found["sites"].items()])
     runs = [[run["path"], run["status"], run["progress"], run["note"]] for run in found["runs"]]
     show_rows([["Run", "Status", "Progress", "Latest"], *runs])
+    for run in found["runs"]:
+        for site, each in run["absent"].items():
+            fate = "awaited" if each["awaited"] else "left out"
+            print(f"{site} has been {fate} since {each['since']}: {each['reason']}")
 
 
 def _node(options: argparse.Namespace) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from frugalfed.core.errors import InputError, choices
-from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import validated
-from frugalfed.deploy import certificates, compose
+from frugalfed.deploy import certificates, services
 from frugalfed.protocol.membership import (
     RECORD_FILE,
     Endpoint,
@@ -51,7 +50,7 @@ def init(folder: Path, host: str, port: int, sites: Sequence[str], insecure: boo
         certificates.make_authority(folder / "authority")
         certificates.certify_server(folder / "authority", server, host)
         shutil.copy(folder / "authority" / "ca.crt", server)
-    write_bytes(server / "compose.yaml", compose.for_server(port))
+    services.write_for_server(server, record)
     keys = {name: _make_site_bundle(folder, record, name) for name in sites}
     record.model_copy(update={"sites": keys}).write(server / RECORD_FILE)
 
@@ -92,6 +91,21 @@ def certify(folder: Path) -> dict[str, Path]:
     return files
 
 
+def upgrade(folder: Path) -> list[Path]:
+    """Give a federation's folder, or one bundle, this release's services. Return what changed."""
+    changed, sites = [], [folder]
+    if not (folder / BUNDLE_FILE).is_file():
+        changed = services.write_for_server(server_bundle(folder), Record.of(folder))
+        sites = [path.parent for path in sorted(folder.glob(f"sites/*/{BUNDLE_FILE}"))]
+        files = (folder / "sites" / name / "site.crt" for name in Record.of(folder).sites)
+        if (folder / "authority" / "ca.key").is_file() and not all(map(Path.is_file, files)):
+            changed += certify(folder).values()
+    for site in sites:
+        bundle = read_versioned(SiteBundle, site / BUNDLE_FILE)
+        changed += services.write_for_site(site, bundle, bundle.site)
+    return changed
+
+
 def _whole(folder: Path) -> Record:
     record = Record.of(folder)
     if not (folder / "server").is_dir() or not (record.insecure or (folder / "authority").is_dir()):
@@ -103,8 +117,7 @@ def _make_site_bundle(folder: Path, record: Record, name: str) -> str:
     bundle = folder / "sites" / name
     endpoint = SiteBundle(host=record.host, port=record.port, insecure=record.insecure, site=name)
     endpoint.write(bundle / BUNDLE_FILE)
-    write_bytes(bundle / "compose.yaml", compose.for_site(name))
-    write_bytes(bundle / "compose.cuda.yaml", compose.for_cuda())
+    services.write_for_site(bundle, endpoint, name)
     if record.insecure:
         return ""
     shutil.copy(folder / "authority" / "ca.crt", bundle)

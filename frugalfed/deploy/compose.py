@@ -1,45 +1,57 @@
 """The Compose files of the bundles."""
 
+import hashlib
 import re
 from importlib.metadata import version
 from typing import Any
 
 import yaml
 
+from frugalfed.protocol.membership import Endpoint
+
 FLEET_PORT, NODE_PORT, PAGE_PORT = 9092, 9094, 8765  # inside the containers
+EVENT_VARIABLES = ("FRUGALFED_WEBHOOK", "FRUGALFED_HOOK", "FRUGALFED_PATIENCE_MINUTES")
 SOCKET = "/run/frugalfed/worker.sock"
 
 
-def for_server(port: int) -> bytes:
+def for_server(endpoint: Endpoint) -> bytes:
+    # Docker forwards to the container's own address, so loopback is kept to on the outside.
+    everywhere = "::" if ":" in endpoint.host else "0.0.0.0"
+    published = f"127.0.0.1:{endpoint.port}" if endpoint.is_loopback else endpoint.port
     server = _service(
         "server",
-        f"federation start /bundle --port {FLEET_PORT}",
+        f"federation start /bundle --listen {everywhere} --port {FLEET_PORT}",
         _listening(FLEET_PORT),
-        ports=[f"{port}:{FLEET_PORT}"],
-        volumes=[".:/bundle"],
+        ports=[f"{published}:{FLEET_PORT}"],
+        volumes=[_bind(".", "/bundle")],
         working_dir="/bundle",
     )
+    server["environment"] |= {
+        "XDG_CACHE_HOME": "/bundle/state/cache",  # so a run goes on without the internet
+        "https_proxy": "${PROXY:-}",
+        **{name: f"${{{name}:-}}" for name in EVENT_VARIABLES},
+    }
     return _file({"name": "frugalfed-server", "services": {"server": server}})
 
 
-def for_site(name: str) -> bytes:
-    site = "${SITE:?Set SITE to the site folder}:/site"
+def for_site(endpoint: Endpoint, name: str) -> bytes:
+    site = _bind("${SITE:?Set SITE in .env to the site folder}", "/site")
     # At the same path inside, so that site.yaml holds both in and out of the container.
-    folder = "${IMAGES:?Set IMAGES to the absolute path of the images}"
-    images = {"type": "bind", "source": folder, "target": folder, "read_only": True}
+    folder = "${IMAGES:?Set IMAGES in .env to the absolute path of the images}"
+    images, socket = _bind(folder, folder, read_only=True), "socket:/run/frugalfed"
     services = {
         "node": _service(
             "client",
             f"site node --bundle /bundle --socket {SOCKET} --port {NODE_PORT}",
             _listening(NODE_PORT),
-            volumes=[".:/bundle:ro", "socket:/run/frugalfed"],
+            volumes=[_bind(".", "/bundle", read_only=True), socket],
         ),
         "worker": _service(
             "client",
             f"site start /site --socket {SOCKET} --worker-only",
             ["CMD", "test", "-S", SOCKET],
             network_mode="none",
-            volumes=[site, images, "socket:/run/frugalfed"],
+            volumes=[site, images, socket],
         ),
         "page": _service(
             "client",
@@ -49,9 +61,25 @@ def for_site(name: str) -> bytes:
             volumes=[site, images],
         ),
     }
-    services["node"]["environment"]["https_proxy"] = "${PROXY:-}"
-    project = "frugalfed-" + re.sub(r"[^a-z0-9_-]", "-", name.lower())
-    return _file({"name": project, "services": services, "volumes": {"socket": {}}})
+    node = services["node"]
+    node["environment"]["https_proxy"] = "${PROXY:-}"
+    if endpoint.is_loopback:  # the machine's, where several sites may be tried side by side
+        node |= {"network_mode": "host", "healthcheck": {"disable": True}}
+        node["command"] = node["command"][:-2]
+    return _file({"name": _project(name), "services": services, "volumes": {"socket": {}}})
+
+
+def _project(site: str) -> str:
+    """Compose takes few characters, so a hash stands in for those that are lost."""
+    plain = re.sub(r"[^a-z0-9_-]", "-", site.lower())
+    if plain != site.lower() or plain == "server":
+        plain += f"-{hashlib.sha256(site.encode()).hexdigest()[:6]}"
+    return f"frugalfed-{plain}"
+
+
+def _bind(source: str, target: str, read_only: bool = False) -> dict[str, Any]:
+    """The long form, in which a relative path is not taken for a volume's name."""
+    return {"type": "bind", "source": source, "target": target, "read_only": read_only}
 
 
 def for_cuda() -> bytes:

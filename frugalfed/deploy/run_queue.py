@@ -4,6 +4,7 @@ import logging
 
 from frugalfed.core.errors import InputError
 from frugalfed.deploy.driver import Driver
+from frugalfed.deploy.events import Events
 from frugalfed.deploy.flower_cli import Control
 from frugalfed.deploy.server_state import ServerState
 from frugalfed.results.run_folder import RunFolder
@@ -14,8 +15,8 @@ log = logging.getLogger(__name__)
 class RunQueue:
     """Outlasts the SuperLink, so that a run which keeps taking that down is given up too."""
 
-    def __init__(self, state: ServerState) -> None:
-        self._state = state
+    def __init__(self, state: ServerState, events: Events) -> None:
+        self._state, self._events = state, events
         self._driver: Driver | None = None
 
     def step(self, control: Control) -> None:
@@ -25,19 +26,19 @@ class RunQueue:
             driver.stop(control)
             log.info("Stopped %s", driver.folder.path)
         elif wanted:
-            run_id = wanted[0].run_id if driver is None else driver.folder.id
+            entry = next(e for e in wanted if driver is None or e.run_id == driver.folder.id)
             try:
                 if driver is None:
-                    driver = self._driver = Driver(RunFolder(wanted[0].path))
+                    driver = self._driver = Driver(RunFolder(entry.path))
                     log.info("Running %s", driver.folder.path)
                 if not driver.step(control):
+                    self._events.watch(driver.folder)
                     return
-                summary = driver.folder.summary()
-                log.info("%s has %s. %s", driver.folder.path, summary.status, summary.error or "")
+                self._events.ended(driver.folder)
             except (InputError, FileNotFoundError, PermissionError) as error:  # its folder's fault
-                log.error("%s", error)
+                self._events.failed(entry.path, str(error))
             self._driver = None
-            self._state.retire(run_id)
+            self._state.retire(entry.run_id)
 
     def excuse(self) -> None:
         """The SuperLink is restarted on purpose, which says nothing about the run."""

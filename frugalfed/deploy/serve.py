@@ -13,6 +13,7 @@ from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.files import locked, write_json
 from frugalfed.deploy import certificates
 from frugalfed.deploy.child import Child, free_port, is_listening
+from frugalfed.deploy.events import Events
 from frugalfed.deploy.flower_cli import Control, Register, superlink_command
 from frugalfed.deploy.run_queue import RunQueue
 from frugalfed.deploy.server_state import ServerState
@@ -22,7 +23,10 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS, RETRY_SECONDS = 0.5, 5
 # What Flower reports as errors when a site is turned away, or a run or the SuperLink is stopped.
-ROUTINE = ("Fleet/ActivateNode", "task-token authentication", "Connection attempt failed")
+ROUTINE = (
+    *("Fleet/ActivateNode", "Fleet/DeactivateNode", "Run is finished", "Cannot stop run"),
+    *("task-token authentication", "Connection attempt failed"),
+)
 RENEW_WITHIN = timedelta(days=30)
 
 
@@ -35,18 +39,18 @@ def certificate_warning(bundle: Path) -> str | None:
     )
 
 
-def serve(folder: Path, port: int | None) -> None:
+def serve(
+    folder: Path, port: int | None, listen: str | None = None, events: Events | None = None
+) -> None:
     """Until interrupted. Runs that were going then go on at the next start."""
-    state = ServerState(folder)
-    record = Record.of(folder)
-    host, port = "::" if ":" in record.host else "0.0.0.0", port or record.port
-    if record.host in ("127.0.0.1", "localhost"):
-        host = "127.0.0.1"
+    state, record = ServerState(folder), Record.of(folder)
+    everywhere = "::" if ":" in record.host else "0.0.0.0"
+    host, port = listen or ("127.0.0.1" if record.is_loopback else everywhere), port or record.port
     with locked(state.lock_file, f"{folder} is being served already. See `frugalfed status`."):
         _check_port(host, port)
         if record.insecure:
             log.warning("Insecure: nothing is encrypted, and anyone who reaches the port can join.")
-        queue = RunQueue(state)
+        queue = RunQueue(state, events or Events())
         while True:
             try:
                 _serve_once(state, queue, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
@@ -64,8 +68,8 @@ def _check_port(host: str, port: int) -> None:
         except OSError as error:
             if not attempts_left or isinstance(error, PermissionError):
                 raise InputError(
-                    f"Cannot listen on port {port} ({error.strerror}). Free it, or give --port "
-                    "another and forward the first to it."
+                    f"Cannot listen on port {port} of {host} ({error.strerror}). Free it, or "
+                    "give --port another and forward the first to it."
                 ) from None
             time.sleep(1)
     return None

@@ -10,6 +10,7 @@ from frugalfed.deploy.flower_cli import Register
 from frugalfed.deploy.serve import certificate_warning
 from frugalfed.deploy.server_state import Entry, ServerState
 from frugalfed.protocol.membership import Record
+from frugalfed.results.absences import absent_from
 from frugalfed.results.run_folder import RunFolder, Tail
 
 _STATES = {"online": "connected", "offline": "not connected", "registered": "not connected"}
@@ -35,12 +36,19 @@ def status(folder: Path) -> dict[str, Any]:
     }
 
 
-def _run(entry: Entry) -> dict[str, str]:
-    shown = {"path": str(entry.path), "status": "missing", "progress": "", "note": ""}
+def _run(entry: Entry) -> dict[str, Any]:
+    shown: dict[str, Any] = {
+        "path": str(entry.path),
+        "status": "missing",
+        "progress": "",
+        "note": "",
+    }
+    shown |= {"absent": {}, "owed": {}}
     with suppress(InputError):
         folder = RunFolder(entry.path)
         summary = folder.summary()
-        shown["status"] = summary.status
+        shown |= {"status": summary.status, "absent": absent_from(folder)}
+        shown["owed"] = {} if summary.waiting is None else summary.waiting.owed
         if summary.status not in ("finished", "failed") and not folder.is_running():
             shown["status"] = "queued" if entry.wanted else "stopped"
         if rounds := folder.metrics():

@@ -1,5 +1,6 @@
 import re
 import stat
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 from kit import ROOT
 from sites import cli
 
+from frugalfed.cli import deploy_commands
 from frugalfed.protocol.membership import Record
 
 
@@ -85,3 +87,80 @@ def test_compose_keeps_data_and_network_apart_and_names_images_that_can_be_built
     named = {name for data in contents().values() for name in re.findall(rb"image: (.*)", data)}
     built = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
     assert {name.decode() for name in named} == {each["image"] for each in built.values()}
+
+
+def services_of(bundle):
+    return yaml.safe_load(Path(bundle, "compose.yaml").read_text())["services"]
+
+
+def test_compose_finds_its_settings_in_a_new_shell_and_binds_folders_by_the_long_form():
+    init()
+    for bundle in ("fed/server", "fed/sites/a"):
+        named = set(re.findall(r"^(\w+)=", Path(bundle, ".env").read_text(), re.MULTILINE))
+        assert set(re.findall(r"\$\{(\w+)", Path(bundle, "compose.yaml").read_text())) == named
+        volumes = [v for service in services_of(bundle).values() for v in service["volumes"]]
+        assert {v for v in volumes if isinstance(v, str)} <= {"socket:/run/frugalfed"}
+    variables = services_of("fed/server")["server"]["environment"]
+    assert variables["XDG_CACHE_HOME"].startswith("/bundle/")
+    assert "PROXY" in variables["https_proxy"]
+
+
+def test_a_server_on_localhost_is_reached_through_its_published_port_and_from_there_alone():
+    init(host="localhost")
+    server = services_of("fed/server")["server"]
+    assert "--listen 0.0.0.0" in " ".join(server["command"])
+    assert server["ports"] == ["127.0.0.1:9092:9092"]
+    assert services_of("fed/sites/a")["node"]["network_mode"] == "host"
+
+
+def test_every_bundle_is_a_compose_project_of_its_own():
+    init(sites="ü,ö,a.b,a-b,server,North")
+    names = [yaml.safe_load(p.read_text())["name"] for p in Path("fed").rglob("compose.yaml")]
+    assert len(set(names)) == 7
+    assert "frugalfed-north" in names  # as in 0.1.0
+    assert all(re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name) for name in names)
+
+
+def test_the_units_give_commands_that_exist(monkeypatch):
+    init("--port", "443")
+    called = []
+    for module, name in ((deploy_commands, "_serve"), (deploy_commands, "_start")):
+        monkeypatch.setattr(module, name, called.append)
+    for unit in ("fed/server/frugalfed-server.service", "fed/sites/a/frugalfed-site.service"):
+        (line,) = re.findall(r"ExecStart=.*/bin/frugalfed (.*)", Path(unit).read_text())
+        cli(*line.replace("${SITE}", "north").replace("${PROXY}", "").split())
+    server, site = called
+    assert (server.folder, site.bundle, site.site) == (Path(), Path(), Path("north"))
+    assert not site.proxy
+    assert "CAP_NET_BIND_SERVICE" in Path("fed/server/frugalfed-server.service").read_text()
+
+
+def test_upgrading_a_folder_of_the_first_release_keeps_its_record_and_settings():
+    with tarfile.open(ROOT / "tests/released/0.1.0.tar.xz") as archive:
+        archive.extractall(members=[m for m in archive if "/fed/" in m.name], filter="data")
+    Path("fed/sites/north/.env").write_text("SITE=/data/north\n")
+    before = contents()
+    assert "north/compose.yaml" in cli("federation", "upgrade", "fed/sites/north")
+    assert "server/frugalfed-server.service" in cli("federation", "upgrade", "fed")
+    after = contents()
+    for path, data in before.items():
+        replaced = path.name.startswith("compose")
+        assert after[Path(f"{path}.old") if replaced else path] == data
+        assert not replaced or b":0.2.0" in after[path]
+    assert "up to date" in cli("federation", "upgrade", "fed")
+    assert contents() == after
+
+
+def test_upgrading_certifies_the_sites_for_secure_sums():
+    init()
+    Path("fed/sites/a/site.crt").unlink()
+    assert "a/site.crt" in cli("federation", "upgrade", "fed")
+    assert Path("fed/sites/a/site.crt").exists()
+
+
+@pytest.mark.parametrize("name", ["site.key", "ca.crt"])
+def test_a_damaged_bundle_is_named(name):
+    init(host="localhost")
+    Path("fed/sites/a", name).write_text("cut short")
+    shown = cli("site", "node", "--bundle", "fed/sites/a", "--socket", "socket", status=2)
+    assert f"{name} is damaged" in shown

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from federations import NAMES, RUN, make_sites, on_one_machine, waiting_in
-from flower_processes import Processes, descendants, find_process
+from flower_processes import Lab, descendants, find_process
 from kit import COMMAND, rounds_done, summary_of, wait_until
 from sites import answer_requests, check, cli
 
@@ -20,32 +20,6 @@ from frugalfed.deploy.flower_node import Disconnected, Fleet
 from frugalfed.results.run_folder import RunFolder
 
 pytestmark = pytest.mark.processes
-
-
-class Lab(Processes):
-    def init(self, sites, *flags):
-        self.port = free_port()
-        where = ("--host", "localhost", "--port", self.port)
-        cli("federation", "init", "fed", *where, "--sites", ",".join(sites), *flags)
-
-    def serve(self):
-        before = self.log("server").count("Serving") if Path("server.log").exists() else 0
-        self.start("server", *COMMAND, "federation", "start", "fed/server")
-        wait_until(lambda: self.log("server").count("Serving") > before)
-
-    def join(self, name):
-        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}")
-
-    def node(self, name, bundle, *flags):
-        socket = ("--socket", "absent.sock")
-        self.start(name, *COMMAND, "site", "node", "--bundle", bundle, *socket, *flags)
-
-    def submit(self, *overrides):
-        return self.start("submit", *COMMAND, "submit", "superlink=fed", "run_dir=run", *overrides)
-
-    def says(self, name, text):
-        wait_until(lambda: text in self.log(name))
-        assert "Traceback" not in self.log(name)
 
 
 @pytest.fixture
@@ -63,18 +37,21 @@ def status():
     return json.loads(cli("status", "fed", "--json"))
 
 
-def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model(lab):
+def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model_by_secure_sums(
+    lab,
+):
     make_sites()
     lab.init(NAMES)
     for name in NAMES:
         lab.join(name)
     lab.says("west", "Cannot reach localhost")
-    lab.serve()
-    expected = on_one_machine(*RUN)
+    lab.serve("--hook", "cat >> events")
+    expected = on_one_machine(*RUN, "secure=true")
     assert all(line["pseudo_labels"] for line in RunFolder(Path("pilot")).metrics()[1::2])
-    submit = lab.submit(*RUN)
+    submit = lab.submit(*RUN, "secure=true")
     wait_until(lambda: waiting_in("run", 1))
     assert status()["sites"] == dict.fromkeys(NAMES, "connected")
+    assert status()["runs"][0]["owed"] == dict.fromkeys(NAMES, 12)
     assert "12 from east, 12 from north, 12 from west" in cli("status", "fed")
     for name in NAMES:
         answer_requests(name)
@@ -84,7 +61,7 @@ def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model
     lab.kill("server")
     wait_until(lambda: not is_listening(lab.port))
     shutil.rmtree("fed/server/state/flwr")
-    lab.serve()
+    lab.serve("--hook", "cat >> events")
     lab.says("submit", "waiting for labels: 12 from north, 12 from west")
     for name in NAMES:
         answer_requests(name)
@@ -92,6 +69,9 @@ def test_three_sites_wait_for_labels_through_a_restart_and_give_the_pilots_model
     assert summary_of("run")["model_sha256"] == expected["model_sha256"]
     assert summary_of("run")["cycles"] == expected["cycles"]
     assert [check(name)["labelled"] for name in NAMES] == [24] * 3
+    wait_until(lambda: Path("events").exists() and Path("events").read_text())
+    assert json.loads(Path("events").read_text())["event"] == "finished"
+    assert not [name for name in (*NAMES, "server") if "Traceback" in lab.log(name)]
     sent = [json.loads(line) for line in Path("west/sent.jsonl").read_text().splitlines()]
     assert sum("round" in line and bool(line["arrays"]) for line in sent) == 4
 
@@ -106,7 +86,7 @@ def test_a_frozen_site_is_left_out_restarted_and_back(lab):
         lab.join(name)
     for name in NAMES:
         lab.says(name, "The worker is ready")
-    submit = lab.submit(*RUN, "query=none", "rounds=99", "quorum=2", "deadline_seconds=25")
+    submit = lab.submit(*RUN, "query=none", "rounds=9999", "quorum=2", "deadline_seconds=25")
 
     def left_out():
         return [line.get("left_out") for line in RunFolder(Path("run")).metrics()]
@@ -131,9 +111,9 @@ def test_strangers_are_turned_away_with_the_reason(lab):
     shutil.copytree("fed/sites/east", "other")
     certificates.make_authority(Path("other"))
     lab.serve()
-    lab.node("west", "fed/sites/west")
-    lab.node("unknown", "unknown")
-    lab.node("other", "other")
+    lab.lone_node("west", "fed/sites/west")
+    lab.lone_node("unknown", "unknown")
+    lab.lone_node("other", "other")
     lab.says("west", "Connected to")
     lab.says("unknown", "does not know the key of east")
     lab.says("other", "not signed by this bundle's ca.crt")
@@ -149,7 +129,7 @@ def test_strangers_are_turned_away_with_the_reason(lab):
         assert "Connected" not in lab.log(name)
         lab.stop(name)
 
-    lab.node("twin", "fed/sites/west")
+    lab.lone_node("twin", "fed/sites/west")
     lab.says("twin", "another machine is using this bundle")
     lab.stop("twin")
 
@@ -169,7 +149,7 @@ def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     proxy = free_port()
     Path("proxy.conf").write_text(f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\n")
     lab.start("proxy", "tinyproxy", "-d", "-c", "proxy.conf")
-    lab.node("east", "fed/sites/east", "--proxy", f"http://127.0.0.1:{proxy}")
+    lab.lone_node("east", "fed/sites/east", "--proxy", f"http://127.0.0.1:{proxy}")
     lab.says("east", "certificate has expired")
     cli("federation", "renew", "fed")
     lab.says("east", "Connected to")

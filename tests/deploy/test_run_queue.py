@@ -1,15 +1,21 @@
 """The server's queue, with a SuperLink whose attempts do what the test says."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from kit import wait_until
 from sites import cli
 
 import frugalfed
 from frugalfed.core.errors import InputError
 from frugalfed.deploy import driver
+from frugalfed.deploy.events import Events
 from frugalfed.deploy.run_queue import RunQueue
 from frugalfed.deploy.server_state import ServerState
+from frugalfed.results.absences import Absences
 from frugalfed.results.run_folder import RunFolder
 
 
@@ -30,8 +36,8 @@ class Attempts:
     def stop_run(self, attempt):
         pass
 
-    def run(self, state, between=lambda queue: None):
-        queue = RunQueue(state)
+    def run(self, state, between=lambda queue: None, events=None):
+        queue = RunQueue(state, events or Events())
         for _ in range(100):
             self._new = None
             queue.step(self)
@@ -123,3 +129,59 @@ def test_a_damaged_run_folder_does_not_block_the_queue(state, caplog):
     Attempts(finish).run(state)
     assert "summary.json is damaged" in caplog.text
     assert status_of("second") == "finished"
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """A URL that fails at its first call, and the events that it then takes."""
+    monkeypatch.setattr("frugalfed.deploy.events.PAUSE_SECONDS", (0, 0))
+    calls = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            calls.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(200 if len(calls) > 1 else 503)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}/secret", calls
+        server.shutdown()
+
+
+def test_the_operator_is_told_how_each_run_ends(state, webhook, caplog):
+    url, calls = webhook
+    attempts = Attempts(lambda f, n: (crash if f.path.name == "first" else finish)(f, n))
+    attempts.run(state, events=Events(webhook=url))
+    wait_until(lambda: len(calls) == 3, 20)
+    told = {Path(event["run"]).name: event for event in calls[1:]}
+    assert (told["first"]["event"], told["second"]["event"]) == ("failed", "finished")
+    assert "MemoryError" in told["first"]["text"]
+    assert "it answered 503" in caplog.text
+    assert "secret" not in caplog.text
+
+
+def test_a_long_wait_for_a_site_is_told_once_and_the_sites_text_stays_text(state, caplog):
+    caplog.set_level("INFO")
+    folder, reason = RunFolder(Path("first")), "It raised $(touch mark)."
+    with folder.writing():
+        absences = Absences(folder)
+        absences.missed("west", reason, needed=2)
+        absences.missed("east", "It is only left out.")
+        Events(patience_minutes=60).watch(folder)
+        assert "has waited" not in caplog.text
+        events = Events(hook="cat > new && mv new event", patience_minutes=0)
+        events.watch(folder)
+        events.watch(folder)
+        assert json.loads(cli("status", "fed", "--json"))["runs"][0]["absent"]["west"]["awaited"]
+        assert "west has been awaited since" in cli("status", "fed")
+    assert caplog.text.count("has waited") == 1
+    wait_until(Path("event").exists, 20)
+    event = json.loads(Path("event").read_text())
+    assert (event["event"], event["site"]) == ("waiting", "west")
+    assert reason in event["text"]
+    assert not Path("mark").exists()
+
+
+def test_a_webhook_that_is_no_url_is_refused_at_the_start(state):
+    assert "must be a URL" in cli("federation", "start", "fed", "--webhook", "chat", status=2)

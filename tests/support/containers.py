@@ -4,20 +4,25 @@ bubblewrap gives each a read-only root, no capabilities and a process namespace.
 has a network namespace of its own, and a site's node is wired to the server's by a veth pair.
 """
 
-import os
 import re
-import signal
 import subprocess
 import sys
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-from flower_processes import Processes, descendants
+from flower_processes import Processes, descendants, power_off
 from kit import ROOT, wait_until
 
 SERVER = "10.99.0.1"
-IMAGE = ["/usr", "/bin", "/lib", "/lib64", "/etc", "/sys", sys.base_prefix, sys.prefix, ROOT]
+CHECKOUT = ["/usr", "/bin", "/lib", "/lib64", "/etc", "/sys", sys.base_prefix, sys.prefix, ROOT]
+
+
+@dataclass
+class Image:
+    root: Path
+    variables: dict
+    working_dir: str
 
 
 def available():
@@ -28,23 +33,28 @@ def available():
 def interpolated(text, variables):
     def value(match):
         name, operator, default = match.groups()
-        return variables[name] if operator == "?" else variables.get(name, default)
+        return variables[name] if operator == "?" else variables.get(name) or default
 
     return re.sub(r"\$\{(\w+):([-?])([^}]*)\}", value, text)
 
 
 class Containers(Processes):
-    def __init__(self, folder):
+    """A service whose image is not among `images` runs from this checkout."""
+
+    def __init__(self, folder, images=None):
         super().__init__(folder)
-        self.commands, self.checks = {}, {}
+        self.images, self.sandboxes, self.commands, self.checks = images or {}, {}, {}, {}
 
     def add_bundle(self, machine, bundle, **variables):
         """Define each service as `machine-service`."""
         bundle = Path(bundle).absolute()
+        lines = (bundle / ".env").read_text().splitlines()
+        variables = dict(line.split("=", 1) for line in lines if line[:1].isalpha()) | variables
         compose = yaml.safe_load(interpolated((bundle / "compose.yaml").read_text(), variables))
         for key, service in compose["services"].items():
             name = f"{machine}-{key}"
             sandbox = [*self.new_network(name), *self._sandbox(machine, bundle, service)]
+            self.sandboxes[name] = sandbox
             self.commands[name] = [*sandbox, *service["command"]]
             self.checks[name] = [*sandbox, *service["healthcheck"]["test"][1:]]
 
@@ -83,37 +93,48 @@ class Containers(Processes):
             if name not in self.running or self.running[name].poll() is not None:
                 self.start(name, *command)
 
+    def execute(self, name, *command, mount=()):
+        """As `docker compose exec` or `run` would."""
+        words = list(self.sandboxes[name])
+        words[words.index("--remount-ro") : 0] = mount
+        subprocess.run([*map(str, words), *command], check=True)
+
     def healthy(self, name):
         return not subprocess.run(list(map(str, self.checks[name])), capture_output=True).returncode
 
     def power_off(self, name):
-        """Freeze everything first, so that no process has time to say goodbye."""
-        pids = descendants(self.running[name].pid)
-        for sent in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in pids:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, sent)
+        power_off(descendants(self.running[name].pid))
         self.kill(name)
 
     def _sandbox(self, machine, bundle, service):
-        user, group = service["user"].split(":")
-        words = ["bwrap", "--unshare-user", "--uid", user, "--gid", group, "--unshare-pid"]
-        words += ["--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
-        for path in service["tmpfs"]:
-            words += ["--tmpfs", path]
-        for path in IMAGE:
-            words += ["--ro-bind-try", path, path]
+        (user, group), image = service["user"].split(":"), self.images.get(service["image"])
+        words = ["bwrap", "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
+        if image is None:  # the checkout may be in root's home, so the user is root in disguise
+            image = Image(None, {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}, "/")
+            words += ["--unshare-user", "--uid", user, "--gid", group]
+            parts, become = {path: path for path in CHECKOUT}, []
+        else:
+            words += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+            parts = {f"/{name}": image.root / name for name in ("usr", "etc", "source")}
+            parts |= {f"/{name}": image.root / "usr" / name for name in ("bin", "lib", "lib64")}
+            parts["/sys"] = "/sys"
+            become = ["setpriv", "--reuid", user, "--regid", group, "--clear-groups"]
+        words += ["--proc", "/proc", "--dev", "/dev"]
+        for path in ("/dev/shm", *service["tmpfs"]):
+            words += ["--perms", "1777", "--tmpfs", path]
+        for target, source in parts.items():
+            words += ["--ro-bind-try", source, target]
         for volume in service["volumes"]:
             if isinstance(volume, str):
-                source, target, *mode = volume.split(":")
-                volume = {"source": source, "target": target, "read_only": mode == ["ro"]}
-            source = bundle / volume["source"]
-            if not volume["source"].startswith((".", "/")):
-                source = self.folder / f"{machine}-volume-{volume['source']}"
+                name, target = volume.split(":")
+                source = self.folder / f"{machine}-volume-{name}"
                 source.mkdir(exist_ok=True)
-            words += ["--ro-bind" if volume["read_only"] else "--bind", source, volume["target"]]
-        words += ["--remount-ro", "/", "--chdir", service.get("working_dir", "/"), "--clearenv"]
-        path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
-        for key, value in {"PATH": path, **service["environment"]}.items():
+                volume = {"source": source, "target": target, "read_only": False}
+            kind = "--ro-bind" if volume["read_only"] else "--bind"
+            words += ["--dir", Path(volume["target"]).parent]
+            words += [kind, bundle / volume["source"], volume["target"]]
+        words += ["--remount-ro", "/", "--clearenv"]
+        for key, value in (image.variables | service["environment"]).items():
             words += ["--setenv", key, value]
-        return words
+        # Entered as the user, since root without its capabilities may be refused.
+        return [*words, *become, "env", "--chdir", service.get("working_dir", image.working_dir)]

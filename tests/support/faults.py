@@ -1,6 +1,6 @@
 """Breaks a federation again and again, and checks that it ends with an unbroken run's model.
 
-    python tests/support/faults.py --faults 20 --seed 1    # as root; needs bubblewrap and iproute2
+    python tests/support/faults.py --faults 20 --seed 1 [--secure]    # as root, with bubblewrap
 
 The server and three sites run the services of their Compose files, in namespaces of their own.
 """
@@ -19,8 +19,10 @@ from containers import SERVER, Containers
 from federations import NAMES, RUN, make_sites, on_one_machine
 from flower_processes import find_process
 from kit import rounds_done, summary_of, wait_until
+from safetensors import safe_open
 from sites import answer_requests, check, cli, history
 
+from frugalfed.results.absences import absent_from
 from frugalfed.results.run_folder import RunFolder
 
 HOST, RUN_DIR = "host-server", "fed/server/runs/broken"
@@ -44,7 +46,10 @@ def kill_superlink(lab, rng):
 def cut_link(lab, rng):
     index = rng.randrange(len(lab.names))
     lab.ip(HOST, f"link set to{index} down")
-    time.sleep(rng.uniform(5, lab.longest_cut))
+    if lab.longest_cut is None:  # until the server has noticed
+        wait_until(lambda: lab.names[index] in absent_from(RunFolder(Path(RUN_DIR))))
+    else:
+        time.sleep(rng.uniform(5, lab.longest_cut))
     lab.ip(HOST, f"link set to{index} up")
 
 
@@ -56,25 +61,34 @@ FAULTS = (kill_site, kill_server_app, kill_superlink, cut_link, reboot_server)
 
 
 class Lab(Containers):
-    def __init__(self, folder, names, longest_cut):
-        super().__init__(folder)
+    def __init__(self, folder, names, images=None, longest_cut=90):
+        super().__init__(folder, images)
         self.names, self.longest_cut = names, longest_cut
 
-    def set_up(self):
+    def define(self):
         cli("federation", "init", "fed", "--host", SERVER, "--sites", ",".join(self.names))
         self.add_bundle("host", "fed/server")
         for index, name in enumerate(self.names):
             folders = {"SITE": str(self.folder / name), "IMAGES": f"{self.folder / name}-images"}
             self.add_bundle(name, f"fed/sites/{name}", **folders)
             self.wire(HOST, f"{name}-node", index)
+
+    def start_all(self):
         self.up()
         for name in self.commands:
             wait_until(lambda name=name: self.healthy(name))
 
     def submit(self, overrides):
         """As `docker compose exec server frugalfed submit ...` would."""
-        sandbox = self.commands[HOST][: self.commands[HOST].index("federation")]
-        self.start("submit", *sandbox, "submit", "superlink=.", "run_dir=runs/broken", *overrides)
+        self.start(
+            "submit",
+            *self.sandboxes[HOST],
+            "frugalfed",
+            "submit",
+            "superlink=.",
+            "run_dir=runs/broken",
+            *overrides,
+        )
         wait_until(Path(RUN_DIR, "summary.json").exists)
 
     def pass_until(self, condition):
@@ -86,35 +100,52 @@ class Lab(Containers):
             assert summary["status"] != "failed", summary["error"]
             for name in (summary["waiting"] or {"owed": ()})["owed"]:
                 answer_requests(name)
-            time.sleep(0.3)
+            time.sleep(0.05)
             return condition()
 
         wait_until(step, PATIENCE_SECONDS)
 
 
-def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90):
+def finished_rounds():
+    """The lines of the metrics that the checkpoint covers. Each holds its round's time, so a round
+    that was done again would differ."""
+    if not (checkpoint := Path(RUN_DIR, "checkpoint/server.safetensors")).exists():
+        return []
+    with safe_open(checkpoint, "numpy") as file:
+        kept = int(file.metadata()["metrics_bytes"])
+    return Path(RUN_DIR, "metrics.jsonl").read_bytes()[:kept].splitlines()
+
+
+def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False):
     rng = random.Random(seed)
     faults = list(FAULTS * count)[:count]
     rng.shuffle(faults)
-    # A round or two end between faults, and the run must outlast them all.
-    overrides = [*RUN, f"cycles={cycles}", f"rounds={math.ceil(count * 1.2 / cycles)}"]
+    rounds = math.ceil((2.5 * count + 3) / cycles)  # the run must outlast the faults
+    overrides = [*RUN, f"cycles={cycles}", f"rounds={rounds}", f"secure={secure}"]
     make_sites(names)
-    with Lab(folder, names, longest_cut) as lab:
+    with Lab(folder, names, longest_cut=longest_cut) as lab:
         expected = on_one_machine(*overrides, names=names)
-        lab.set_up()
+        lab.define()
+        for name in names:
+            cli("site", "enrol", name, "--bundle", f"fed/sites/{name}")
+        lab.start_all()
         lab.submit(overrides)
         broken, finished = RunFolder(Path(RUN_DIR)), []
         for number, fault in enumerate(faults, 1):
-            lab.pass_until(lambda done=finished: rounds_done(RUN_DIR) > len(done))
-            time.sleep(rng.uniform(1, 5))  # into the next exchange, or the wait for labels
+            lab.pass_until(lambda done=finished: len(finished_rounds()) > len(done))
+            pause = rng.uniform(0, 0.5)  # into the next exchange, or the wait for labels
+            if cycles * rounds - rounds_done(RUN_DIR) > 2 * (count - number + 1):
+                time.sleep(pause)
             assert broken.is_running(), "the run ended before the faults did"
-            assert broken.metrics()[: len(finished)] == finished, "a finished round was lost"
-            finished = broken.metrics()
-            print(f"{time.strftime('%X')} {number}. {fault.__name__} after round {len(finished)}")
+            before, finished = finished, finished_rounds()
+            assert finished[: len(before)] == before, "a finished round was lost"
+            text = f"{time.strftime('%X')} {number}. {fault.__name__} after round {len(finished)}"
+            print(text, flush=True)
             fault(lab, rng)
         lab.pass_until(lambda: summary_of(RUN_DIR)["status"] == "finished")
-    # Each line holds its round's time, so a round that was done again would differ.
-    assert broken.metrics()[: len(finished)] == finished, "a finished round was lost"
+        for name in (f"{name}-{service}" for name in names for service in ("node", "worker")):
+            assert "Traceback" not in lab.log(name), name
+    assert finished_rounds()[: len(finished)] == finished, "a finished round was lost"
     for name in names:
         assert check(name)["labelled"] == len(history(name)) == check(f"{name}-copy")["labelled"]
     assert summary_of(RUN_DIR)["model_sha256"] == expected["model_sha256"]
@@ -125,7 +156,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--secure", action="store_true", help="with secure sums")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services end too
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        digest = run(Path(scratch), options.faults, options.seed)
+        digest = run(Path(scratch), options.faults, options.seed, secure=options.secure)
     print(f"No label and no round was lost, and the model is the unbroken run's: {digest}")

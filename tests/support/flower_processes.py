@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kit import COMMAND, wait_until
+from sites import cli
 
 from frugalfed.deploy.child import environment, free_port, is_listening
 
@@ -30,6 +31,14 @@ def find_process(ancestor, words):
             if words.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" "):
                 return pid
     return None
+
+
+def power_off(pids):
+    """Freeze them all first, so that no process has time to say goodbye."""
+    for sent in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, sent)
 
 
 class Processes:
@@ -118,3 +127,40 @@ class Processes:
             *("flower-supernode", "--insecure", "--superlink", fleet, "--port", free_port()),
             *("--node-config", f'worker="{worker}"'),
         )
+
+
+class Lab(Processes):
+    """A federation in `fed`, with TLS and keys, run by the commands of the guide."""
+
+    def init(self, sites, *flags):
+        self.port = free_port()
+        where = ("--host", "localhost", "--port", self.port)
+        cli("federation", "init", "fed", *where, "--sites", ",".join(sites), *flags)
+
+    def serve(self, *flags):
+        before = self.log("server").count("Serving") if Path("server.log").exists() else 0
+        self.start("server", *COMMAND, "federation", "start", "fed/server", *flags)
+        wait_until(lambda: self.log("server").count("Serving") > before)
+
+    def join(self, name):
+        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}")
+
+    def lone_node(self, name, bundle, *flags):
+        socket = ("--socket", "absent.sock")
+        self.start(name, *COMMAND, "site", "node", "--bundle", bundle, *socket, *flags)
+
+    def stock_node(self, name, worker):
+        bundle = f"fed/sites/{name}"
+        self.start(
+            f"{name}-stock",
+            *("flower-supernode", "--superlink", f"localhost:{self.port}", "--port", free_port()),
+            *("--root-certificates", f"{bundle}/ca.crt", "--node-config", f'worker="{worker}"'),
+            *("--auth-supernode-private-key", f"{bundle}/site.key"),
+        )
+
+    def submit(self, *overrides):
+        return self.start("submit", *COMMAND, "submit", "superlink=fed", "run_dir=run", *overrides)
+
+    def says(self, name, text):
+        wait_until(lambda: text in self.log(name))
+        assert "Traceback" not in self.log(name)

@@ -7,7 +7,7 @@ import sys
 import joblib
 import torch
 
-NAMES = ("throughput", "queries", "deployed", "memory")
+NAMES = ("throughput", "queries", "deployed", "many_sites", "memory")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -5,10 +5,13 @@ last head's guesses, as class means and a few directions of spread. docs/medical
 """
 
 import math
+from functools import cached_property
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.linalg.lapack import dtpttr
 from torch import Tensor
+from torch.nn import functional
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
@@ -30,13 +33,6 @@ def balancing(counts: Tensor) -> Tensor:
     """[C] weights per image, under which every class that occurs counts alike; their mean is 1."""
     present = counts > 0
     return present * counts.sum() / present.sum().clamp_min(1) / counts.clamp_min(1)
-
-
-def unpacked(triangle: Tensor, width: int) -> Tensor:
-    """The symmetric matrix with that upper triangle, row by row."""
-    upper = torch.ones(width, width, dtype=torch.bool).triu()
-    matrix = triangle.new_zeros(width, width).masked_scatter_(upper, triangle)
-    return matrix + matrix.triu(1).T
 
 
 def low_rank_factor(products: Tensor, directions: Tensor) -> Tensor:
@@ -105,7 +101,9 @@ class Ridge(Method):
             start = stream(self.settings.seed, "directions").standard_normal(shape)
             self._kept = totals | {"weights": torch.ones(len(self.classes), dtype=torch.float64)}
             self._aim(torch.from_numpy(start))
-            return self._solved(*self._label_sums()), {}
+            vars(self).pop("_factor", None)
+            head = torch.cholesky_solve(self._label_targets(), self._factor)
+            return self._on_raw_features(head), {}
         counts = totals["pseudo_counts"]
         if not counts.any():
             return previous, {}
@@ -118,26 +116,22 @@ class Ridge(Method):
         # No class's guesses outweigh its share of the labels, or their own number.
         share = self._labels.sum() / self._labels.count_nonzero()
         weights = self.options.pseudo_weight / (1 / share + 1 / counts + 1 / MOST_PSEUDO_WEIGHT)
-        products, class_sums, class_weights = self._label_sums()
-        rows = torch.cat(
-            [means * weights.sqrt()[:, None], factor.T * (SPREAD_WEIGHT * weights.sum()).sqrt()]
-        )
-        head = self._solved(
-            products.addmm_(rows.T, rows),
-            class_sums + weights[:, None] * means,
-            class_weights + weights,
-        )
-        return head, {"pseudo_labels": int(counts.sum())}
+        mean, scale = self._standard()
+        centres = functional.pad((means - mean) * scale, (0, 1), value=1)
+        spreads = functional.pad(factor.T * scale, (0, 1)) * (SPREAD_WEIGHT * weights.sum()).sqrt()
+        rows = torch.cat([centres * weights.sqrt()[:, None], spreads])
+        targets = self._label_targets() + centres.T * weights
+        # The labels' system is factored once a cycle, and these few rows are added (Woodbury).
+        plain, moved = (torch.cholesky_solve(each, self._factor) for each in (targets, rows.T))
+        inner = torch.eye(len(rows)) + rows @ moved
+        head = plain - moved @ torch.linalg.solve(inner, rows @ plain)
+        return self._on_raw_features(head), {"pseudo_labels": int(counts.sum())}
 
     def state(self) -> NamedArrays:
         return {name: each.contiguous().numpy() for name, each in self._kept.items()}
 
     def load_state(self, state: NamedArrays) -> None:
         self._kept = {name: torch.tensor(each) for name, each in state.items()}
-
-    def _label_sums(self) -> tuple[Tensor, Tensor, Tensor]:
-        kept = self._kept
-        return unpacked(kept["products"], self._width), kept["class_sums"], kept["class_weights"]
 
     def _spread(self, products: Tensor, means: Tensor, counts: Tensor) -> Tensor:
         """The covariance within the guessed classes, times the directions: [D, K]."""
@@ -158,23 +152,31 @@ class Ridge(Method):
         scale = self._standard()[1]
         self._kept["directions"] = torch.linalg.qr(spread * scale[:, None] ** 2).Q.contiguous()
 
-    def _solved(self, products: Tensor, class_sums: Tensor, class_weights: Tensor) -> Weights:
-        """Weighted least squares from standardised features and a constant to one-hot labels.
+    def _label_targets(self) -> Tensor:
+        """[D + 1, C]: each class's weighted sum of rows. A row is standardised features and a 1."""
+        (mean, scale), weights = self._standard(), self._kept["class_weights"][:, None]
+        return torch.cat([(self._kept["class_sums"] - weights * mean) * scale, weights], dim=1).T
 
-        The sums are of raw features, and so is the head that comes back. It overwrites `products`.
-        """
+    @cached_property
+    def _factor(self) -> Tensor:
+        """Cholesky's, of the penalty plus the labelled rows' weighted products: [D + 1, D + 1]."""
+        (mean, scale), width = self._standard(), self._width
+        lower = torch.from_numpy(dtpttr(width, self._kept["products"].numpy(), uplo="L")[0])
+        raw_sum, last_row = self._kept["class_sums"].sum(dim=0), self._label_targets().sum(dim=1)
+        offset = raw_sum - last_row[-1] * mean
+        lower.addmm_(torch.stack([raw_sum, mean], dim=1), torch.stack([mean, offset]), alpha=-1)
+        system = lower.new_zeros(width + 1, width + 1).T  # LAPACK's order; it reads the lower half
+        system[:-1, :-1], system[-1] = lower.mul_(scale).mul_(scale[:, None]), last_row
+        system.diagonal().add_(self.options.penalty)
+        factor: Tensor = torch.linalg.cholesky(system)
+        return factor
+
+    def _on_raw_features(self, head: Tensor) -> Weights:
         mean, scale = self._standard()
-        total, penalty = class_weights.sum(), self.options.penalty
-        centred = class_sums - class_weights[:, None] * mean
-        offset = centred.sum(dim=0)
-        # Centre the products, and take the constant out of the system (a Schur complement).
-        left = torch.stack([offset + total * mean, mean, offset / (total + penalty)], dim=1)
-        products.addmm_(left, torch.stack([mean, offset, offset]), alpha=-1)
-        products.mul_(scale).mul_(scale[:, None]).diagonal().add_(penalty)
-        targets = (centred - class_weights[:, None] * offset / (total + penalty)) * scale
-        weight = torch.cholesky_solve(targets.T, torch.linalg.cholesky(products)).T * scale
-        bias = (class_weights - weight @ offset) / (total + penalty) - weight @ mean
-        bias[class_weights == 0] = -1  # a class with no label is never predicted
+        weight = head[:-1].T * scale
+        bias = head[-1] - weight @ mean
+        unseen = self._kept["class_weights"] == 0
+        weight[unseen], bias[unseen] = 0, -1  # a class with no label is never predicted
         tensors = {"weight": weight, "bias": bias}
         return self.network.layout.join(
             {name: (LOGIT_SCALE * each).float().numpy() for name, each in tensors.items()}

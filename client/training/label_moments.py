@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from scipy.linalg.lapack import dtrttp
 from torch import Tensor
 
 from frugalfed.client.training.local_round import LocalRound, Sums
@@ -40,9 +41,9 @@ def label_moments(local: LocalRound) -> Sums:
         "squares": squares,
         "class_sums": class_sums,
         "class_weights": weights * torch.bincount(labels, minlength=len(weights)),
-        "products": products.masked_select(torch.ones(width, width, dtype=torch.bool).triu()),
     }
-    return Sums({name: each.numpy() for name, each in sums.items()})
+    triangle = dtrttp(products.numpy().T, uplo="L")[0]  # the other half is the same
+    return Sums({name: each.numpy() for name, each in sums.items()} | {"products": triangle})
 
 
 OBJECTIVE = label_moments

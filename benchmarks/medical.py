@@ -1,0 +1,186 @@
+"""The tables of docs/medical.md: python benchmarks/medical.py DIR
+
+DIR has a folder per set, each with its images and a labels.csv. Each result is added to a sheet as
+it comes, and a run that the sheet has is not made again.
+
+An encoder sees each image once. The runs then look its features up, which spares each of them
+reading the images and copying the encoder.
+"""
+
+import argparse
+import csv
+import hashlib
+import tempfile
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from scipy.stats import t as student
+from torch import Tensor, nn
+
+import frugalfed
+from frugalfed.data.catalogue import Catalogue
+from frugalfed.data.dataset import Dataset, Split
+from frugalfed.data.feature_cache import shared_folder
+from frugalfed.data.images import content_id, model_input
+from frugalfed.nn.device import pick_device
+from frugalfed.nn.precision import pick_precision
+from frugalfed.server.connect import build_network
+
+BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"  # as in `recommended`
+ROWS = {
+    "medical": "",
+    "Random query": "query=random",
+    "LoGo query": "query=logo",
+    "No pseudo-labels": "rounds=1",
+    "Last class token alone": "",
+    "Every label": "query=none cycles=1 partition.labelled_share=1",
+    "recommended": "",
+    "frugal": f"strategy=frugal {BY_GRADIENTS}",
+    "FedAvg": f"strategy=fedavg {BY_GRADIENTS}",
+    "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",
+}
+TOKEN_WIDTH = 384
+SIDE = 16  # of the pictures that stand for the images: their first three pixels are a number
+COLUMNS = ("row", "set", "seed", "cycle", "labels", "balanced_accuracy")
+
+
+class Lookup(nn.Module):
+    def __init__(self, features: Tensor, name: Tensor, classes: int) -> None:
+        super().__init__()
+        self.features, self.head = features, nn.Linear(features.shape[1], classes)
+        self.register_buffer("name", name.clone())  # features are cached by the weights' hash
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        digits = (pictures[:, 0, 0, :3] * 255).round().long().cpu()
+        rows = (digits * 256 ** torch.arange(3)).sum(dim=1)
+        return self.head(self.features[rows].to(pictures.device))
+
+
+class Stored:
+    """A model whose encoder is a table of features."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._features = torch.from_numpy(np.ascontiguousarray(features))
+        self._name = torch.tensor(list(hashlib.sha256(self._features.numpy()).digest())).float()
+
+    def __call__(self, channels: int, size: int, classes: int) -> nn.Module:
+        return Lookup(self._features, self._name, classes)
+
+    def pretrained(self, file: None, channels: int, size: int, classes: int) -> dict[str, Tensor]:
+        return self(channels, size, classes).state_dict()
+
+
+@cache
+def catalogue(folder: Path) -> Catalogue:
+    return Catalogue.of(frugalfed.configure(f"dataset.labels={folder / 'labels.csv'}").dataset)
+
+
+@cache
+def features_of(folder: Path, experiment: str) -> np.ndarray:
+    """As a run of that experiment computes and caches them."""
+    found, settings = catalogue(folder), frugalfed.configure(f"experiment={experiment}")
+    device = pick_device(settings.device)
+    encoder = build_network(settings, found.classes, device=device)[0].encoder
+    pixels = np.stack([model_input(path, settings.dataset.size, 3) for path in found.paths])
+    ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name_of(encoder.weights())
+    precision = pick_precision(settings.model.feature_precision, device)
+    rows = np.arange(len(ids))
+    return encoder.features(shared_folder(), name, ids, pixels, rows, precision, folder.name)
+
+
+def numbered(folder: Path) -> Dataset:
+    found = catalogue(folder)
+    pictures = np.zeros((len(found.paths), 1, SIDE, SIDE), np.uint8)
+    pictures[:, 0, 0, :3] = np.arange(len(pictures))[:, None] // 256 ** np.arange(3) % 256
+    whole = Split(pictures, found.labels, found.groups, found.sources)
+    train, test = (whole.take(np.flatnonzero(side)) for side in (~found.test, found.test))
+    return Dataset(found.classes, train, test)
+
+
+def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, float]]:
+    """Each cycle's labels and balanced accuracy."""
+    experiment = "recommended" if row == "recommended" else "medical"
+    features = features_of(folder, experiment)
+    model = Stored(features[:, :TOKEN_WIDTH] if row == "Last class token alone" else features)
+    exact = "dataset.mean=[0] dataset.std=[1] model.feature_precision=float32 engine.workers=1"
+    with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
+        words = f"experiment={experiment} {exact} seed={seed} {overrides}", f"run_dir={scratch}"
+        result = frugalfed.simulate(*words, model=model, dataset=numbered(folder), progress=False)
+    return [(cycle.labels, round(100 * cycle.balanced_accuracy, 2)) for cycle in result.cycles]
+
+
+def source_rows(folder: Path) -> dict[str, str]:
+    """The set's real sources as sites: together, and each alone."""
+    if catalogue(folder).sources is None:
+        return {}
+    names = catalogue(folder).source_names()
+    sites = {"Sources together": names} | {f"Source {name} alone": [name] for name in names}
+    return {
+        row: f"partition=by_source partition.sources=[{','.join(own)}] partition.sites={len(own)}"
+        for row, own in sites.items()
+    }
+
+
+def read(sheet: Path) -> dict[str, dict[tuple[str, int], list[float]]]:
+    """By row, then by set and seed: each cycle's score."""
+    scores: dict = defaultdict(lambda: defaultdict(list))
+    with sheet.open(newline="") as file:
+        for line in csv.DictReader(file):
+            scores[line["row"]][line["set"], int(line["seed"])] += [float(line[COLUMNS[-1]])]
+    return scores
+
+
+def show(sheet: Path, sets: list[str], seeds: list[int]) -> None:
+    """The last column compares the last cycle's means over the sets, paired by seed."""
+    scores, cells = read(sheet), [(name, seed) for name in sets for seed in seeds]
+
+    def curve(values: list) -> str:
+        return ", ".join(f"{each:.1f}" for each in np.mean(values, axis=0))
+
+    print(f"| Method | {' | '.join(sets)} | Mean | `medical`'s lead |")
+    print("|---" * (len(sets) + 3) + "|")
+    for row, own in scores.items():
+        whole = [name for name in sets if all((name, seed) in own for seed in seeds)]
+        shown = [curve([own[name, s] for s in seeds]) if name in whole else "" for name in sets]
+        mean = curve([own[cell] for cell in cells]) if whole == sets else ""
+        lead = ""
+        if mean and row != "medical" and len(seeds) > 1 and set(cells) <= set(scores["medical"]):
+            gaps = [scores["medical"][cell][-1] - own[cell][-1] for cell in cells]
+            by_seed = np.reshape(gaps, (len(sets), -1)).mean(axis=0)
+            reach = student.ppf(0.975, len(seeds) - 1) * by_seed.std(ddof=1) / len(seeds) ** 0.5
+            middle = by_seed.mean()
+            lead = f"{middle:+.1f} ({middle - reach:+.1f} to {middle + reach:+.1f})"
+        print(f"| {row} | {' | '.join(shown)} | {mean} | {lead} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, default=Path("medical.csv"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--rows", nargs="*", help="only those that start with one of these")
+    options = parser.parse_args()
+    folders = sorted(path.parent.absolute() for path in options.folder.glob("*/labels.csv"))
+    if not folders:
+        parser.error(f"{options.folder} has no folder with a labels.csv")
+    if not options.out.exists():
+        options.out.write_text(",".join(COLUMNS) + "\n")
+    jobs = [(folder, *row) for row in ROWS.items() for folder in folders]
+    jobs += [(folder, *row) for folder in folders for row in source_rows(folder).items()]
+    for folder, row, overrides in jobs:
+        for seed in options.seeds:
+            wanted = options.rows is None or row.startswith(tuple(options.rows))
+            if wanted and (folder.name, seed) not in read(options.out)[row]:
+                cycles = run(folder, row, overrides, seed)
+                with options.out.open("a", newline="") as file:
+                    lines = ((row, folder.name, seed, at, *c) for at, c in enumerate(cycles, 1))
+                    csv.writer(file, lineterminator="\n").writerows(lines)
+    show(options.out, [folder.name for folder in folders], options.seeds)
+
+
+if __name__ == "__main__":
+    main()

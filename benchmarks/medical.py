@@ -31,6 +31,7 @@ from frugalfed.nn.precision import pick_precision
 from frugalfed.server.connect import build_network
 
 BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"  # as in `recommended`
+WARM_UP = "strategy.warmup_rounds=30 rounds=20 train.unlabelled_lr=0.002"  # 50 rounds in all
 ROWS = {
     "medical": "",
     "Random query": "query=random",
@@ -40,8 +41,8 @@ ROWS = {
     "Every label": "query=none cycles=1 partition.labelled_share=1",
     "recommended": "",
     "frugal": f"strategy=frugal {BY_GRADIENTS}",
-    "FedAvg": f"strategy=fedavg {BY_GRADIENTS}",
-    "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",
+    "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
+    "CBAFed": f"strategy=cbafed {BY_GRADIENTS} train.lr=0.01 {WARM_UP}",
 }
 TOKEN_WIDTH = 384
 SIDE = 16  # of the pictures that stand for the images: their first three pixels are a number
@@ -56,7 +57,7 @@ class Lookup(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         digits = (pictures[:, 0, 0, :3] * 255).round().long().cpu()
-        rows = (digits * 256 ** torch.arange(3)).sum(dim=1)
+        rows = (digits * 256 ** torch.arange(3)).sum(dim=1) % len(self.features)
         return self.head(self.features[rows].to(pictures.device))
 
 

@@ -1,23 +1,34 @@
-"""`experiment=medical` with the published DINOv2, on small images."""
+"""`experiment=medical` with a small DINOv2 from a folder."""
 
+import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from kit import ROOT, summary_of
 from PIL import Image
 from sites import answer_requests, cli, make_site, read_csv
+from transformers import Dinov2Config, Dinov2Model
 
 import frugalfed
 from frugalfed.client.worker import Worker
 
-SMALL = ["engine.workers=1", "dataset.size=28", "model.input_size=28", "query.budget=10"]
+SMALL = ["engine.workers=1", "model.pretrained=weights", "model.input_size=28", "query.budget=10"]
 
 
-@pytest.mark.usefixtures("dinov2")
+def publish_encoder():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    Dinov2Model(Dinov2Config(**sizes, image_size=56)).save_pretrained("weights")
+    processor = {"size": 28, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    Path("weights/preprocessor_config.json").write_text(json.dumps(processor))
+
+
 def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypatch):
     guide = (ROOT / "docs/getting-started.md").read_text()
     command = shlex.split(re.search(r"frugalfed (simulate .*run_dir=pilot)", guide)[1])
@@ -25,6 +36,7 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     names = ("north", "south", "west")
     for at, name in enumerate(names):
         make_site([f"{'abc'[n % 3]}{n}.png" for n in range(30)], name=name, start=42 * at)
+    publish_encoder()
     cli(*command, *SMALL, "cycles=1", status=3)
     for name in names:
         answer_requests(name)
@@ -49,5 +61,7 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     image = np.asarray(Image.open(Path("west-images", rows[0]["image"])).convert("RGB"))
     (probs,) = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
     assert probs.max() == pytest.approx(float(rows[0]["confidence"]), abs=2e-3)
-    again = frugalfed.configure("experiment=medical start_from=pilot")
-    assert again.dataset.size == 28
+    assert "ccuracy" in cli("evaluate", "pilot", "north")
+    shutil.rmtree("weights")
+    alone = "experiment=medical sites=[north] query=none cycles=1 model.input_size=28"
+    assert frugalfed.simulate(alone, "start_from=pilot", progress=False).labels == 10

@@ -29,8 +29,9 @@ class Split:
         return len(self.labels)
 
     def take(self, rows: Integers) -> "Split":
-        known = (None if each is None else each[rows] for each in (self.groups, self.sources))
-        return Split(self.images[rows], self.labels[rows], *known)
+        groups = None if self.groups is None else self.groups[rows]
+        sources = None if self.sources is None else self.sources[rows]
+        return Split(self.images[rows], self.labels[rows], groups, sources)
 
     def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
         """The same images, labelled by position in another order of the same classes."""

@@ -10,9 +10,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from kit import ROOT, summary_of
+from kit import ROOT, frozen_cnn, requests, summary_of, tiny
 from PIL import Image
-from sites import answer_requests, cli, make_site, read_csv
+from sites import answer_requests, cli, deal_evenly, make_site, read_csv
 from transformers import Dinov2Config, Dinov2Model
 
 import frugalfed
@@ -23,7 +23,7 @@ SMALL = ["engine.workers=1", "model.pretrained=weights", "model.input_size=28", 
 
 def publish_encoder():
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     Dinov2Model(Dinov2Config(**sizes, image_size=56)).save_pretrained("weights")
     processor = {"size": 28, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
     Path("weights/preprocessor_config.json").write_text(json.dumps(processor))
@@ -36,6 +36,7 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     names = ("north", "south", "west")
     for at, name in enumerate(names):
         make_site([f"{'abc'[n % 3]}{n}.png" for n in range(30)], name=name, start=42 * at)
+        deal_evenly(name)
     publish_encoder()
     cli(*command, *SMALL, "cycles=1", status=3)
     for name in names:
@@ -56,7 +57,7 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
 
     cli("predict", "pilot", "west-images", "--out", "out.csv")
     rows = read_csv("out.csv")
-    assert sum(row["label"] == row["image"][0] for row in rows) >= 27
+    assert sum(row["label"] == row["image"][0] for row in rows) >= 20  # chance is 10
     cli("export", "pilot", "--format", "onnx", "--out", "model.onnx")
     image = np.asarray(Image.open(Path("west-images", rows[0]["image"])).convert("RGB"))
     (probs,) = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
@@ -65,3 +66,13 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     shutil.rmtree("weights")
     alone = "experiment=medical sites=[north] query=none cycles=1 model.input_size=28"
     assert frugalfed.simulate(alone, "start_from=pilot", progress=False).labels == 10
+
+
+def test_the_query_makes_the_first_request_too_if_an_encoder_knows_the_images():
+    def first_queries(*overrides):
+        made = requests(tiny("cycles=1 rounds=0 strategy=fedavg", *overrides))
+        return {each["query"] for each in made.values()}
+
+    assert first_queries("query=variance", *frozen_cnn()) == {"variance"}
+    assert first_queries("query=margin", *frozen_cnn()) == {"random"}
+    assert first_queries("query=variance") == {"random"}

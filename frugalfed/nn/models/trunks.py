@@ -86,7 +86,8 @@ class TransformersTrunk(nn.Module):
         own = {each.name for each in fields(schema)}
         own -= {each.name for each in fields(transformers.PreTrainedConfig)}
         values = {key: value for key, value in config.items() if key in own}
-        self._published, self._class = schema(**values), transformers.MODEL_MAPPING[schema]
+        self._published = schema(**values)
+        self._class: Any = transformers.MODEL_MAPPING[schema]
         pooled = "add_pooling_layer" in _arguments(self._class)
         self._options = {"add_pooling_layer": False} if pooled else {}
         sized = schema(**values | ({"image_size": side} if "image_size" in own else {}))
@@ -122,7 +123,7 @@ class TransformersTrunk(nn.Module):
 
 def _resized(name: str, published: Tensor, own: Tensor) -> Tensor:
     """Position embeddings, for another number of patches. Nothing else depends on the size."""
-    from timm.layers import resample_abs_pos_embed
+    from timm.layers.pos_embed import resample_abs_pos_embed
 
     if published.shape == own.shape:
         return published
@@ -132,7 +133,8 @@ def _resized(name: str, published: Tensor, own: Tensor) -> Tensor:
     before = count - math.isqrt(count) ** 2
     side = math.isqrt(own.shape[-2] - before)
     grid = published.reshape(1, count, width)
-    return resample_abs_pos_embed(grid, [side, side], num_prefix_tokens=before).reshape(own.shape)
+    resized: Tensor = resample_abs_pos_embed(grid, [side, side], num_prefix_tokens=before)
+    return resized.reshape(own.shape)
 
 
 def _arguments(function: Any) -> set[str]:

@@ -63,10 +63,9 @@ def cpu_seconds(pid: int) -> float:
 
 def profiled(lab: Lab, count: int, run: str, **parts: list[int]) -> tuple[float, str]:
     """Seconds per round, and whose processor time that is."""
-    server = lab.running["server"].pid
+    start, server = rounds_end(1, run), lab.running["server"].pid
     parts["SuperLink"] = [find_process(server, "flower-superlink")]
     parts["ServerApp"] = [find_process(server, "flwr-serverapp")]
-    start = rounds_end(1, run)
     before = {name: sum(map(cpu_seconds, pids)) for name, pids in parts.items()}
     seconds = (rounds_end(count, run) - start) / count
     used = ((name, sum(map(cpu_seconds, pids)) - before[name]) for name, pids in parts.items())

@@ -55,3 +55,4 @@ if __name__ == "__main__":
     work, turn = {"nodes": _node, "workers": _worker}[sys.argv[1]], threading.Lock()
     for index in range(int(sys.argv[2])):
         threading.Thread(target=work, args=(index, turn)).start()
+    threading.Event().wait()  # once this thread has ended, Python starts no thread pool

@@ -52,6 +52,12 @@ MOVED = {
     "core.weights": "protocol.weights",
     "strategies.replies": "strategies.exchange",
 }
+# In those modules: classes that have a new name, too.
+RENAMED = {
+    "client.holding": {"Holding": "SiteImages"},
+    "client.workbench": {"Workbench": "Parts"},
+    "core.messages": {"Run": "RunSpec"},
+}
 
 
 def _new_name(name: str) -> str | None:
@@ -73,4 +79,6 @@ class OldNames(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        new = sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        for old, name in RENAMED.get(module.__name__.removeprefix("frugalfed."), {}).items():
+            setattr(new, old, getattr(new, name))

@@ -80,6 +80,7 @@ def test_every_module_imports_under_its_name():
     names = (HERE / "modules.txt").read_text().split()
     modules = {name: importlib.import_module(f"frugalfed.{name}") for name in names}
     assert modules["core.dataset"].Dataset is frugalfed.Dataset
+    assert modules["core.messages"].Run is modules["core.messages"].RunSpec
     assert modules["core.models.cnn3"].MODEL is registry.MODELS.find("cnn3")
 
 

@@ -236,15 +236,22 @@ class Settings(Params):
         return self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
 
     def for_sites(self) -> Self:
-        """A copy without the server's paths and addresses, which no site may act on."""
-        return self.model_copy(
-            update={
-                "run_dir": None,
-                "start_from": None,
-                "superlink": None,
-                "sites": (),
-                "model": self.model.model_copy(update={"pretrained": False}),
-                "dataset": self.dataset.model_copy(update={"path": None, "labels": None}),
-                "engine": EngineSettings(name=self.engine.name),
-            }
-        )
+        """Only what is listed. The server's paths and addresses are not for a site to act on."""
+        values = self.model_dump(include=_FOR_SITES)
+        values["dataset"]["path"] = None
+        values["model"]["pretrained"] = False
+        return self.model_validate(values | _BLANK)
+
+
+_FOR_SITES: dict[str, Any] = {
+    **dict.fromkeys(("name", "seed", "cycles", "rounds", "eval_every", "eval_last"), True),
+    **dict.fromkeys(("restart", "device", "threads", "precision", "compile"), True),
+    **dict.fromkeys(("secure", "privacy", "quorum", "deadline_seconds"), True),
+    **dict.fromkeys(("strategy", "query", "model", "augment", "partition", "train"), True),
+    "dataset": {*Preprocessing.model_fields, "name", "file", "keep_groups"}
+    | {"train_images", "validation_images"},
+    "engine": {"name"},
+}
+_BLANK = dict.fromkeys(("run_dir", "start_from", "superlink", "label_deadline_hours")) | {
+    "sites": ()
+}

@@ -7,6 +7,7 @@ from kit import TINY, network_for
 
 import frugalfed
 from frugalfed.client import relay
+from frugalfed.core.settings import _BLANK, _FOR_SITES, DatasetSettings, Settings
 from frugalfed.protocol import averaging, messages
 from frugalfed.protocol.census import census_terms
 from frugalfed.protocol.messages import Packet
@@ -123,3 +124,17 @@ def test_an_absent_worker_is_explained():
 def test_light_modules_import_no_torch(module):
     code = f"import sys, frugalfed.{module}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_task_has_only_listed_settings_and_none_is_left_out_by_oversight():
+    class Later(Settings):
+        notes: str = ""
+
+    given = "run_dir=/ward start_from=/ward dataset=folder dataset.path=/ward"
+    given += " model.pretrained=/ward engine=ray engine.address=ward"
+    values = frugalfed.configure(given).model_dump() | {"sites": ["/ward"], "notes": "ward"}
+    values["dataset"]["labels"] = "/ward"
+    sent = Later(**values).for_sites()
+    assert "ward" not in sent.model_dump_json()
+    assert {*_FOR_SITES, *_BLANK} == set(Settings.model_fields)
+    assert {*_FOR_SITES["dataset"], "path", "labels"} == set(DatasetSettings.model_fields)

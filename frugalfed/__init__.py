@@ -17,6 +17,7 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 if TYPE_CHECKING:
     from frugalfed.api import Result, resume, simulate
+    from frugalfed.assess.load import load
     from frugalfed.config import configure
     from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
     from frugalfed.data.dataset import Dataset
@@ -30,6 +31,7 @@ __all__ = [
     "WaitingForLabels",
     "configure",
     "connect",
+    "load",
     "resume",
     "simulate",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "WaitingForLabels": "core.errors",
     "configure": "config",
     "connect": "server.connect",
+    "load": "assess.load",
     "resume": "api",
     "simulate": "api",
 }

@@ -1,7 +1,7 @@
 """A data set as its label sheet describes it: each image's file, class, group, source and side."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from frugalfed.data import sheet, table
 from frugalfed.data.dataset import held_for_testing
 from frugalfed.data.image_files import listing, summary
 from frugalfed.data.images import content_id, read_content
+from frugalfed.data.label_columns import IsClass
 from frugalfed.data.names import Names
 from frugalfed.data.sheet import Row
 from frugalfed.data.text import as_number, folded
@@ -44,11 +45,11 @@ class Catalogue:
         assert settings.labels is not None
         path = Path(settings.labels)
         root, warnings = Path(settings.path or path.parent), list[str]()
-        rows = _with_files(_read(path), root, warnings)
+        rows = _with_files(read_rows(path, {}), root, warnings)
         if not rows:
             raise InputError(f"{path} labels no image for training or testing. Fill it in.")
         ids = [row.id for row in rows]
-        groups = _linked(ids, [_key(row.group) for row in rows])
+        groups = linked(ids, [_key(row.group) for row in rows])
         labels = _one_spelling(row.label for row in rows)
         _check_copies(rows, labels)
         sides = _sides(rows, groups)
@@ -83,17 +84,19 @@ class Catalogue:
         if self.sources is None:
             raise InputError("partition=by_source needs a column named source in dataset.labels.")
         unknown = np.flatnonzero((self.sources == "") & ~self.test)
-        _refuse([f"{self.rows[at].place}: it has no source. Fill it in." for at in unknown])
+        refuse([f"{self.rows[at].place}: it has no source. Fill it in." for at in unknown])
         return tuple(np.unique(self.sources[~self.test]).tolist())
 
 
-def _read(path: Path) -> list[Row]:
+def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
     content = table.read_file(path)
     if content.startswith(table.ZIP_MARK):
-        rows = sheet.rows_of(table.worksheets(path, content), {}, first_only=False)
+        rows = sheet.rows_of(
+            table.worksheets(path, content), columns, first_only=False, is_class=is_class
+        )
     else:
         readings = table.csv_readings(path, table.as_text(path, content))
-        rows = sheet.rows_of(readings, {}, first_only=True)
+        rows = sheet.rows_of(readings, columns, first_only=True, is_class=is_class)
     if rows is None:
         raise InputError(f"{path} has no header with the columns image and label. Add one.")
     return rows
@@ -129,7 +132,7 @@ def _with_files(rows: list[Row], root: Path, warnings: list[str]) -> list[Row]:
         else:
             key = content_id(read_content(root / found[0]))
             used.append(replace(row, image=found[0], split=SIDES[side], id=key))
-    _refuse(problems)
+    refuse(problems)
     if unnamed:
         left_out["images that the sheet does not name"] = [str(root / min(unnamed))] * len(unnamed)
     for what, places in left_out.items():
@@ -150,12 +153,12 @@ def _one_spelling(cells: Iterable[str]) -> list[str]:
     return [usual[_key(cell)] for cell in cells]
 
 
-def _linked(ids: Sequence[str], groups: Sequence[str]) -> Integers:
+def linked(ids: Sequence[str], *groups: Sequence[str]) -> Integers:
     """A number per row, shared by rows that have one group or are copies of one image."""
     first: dict[tuple[int, str], int] = {}
     links = [
         (at, first.setdefault((kind, key), at))
-        for kind, keys in enumerate((ids, groups))
+        for kind, keys in enumerate((ids, *groups))
         for at, key in enumerate(keys)
         if key
     ]
@@ -165,7 +168,7 @@ def _linked(ids: Sequence[str], groups: Sequence[str]) -> Integers:
 
 
 def _check_copies(rows: list[Row], labels: list[str]) -> None:
-    _refuse(
+    refuse(
         [
             f"{rows[at].place}: it is the same image as {rows[at - 1].place}, in another class. "
             "Remove one."
@@ -188,7 +191,7 @@ def _sides(rows: list[Row], groups: Integers) -> NDArray[np.str_]:
     for row, group in zip(rows, groups.tolist(), strict=True):
         if stated and group not in stated:
             problems.append(f"{row.place}: it has no split. Write train, test or extra.")
-    _refuse(problems)
+    refuse(problems)
     return np.array([stated[group].split if stated else "" for group in groups.tolist()])
 
 
@@ -207,7 +210,7 @@ def _sources(rows: list[Row], groups: Integers, warnings: list[str]) -> NDArray[
     return np.array([usual.get(group, "") for group, _ in named])
 
 
-def _refuse(problems: list[str]) -> None:
+def refuse(problems: list[str]) -> None:
     more = len(problems) - PROBLEMS_SHOWN
     if problems:
         rest = [f"... and {more:,} more."] if more > 0 else []

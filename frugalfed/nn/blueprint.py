@@ -1,6 +1,6 @@
 """What it takes to rebuild a model, and the file that stores one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Method, Params, Preprocessing, Settings
+from frugalfed.nn.decision import Decision
 
 MODEL_FILE = "model.safetensors"
-STEPS: formats.Steps = {}  # on the tensors and the blueprint's JSON
+# On the tensors and the JSON. Format 2 adds a decision, which a reader of format 1 would overlook.
+STEPS: formats.Steps = {2: lambda stored: stored | {"decision": "{}"}}
 MODEL_FORMAT = formats.newest(STEPS)
 
 
@@ -41,14 +43,18 @@ def read_tensors(path: Path) -> tuple[NamedArrays, dict[str, str]]:
 class SavedModel:
     blueprint: Blueprint
     tensors: NamedArrays
+    decision: Decision = field(default_factory=Decision)
 
     def write(self, path: Path) -> None:
         metadata = {
             # The key `format` is taken: other libraries expect a framework's name there.
             "format": "pt",
-            "frugalfed_format": str(MODEL_FORMAT),
+            "frugalfed_format": "1",  # the oldest that holds it
             "blueprint": self.blueprint.model_dump_json(),
         }
+        if self.decision != Decision():
+            metadata["frugalfed_format"] = str(MODEL_FORMAT)
+            metadata["decision"] = self.decision.model_dump_json()
         write_bytes(path, save(self.tensors, metadata))
 
     @classmethod
@@ -61,9 +67,11 @@ class SavedModel:
             )
         try:
             tensors, metadata = read_tensors(path)
-            stored: dict[str, Any] = {"tensors": tensors, "blueprint": metadata["blueprint"]}
+            stored: dict[str, Any] = {**metadata, "tensors": tensors}
             stored = formats.migrated(stored, int(metadata["frugalfed_format"]), STEPS, path)
-            return cls(Blueprint.model_validate_json(stored["blueprint"]), stored["tensors"])
+            blueprint = Blueprint.model_validate_json(stored["blueprint"])
+            decision = Decision.model_validate_json(stored["decision"])
+            return cls(blueprint, stored["tensors"], decision)
         except (SafetensorError, KeyError, ValidationError):
             raise InputError(
                 f"{path} is damaged, or is no frugalfed model. Copy it again."

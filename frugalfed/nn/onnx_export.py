@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import warnings
 
 import onnx
@@ -9,30 +10,46 @@ import torch
 from torch import Tensor, nn
 
 from frugalfed.data.images import THUMBNAIL_SIDE
+from frugalfed.nn.decision import SMALLEST, Decision
 from frugalfed.nn.network import Network
 
 OPSET = 18  # the first whose Resize smooths as Pillow does
 
 
 class _Classifier(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, decision: Decision) -> None:
         super().__init__()
-        self.module, self._logits = network.module, network.logits
+        self.module, self._logits, self._decision = network.module, network.logits, decision
+        name = decision.point and decision.point.name
+        self._chosen = torch.tensor([each == name for each in network.blueprint.classes])
+        self._offsets = torch.tensor(decision.calibration.offsets if decision.calibration else 0)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self._logits(pixels).softmax(dim=1)
+    def forward(self, pixels: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        logits, point = self._logits(pixels), self._decision.point
+        if (calibration := self._decision.calibration) is not None:
+            logs = logits.log_softmax(dim=1).clamp_min(math.log(SMALLEST))
+            logits = logs / calibration.temperature + self._offsets
+        probs = logits.softmax(dim=1)
+        if point is None:
+            return probs
+        first_or_last = (probs >= point.threshold).float() * 3 - 1
+        return probs, torch.where(self._chosen, first_or_last, probs).argmax(dim=1)
 
 
-def to_onnx(network: Network) -> bytes:
-    """Input `image`: uint8 RGB [N, H, W, 3] of any size. Output `probabilities`: [N, classes]."""
+def to_onnx(network: Network, decision: Decision | None = None) -> bytes:
+    """Input `image`: uint8 RGB [N, H, W, 3] of any size. Output `probabilities`: [N, classes].
+
+    With an operating point, the output `label` has each answer's position among the classes.
+    """
+    decision = decision or Decision()
     inputs = network.blueprint.preprocessing
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Classifier(network).eval(),
+            _Classifier(network, decision).eval(),
             (torch.zeros(2, inputs.channels, inputs.size, inputs.size),),
             input_names=["pixels"],
-            output_names=["probabilities"],
+            output_names=["probabilities", "label"] if decision.point else ["probabilities"],
             dynamic_shapes=({0: torch.export.Dim("N")},),
             opset_version=OPSET,
             verbose=False,
@@ -43,7 +60,8 @@ def to_onnx(network: Network) -> bytes:
     model.graph.CopyFrom(onnx.compose.merge_graphs(front, model.graph, [("fit_out", "pixels")]))
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    onnx.helper.set_model_props(model, {"classes": json.dumps(network.blueprint.classes)})
+    notes = {"classes": network.blueprint.classes, **decision.model_dump(exclude_none=True)}
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in notes.items()})
     onnx.checker.check_model(model)
     return bytes(model.SerializeToString())
 

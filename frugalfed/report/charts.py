@@ -14,7 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from frugalfed.core.arrays import Floats, Integers
+from frugalfed.results import evaluation
+
 MOST_NAMES, MOST_NUMBERS = 30, 15  # in a legend or along an axis; along a side of a grid
+SMALL = 3.6, 2.3  # inches: a picture whose text a phone shows at full size
+LONGEST_NAME = 20
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,67 @@ def lines(series: Mapping[str, Series], x: str, y: str) -> bytes:
                 axes.fill_between(each.x, low, high, color=drawn[-1].get_color(), alpha=0.1, lw=0)
         axes.set(xlabel=x, ylabel=y)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        _plain(axes)
         if 1 < len(series) <= MOST_NAMES:
             place = {"bbox_to_anchor": (1, 1), "ncols": 1 + len(series) // 18, "frameon": False}
             axes.legend(drawn, list(series), loc="upper left", **place)
+    return out.getvalue()
+
+
+def _plain(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def _errors(figures: Sequence[evaluation.Figure]) -> tuple[Floats, Floats]:
+    value, low, high = 100 * np.array([(f.value, f.low, f.high) for f in figures]).T
+    return value, np.maximum(0, [value - low, high - value])
+
+
+def intervals(figures: Mapping[str, evaluation.Figure], x: str) -> bytes:
+    """A bar per share, with its interval."""
+    out, (value, errors) = io.BytesIO(), _errors([*figures.values()])
+    names = [n if len(n) <= LONGEST_NAME else f"{n[: LONGEST_NAME - 1]}…" for n in figures]
+    with _axes(out, SMALL[0], min(SMALL[1], 0.8 + 0.4 * len(names))) as axes:
+        axes.barh(range(len(names)), value, 0.6, xerr=errors, color="#9cc3e6", capsize=3)
+        axes.set_yticks(range(len(names)), names)
+        axes.set(xlabel=x, xlim=(0, 101), ylim=(len(names) - 0.5, -0.5))
+        _plain(axes)
+    return out.getvalue()
+
+
+def progress(points: Sequence[tuple[int, evaluation.Figure]], x: str, y: str) -> bytes:
+    out, (value, errors) = io.BytesIO(), _errors([figure for _, figure in points])
+    counts = [count for count, _ in points]
+    with _axes(out, *SMALL) as axes:
+        axes.errorbar(counts, value, errors, marker="o", ms=4, capsize=3)
+        axes.set(xlabel=x, ylabel=y, xlim=(0, 1.1 * max(1, *counts)))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        _plain(axes)
+    return out.getvalue()
+
+
+def reliability(confidence: Floats, right: Floats, counts: Integers) -> bytes:
+    """A dot's area shows its images. A calibrated model's dots lie on the line."""
+    out = io.BytesIO()
+    with _axes(out, *SMALL) as axes:
+        axes.plot([0, 100], [0, 100], ":", color="grey")
+        axes.scatter(100 * confidence, 100 * right, 8 + 120 * counts / counts.max())
+        axes.set(xlabel="Confidence (%)", ylabel="Right (%)")
+        _plain(axes)
+    return out.getvalue()
+
+
+def shares(
+    curves: Mapping[str, tuple[Floats, Floats]], x: str, y: str, style: str = "default"
+) -> bytes:
+    """Lines from 0 to 1 on both axes."""
+    out = io.BytesIO()
+    with _axes(out, 7, 4.2) as axes:
+        drawn = [axes.plot(100 * a, 100 * b, drawstyle=style)[0] for a, b in curves.values()]
+        axes.set(xlabel=x, ylabel=y, xlim=(-1, 101), ylim=(-1, 101))
+        axes.legend(drawn, list(curves), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        _plain(axes)
     return out.getvalue()
 
 

@@ -1,6 +1,6 @@
 """An evaluation as rows of text, for the terminal and the report alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 from frugalfed.results.evaluation import Evaluation, Figure
@@ -8,6 +8,29 @@ from frugalfed.results.run_folder import Cycle
 
 TOO_FEW = "too few images to tell"
 WIDE = 0.3  # an interval of accuracy that says next to nothing
+BRACKETS = "Brackets give 95% intervals."
+WITHHELD = "withheld"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)
+
+
+def unseen(scored: Evaluation, withheld: int = 0) -> int:
+    """Labelled held-out images that are in no class's figures, as too few to be sent."""
+    return withheld + scored.images - sum(map(sum, scored.confusion))
+
+
+def why_withheld(cycle: Cycle) -> str:
+    if not (count := unseen(cycle.evaluation, cycle.withheld)):
+        return ""
+    return (
+        f"{count} held-out images are withheld from this table, and from balanced accuracy and "
+        "AUC. A site sends no figure on a class with very few images, since that could describe "
+        "a patient. So a class marked withheld has few images or none, and the specificities "
+        "leave those images out."
+    )
 
 
 def percent(value: float | None) -> str:
@@ -28,9 +51,9 @@ def headline_rows(scored: Evaluation) -> list[list[str]]:
     ]
     missing = [name for name, each in scored.per_class.items() if not each.images]
     if missing and scored.balanced_accuracy:
-        rows.append(["Those two omit", f"{', '.join(missing)}: {TOO_FEW}"])
+        rows.append(["Those two omit", f"{listed(missing, 10)}: {TOO_FEW}"])
     if scored.accuracy and scored.accuracy.high - scored.accuracy.low > WIDE:
-        rows.append(["Caution", "too few images to tell models apart; see `site hold-out --help`"])
+        rows.append(["Caution", "too few images to tell models apart"])
     return rows
 
 
@@ -39,28 +62,32 @@ def scored_on(cycle: Cycle) -> str:
         if cycle.withheld:
             return "nothing: under secure sums, three sites need a labelled hold-out"
         return "nothing: no site has a labelled hold-out"
-    text = f"{cycle.evaluation.images} images ({', '.join(cycle.evaluated_on)})"
+    text = f"{cycle.evaluation.images} images ({listed(cycle.evaluated_on, 10)})"
     return text + (f"; {cycle.withheld} more are too few to be sent" if cycle.withheld else "")
 
 
-def class_rows(scored: Evaluation) -> list[list[str]]:
-    return [
-        ["Class", "Images", "Sensitivity", "Specificity", "AUC"],
-        *(
-            [name, str(c.images), *map(with_interval, (c.sensitivity, c.specificity, c.auc))]
-            for name, c in scored.per_class.items()
-        ),
-    ]
+def class_rows(scored: Evaluation, withheld: int = 0) -> list[list[str]]:
+    rows, hidden = (
+        [["Class", "Images", "Sensitivity", "Specificity", "AUC"]],
+        unseen(scored, withheld),
+    )
+    for name, each in scored.per_class.items():
+        absent = WITHHELD if hidden and not each.images else "-"
+        shown = (with_interval(f, absent) for f in (each.sensitivity, each.specificity, each.auc))
+        rows.append([name, WITHHELD if absent == WITHHELD else str(each.images), *shown])
+    return rows
 
 
 def site_rows(cycle: Cycle) -> list[list[str]]:
-    return [
-        ["Site", "Images", "Accuracy", "Balanced accuracy", "AUC"],
-        *(
-            [site, str(e.images), *map(with_interval, (e.accuracy, e.balanced_accuracy, e.auc))]
-            for site, e in cycle.per_site.items()
-        ),
-    ]
+    """Only sites with a labelled hold-out are asked, so one with no images has withheld them."""
+    rows = [["Site", "Images", "Accuracy", "Balanced accuracy", "AUC"]]
+    for site, each in cycle.per_site.items():
+        absent = WITHHELD if unseen(each) or not each.images else "-"
+        shown = (
+            with_interval(f, absent) for f in (each.accuracy, each.balanced_accuracy, each.auc)
+        )
+        rows.append([site, str(each.images or WITHHELD), *shown])
+    return rows
 
 
 def names_for(last_rounds: int) -> dict[str, str]:

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from frugalfed.report import charts, figures
+from frugalfed.report import answers, card, charts, figures
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import percent
-from frugalfed.report.page import Block, Chart, Heading, Table, write_page
+from frugalfed.report.page import Block, Chart, Facts, Heading, Table, write_page
 from frugalfed.report.runs import StoredRun
-from frugalfed.results.label_gain import Gain, change, in_points
+from frugalfed.results.label_gain import Gain, in_points
 from frugalfed.results.run_folder import RunFolder
 
 
@@ -21,42 +21,45 @@ def write_report(folder: RunFolder) -> None:
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    settings, classes, last = run.settings, run.summary.classes, run.summary.cycles[-1]
-    done = len(run.summary.cycles)
-    yield Heading(
-        "Result",
-        f"strategy={settings.strategy.name} query={settings.query.name} "
-        f"model={settings.model.name} seed={settings.seed}. "
-        f"Scored on {figures.scored_on(last)}. Brackets give 95% intervals."
-        + f" This is after cycle {done} of {settings.cycles}."
-        * (done < settings.cycles),
-    )
-    yield Table("The last model", [["Figure", "Value"], *figures.headline_rows(last.evaluation)])
+    cycles = run.summary.cycles
+    last, scored = cycles[-1], cycles[-1].evaluation
+    yield answers.how_good(scored, figures.scored_on(last), answers.advice_for(last))
+    yield answers.where_weak(scored, last.withheld)
+    yield answers.label_more(cycles)
+    note = f"Scored on {figures.scored_on(last)}. {figures.BRACKETS}"
+    if not last.by_patient:
+        note += " They take images as independent, which is too narrow if patients have several."
+    if len(cycles) < run.settings.cycles:
+        note += f" This is after cycle {len(cycles)} of {run.settings.cycles}."
+    yield Heading("Scores", note, folded=True)
+    yield Facts("The last model", figures.headline_rows(scored))
+    yield Table("Classes", figures.class_rows(scored, last.withheld), figures.why_withheld(last))
+    yield from answers.confusion(scored)
     yield from _bought(run)
-    yield from _learning(run)
-    yield Heading("Classes and sites")
-    yield Table("Classes", figures.class_rows(last.evaluation))
-    confusion = last.evaluation.confusion
-    yield Chart("Confusion matrix", charts.grid(confusion, classes, classes, "Predicted", "True"))
-    rows = ([name, *row] for name, row in zip(classes, confusion, strict=True))
-    yield Table("Predictions", [["True class", *classes], *rows])
+    yield Heading("Sites", folded=True)
     yield from _sites(run)
+    yield from _learning(run)
     yield from _pseudo_labels(run)
+    yield from answers.words()
+    yield Heading("Model card")
+    yield Facts("", card.of_run(run))
 
 
 def _bought(run: StoredRun) -> Iterator[Block]:
     if not (gains := [Gain(*pair) for pair in pairwise(run.summary.cycles)]):
         return
-    last = gains[-1]
-    yield Heading("What the last labels bought", last.verdict())
+    last, how = gains[-1], "Both models are scored on the same images."
+    if not all(each.after.gain for each in gains):
+        how = "The two models may have been scored on different images."
+    yield Heading("What the last labels bought", folded=True)
     rows = (
         [number, each.labels, in_points(each.accuracy), in_points(each.balanced_accuracy)]
         for number, each in enumerate(gains, 2)
     )
     yield Table(
         "Gain per cycle",
-        [["Cycle", "New labels", "Accuracy", "Balanced accuracy"], *rows],
-        "In points, over the cycle before. Chance in training moves these too.",
+        [["Cycle", "New labels for training", "Accuracy", "Balanced accuracy"], *rows],
+        f"In points, over the cycle before. {how} Chance in training moves these too.",
     )
     if sites := sorted({site for each in gains for site in each.after.corrections}):
         counts = ([each.after.corrections.get(site) for site in sites] for each in gains)
@@ -70,36 +73,39 @@ def _bought(run: StoredRun) -> Iterator[Block]:
             "Answers that differed from the model's guess. Queries seek out hard images, so this "
             "is no error rate. Where it nears zero, labels tell the model little that is new.",
         )
-    old, new = last.before.evaluation.per_class, last.after.evaluation.per_class
     rows = (
-        [name, count, in_points(change(old[name].sensitivity, new[name].sensitivity))]
+        [name, count, in_points(last.sensitivity(name))]
         for name, count in zip(run.summary.classes, last.labels_per_class, strict=True)
     )
-    yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
+    yield Table("Last gain per class", [["Class", "New labels for training", "Sensitivity"], *rows])
 
 
 def _learning(run: StoredRun) -> Iterator[Block]:
-    yield Heading("Learning")
+    yield Heading("Training", "A round is one update of the model.", folded=True)
     cycles = run.summary.cycles
     shown = figures.names_for(run.settings.eval_last)
     rows = (
-        [number, each.labels, *(percent(run.figure(name, number)) for name in shown)]
+        [number, each.training_labels, *(percent(run.figure(name, number)) for name in shown)]
         for number, each in enumerate(cycles, 1)
     )
-    yield Table("Cycles", [["Cycle", "Labels", *shown.values()], *rows])
-    scored = [(each.labels, 100 * each.accuracy) for each in cycles if each.accuracy is not None]
+    yield Table("Cycles", [["Cycle", "Labels for training", *shown.values()], *rows])
+    scored = [(c.training_labels, 100 * c.accuracy) for c in cycles if c.accuracy is not None]
     if len(scored) > 1:
         curve = Series(*zip(*scored, strict=True))
-        yield Chart("Learning curve", charts.lines({"": curve}, "Labels", "Accuracy (%)"))
+        yield Chart(
+            "Learning curve", charts.lines({"": curve}, "Labels for training", "Accuracy (%)")
+        )
     if sum("accuracy" in line for line in run.metrics) > len(cycles):
         yield _over_rounds(run, "Accuracy over rounds", "accuracy", "Accuracy (%)", 100)
-    yield _over_rounds(run, "Training loss", "loss", "Loss")
+    if any("loss" in line for line in run.metrics):
+        yield _over_rounds(run, "Training loss", "loss", "Loss")
 
 
 def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float = 1) -> Chart:
     series = {}
     for cycle in range(1, len(run.summary.cycles) + 1):
-        own = [line for line in run.metrics if line["cycle"] == cycle and line.get(key)]
+        own = [line for line in run.metrics if line["cycle"] == cycle]
+        own = [line for line in own if line.get(key) is not None]
         rounds = [line["round"] for line in own]
         series[f"Cycle {cycle}"] = Series(rounds, [scale * line[key] for line in own])
     return Chart(title, charts.lines(series, "Round", label))
@@ -110,7 +116,8 @@ def _sites(run: StoredRun) -> Iterator[Block]:
     if last.per_site:
         yield Table("Sites", figures.site_rows(last))
         for site, scored in last.per_site.items():
-            yield Table(f"Classes at {site}", figures.class_rows(scored))
+            held = last.withheld  # the report cannot tell at which site
+            yield Table(f"Classes at {site}", figures.class_rows(scored, held))
     if (partition := run.folder.path / "partition.json").exists():
         mixes = json.loads(partition.read_bytes())
         counts = np.array(list(mixes.values()))
@@ -122,19 +129,20 @@ def _sites(run: StoredRun) -> Iterator[Block]:
         yield Table(
             "Recall per site",
             [["Site", "Recall"], *zip(mixes, map(percent, expected), strict=True)],
-            "The classes' recalls on the test images, weighted by each site's class mix.",
+            "The classes' sensitivities on the test images, weighted by each site's class mix.",
         )
     labels = last.label_counts
     yield Chart(
-        "Labels per site", charts.grid([*labels.values()], [*labels], classes, "Labels", "")
+        "Labels per site",
+        charts.grid([*labels.values()], [*labels], classes, "Labels for training", ""),
     )
     yield Table("Label counts", [["Site", *classes], *([s, *c] for s, c in labels.items())])
 
 
 def _pseudo_labels(run: StoredRun) -> Iterator[Block]:
-    if not any(line.get("pseudo_labels") for line in run.metrics):
+    if not any("pseudo_labels" in line for line in run.metrics):
         return
-    yield Heading("Pseudo-labels")
+    yield Heading("Pseudo-labels", folded=True)
     yield _over_rounds(run, "Pseudo-label count", "pseudo_labels", "Images")
     if any("pseudo_precision" in line for line in run.metrics):
         yield _over_rounds(run, "Pseudo-label precision", "pseudo_precision", "Right (%)", 100)

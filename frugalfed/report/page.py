@@ -12,18 +12,54 @@ from frugalfed.core.files import write_bytes
 from frugalfed.data.cells import write_csv
 
 OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><!-- a frugalfed report -->'
+VIEWPORT = '<meta name="viewport" content="width=device-width, initial-scale=1">'
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
-section { overflow-x: auto } img { max-width: 100% } h3 { margin-bottom: .3rem } p { color: #444 }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 1rem auto; padding: 0 1rem;
+  overflow-wrap: break-word }
+h1 { font-size: 1.5rem } h2 { font-size: 1.2rem } h3 { margin-bottom: .3rem } p { color: #333 }
+section { overflow-x: auto } img { max-width: 100% } section > img { min-width: 32rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #ddd }
 td + td { white-space: nowrap } th:first-child, td:first-child { text-align: left }
+.answers { display: grid; gap: 1rem; margin-bottom: 1.5rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(17rem, 100%), 1fr)) }
+.answers section { border: 1px solid #ccd5de; border-radius: .5rem; padding: 0 1rem .5rem }
+.answers h2 { font-size: 1rem; color: #1b5a8f } .answers img { min-width: 0 }
+.answers strong { display: block; font-size: 1.25rem; line-height: 1.3 }
+details { border-top: 1px solid #ddd } details[open] { padding-bottom: 1rem }
+summary { cursor: pointer; padding: .6rem 0 } summary h2 { display: inline; font-size: 1.1rem }
+dl { display: grid; grid-template-columns: minmax(0, 11rem) minmax(0, 1fr); gap: .3rem 1rem }
+dt { font-weight: 600 } dd { margin: 0 }
+@media (max-width: 34rem) { dl { display: block } dd { margin-bottom: .5rem } }
+@media print {
+  body { font-size: 10pt } table { font-size: 8pt } td + td { white-space: normal }
+  details::details-content { content-visibility: visible } summary { list-style: none }
+  section { overflow: visible } section > img { min-width: 0 }
+  img, tr, .answers section { break-inside: avoid } h2, h3, summary { break-after: avoid }
+  .answers { grid-template-columns: repeat(3, 1fr) }
+}
 """
 
 
 @dataclass(frozen=True)
 class Heading:
     title: str
+    note: str = ""
+    folded: bool = False  # with all that follows, up to the next heading
+
+
+@dataclass(frozen=True)
+class Answer:
+    title: str  # the question
+    lead: str
+    note: str
+    svg: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    rows: Sequence[Sequence[str]]  # a name and its text
     note: str = ""
 
 
@@ -41,48 +77,75 @@ class Chart:
     note: str = ""
 
 
-Block = Heading | Table | Chart
+Block = Heading | Answer | Facts | Table | Chart
+
+
+def earlier_page(path: Path) -> str:
+    """What a new page would replace. Any other file is refused."""
+    old = path.read_text("utf-8", "replace") if path.is_file() else ""
+    if old and not old.startswith(OPENING):
+        raise InputError(f"{path} exists, and is no earlier report. Choose another --out.")
+    return old
 
 
 def write_page(path: Path, title: str, blocks: Iterable[Block], beside: Path | None = None) -> None:
     """`beside` is a folder for the tables as CSV and the figures as SVG."""
-    old = path.read_text("utf-8", "replace") if path.is_file() else ""
-    if old and not old.startswith(OPENING):
-        raise InputError(f"{path} exists, and is no earlier report. Choose another --out.")
+    old = earlier_page(path)
     if beside is not None:
         for name in re.findall(r'<section id="([\w-]+\.(?:csv|svg))">', old):
             (beside / name).unlink(missing_ok=True)
-    parts = [OPENING, f"<title>{escape(title)}</title><style>{STYLE}</style>"]
+    parts = [OPENING, VIEWPORT, f"<title>{escape(title)}</title><style>{STYLE}</style>"]
     parts.append(f"<h1>{escape(title)}</h1>")
     taken: set[str] = set()
+    closing = ""  # of the answers' row, or of a folded part
     for block in blocks:
         heading, note = escape(block.title), block.note and f"<p>{escape(block.note)}</p>"
         if isinstance(block, Heading):
-            parts.append(f"<h2>{heading}</h2>{note}")
+            top = f"<h2>{heading}</h2>"
+            parts += [
+                closing,
+                (f"<details><summary>{top}</summary>" if block.folded else top) + note,
+            ]
+            closing = "</details>" * block.folded
             continue
         name = _file_name(block, taken)
-        if isinstance(block, Table):
-            rows = [list(map(str, row)) for row in block.rows]
-            lines = (_row(row, "td" if at else "th") for at, row in enumerate(rows))
-            body = f"<table>{''.join(lines)}</table>"
-            if beside is not None:
-                write_csv(beside / name, rows, numbers=True)
-        else:
-            source = f"data:image/svg+xml;base64,{base64.b64encode(block.svg).decode()}"
-            body = f'<img alt="{heading}" src="{source}">'
-            if beside is not None:
-                write_bytes(beside / name, block.svg)
-        parts.append(f'<section id="{name}"><h3>{heading}</h3>{note}{body}</section>')
-    write_bytes(path, "\n".join(parts).encode())
+        top = heading and f"<h3>{heading}</h3>"
+        if isinstance(block, Answer):
+            top = f"<h2>{heading}</h2><strong>{escape(block.lead)}</strong>"
+            if closing != "</div>":
+                parts += [closing, '<div class="answers">']
+                closing = "</div>"
+        body = _body(block, beside and beside / name)
+        parts.append(f'<section id="{name}">{top}{note}{body}</section>')
+    write_bytes(path, "\n".join(filter(None, [*parts, closing])).encode())
+
+
+def _body(block: Answer | Facts | Table | Chart, file: Path | None) -> str:
+    if isinstance(block, Table | Facts):
+        rows = [list(map(str, row)) for row in block.rows]
+        if file is not None and block.title:
+            header = [["Figure", "Value"]] * isinstance(block, Facts)
+            write_csv(file, header + rows, numbers=True)
+        if isinstance(block, Facts):
+            lines = (f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in rows)
+            return f"<dl>{''.join(lines)}</dl>"
+        lines = (_row(row, "td" if at else "th") for at, row in enumerate(rows))
+        return f"<table>{''.join(lines)}</table>"
+    if block.svg is None:
+        return ""
+    if file is not None:
+        write_bytes(file, block.svg)
+    source = f"data:image/svg+xml;base64,{base64.b64encode(block.svg).decode()}"
+    return f'<img alt="{escape(block.title)}" src="{source}">'
 
 
 def _row(cells: Sequence[str], tag: str) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
-def _file_name(block: Table | Chart, taken: set[str]) -> str:
-    stem = "-".join(re.findall(r"[a-z0-9]+", block.title.lower()))[:60]
-    suffix = "csv" if isinstance(block, Table) else "svg"
+def _file_name(block: Answer | Facts | Table | Chart, taken: set[str]) -> str:
+    stem = "-".join(re.findall(r"[a-z0-9]+", block.title.lower()))[:60] or "facts"
+    suffix = "csv" if isinstance(block, Table | Facts) else "svg"
     names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in range(1, len(taken) + 2))
     taken.add(name := next(each for each in names if each not in taken))
     return name

@@ -9,6 +9,7 @@ import numpy as np
 
 from frugalfed.core.arrays import Floats, Integers
 from frugalfed.core.settings import Params
+from frugalfed.results.by_patient import ByPatient, across_classes, of_answers
 from frugalfed.results.metrics import Tally, exact_areas
 
 Z = NormalDist().inv_cdf(0.975)
@@ -21,21 +22,35 @@ class Figure(Params):
     high: float
 
 
-def wilson(hits: float, count: int) -> Figure | None:
+def wilson(hits: float, count: float) -> Figure | None:
     """A share, with Wilson's score interval."""
     if not count:
         return None
     middle = (hits + Z**2 / 2) / (count + Z**2)
-    half = Z * math.sqrt(hits * (count - hits) / count + Z**2 / 4) / (count + Z**2)
+    half = Z * math.sqrt(max(0, hits * (count - hits)) / count + Z**2 / 4) / (count + Z**2)
     return Figure(value=hits / count, low=max(0, middle - half), high=min(1, middle + half))
 
 
-def mean_of(figures: Sequence[Figure], independent: bool) -> Figure:
-    """Independent errors add in squares; others may all point one way."""
+def share(sums: ByPatient) -> Figure | None:
+    return _allowing_for(sums, sums.gained, sums.images)
+
+
+def _allowing_for(patients: ByPatient | None, hits: int, count: int) -> Figure | None:
+    """Wilson's interval, on as many independent images as these are worth."""
+    effect = 1 if patients is None else patients.design_effect
+    found = wilson(hits / effect, count / effect)
+    return found and found.model_copy(update={"value": hits / count})
+
+
+def mean_of(figures: Sequence[Figure], independent: bool, effect: float = 1) -> Figure:
+    """Independent errors add in squares; others may all point one way. `effect` scales them."""
     value, order = fmean(each.value for each in figures), 2 if independent else 1
     below = float(np.linalg.norm([each.value - each.low for each in figures], order))
     above = float(np.linalg.norm([each.high - each.value for each in figures], order))
-    return Figure(value=value, low=value - below / len(figures), high=value + above / len(figures))
+    scale = math.sqrt(effect) / len(figures)
+    low = max(value - below * scale, fmean(each.low for each in figures))
+    high = min(value + above * scale, fmean(each.high for each in figures))
+    return Figure(value=value, low=low, high=high)
 
 
 class ClassFigures(Params):
@@ -56,31 +71,52 @@ class Evaluation(Params):
     confusion: list[list[int]]
 
     @classmethod
-    def exact(cls, probs: Floats, labels: Integers, classes: Sequence[str]) -> Self:
-        return cls.of(Tally.of(probs, labels), classes, exact_areas(probs, labels))
+    def exact(
+        cls,
+        probs: Floats,
+        labels: Integers,
+        classes: Sequence[str],
+        patients: Integers | None = None,
+        answers: Integers | None = None,
+    ) -> Self:
+        """`answers` are the likeliest classes, unless an operating point says otherwise."""
+        answers = probs.argmax(axis=1) if answers is None else answers
+        sums = None if patients is None else of_answers(answers, labels, patients, len(classes))
+        tally = Tally.of(probs, labels, answers=answers)
+        return cls.of(tally, classes, exact_areas(probs, labels), sums)
 
     @classmethod
     def of(
-        cls, tally: Tally, classes: Sequence[str], areas: Sequence[float | None] | None = None
+        cls,
+        tally: Tally,
+        classes: Sequence[str],
+        areas: Sequence[float | None] | None = None,
+        by_patient: Integers | None = None,
     ) -> Self:
-        confusion, per_class = np.array(tally.confusion), {}
+        """`by_patient` is from `of_answers`. Without it, images count as independent."""
+        confusion, per_class, count = np.array(tally.confusion), {}, len(classes)
+        sums = [] if by_patient is None else [ByPatient(*row) for row in by_patient.tolist()]
         for at, (name, area) in enumerate(zip(classes, areas or tally.areas(), strict=True)):
             own, hits = int(confusion[at].sum()), int(confusion[at, at])
             others, alarms = int(confusion.sum()) - own, int(confusion[:, at].sum()) - hits
+            sides = sums[1 + at :: count]
+            of_own, of_others = sides or (None, None)
             # An area varies no more than a share of the smaller side's images would.
-            fewer = min(own, others)
+            fewer = min(own, others, *(side.fewest_independent for side in sides))
             per_class[name] = ClassFigures(
                 images=own,
-                sensitivity=wilson(hits, own),
-                specificity=wilson(others - alarms, others),
+                sensitivity=_allowing_for(of_own, hits, own),
+                specificity=_allowing_for(of_others, others - alarms, others),
                 auc=None if area is None else wilson(area * fewer, fewer),
             )
         recalls = [each.sensitivity for each in per_class.values() if each.sensitivity]
         aucs = [each.auc for each in per_class.values() if each.auc]
+        effect = across_classes(sums[0], sums[1 : 1 + count]) if sums else 1
+        right = int(confusion.trace()) + tally.pooled_correct
         return cls(
             images=tally.images,
-            accuracy=wilson(int(confusion.trace()) + tally.pooled_correct, tally.images),
-            balanced_accuracy=mean_of(recalls, independent=True) if len(recalls) > 1 else None,
+            accuracy=_allowing_for(sums[0] if sums else None, right, tally.images),
+            balanced_accuracy=mean_of(recalls, True, effect) if len(recalls) > 1 else None,
             auc=mean_of(aucs, independent=False) if aucs else None,
             per_class=per_class,
             confusion=tally.confusion,

@@ -9,12 +9,14 @@ from frugalfed.results.evaluation import Figure
 from frugalfed.results.run_folder import Cycle
 
 NEGLIGIBLE = 0.02  # a gain in accuracy that few would label another batch for
+FIRM = 0.05  # half the width of an interval that people can decide on
+FIRST_REQUEST = 50  # held-out labels, where no interval says how many it takes
 
 
 def change(before: Figure | None, after: Figure | None) -> Figure | None:
     """With Newcombe's (1998) interval. It treats the two scores as independent.
 
-    That is too wide where they share images, but pairing them would need values per image.
+    That is too wide where they share images, so it serves only cycles with no paired scores.
     """
     if before is None or after is None:
         return None
@@ -28,6 +30,27 @@ def in_points(figure: Figure | None) -> str:
     if figure is None:
         return "-"
     return f"{100 * figure.value:+.1f} ({100 * figure.low:+.1f} to {100 * figure.high:+.1f})"
+
+
+def more_images(figure: Figure, images: int, half_width: float) -> int:
+    """About how many more would narrow an interval to that. Its square shrinks with their count."""
+    more = math.ceil(images * ((figure.high - figure.low) / 2 / half_width) ** 2) - images
+    step = 10 ** max(1, len(str(more)) - 2)
+    return max(0, math.ceil(more / step) * step)
+
+
+def hold_out_advice(cycle: Cycle, wanted: int | None, quote: str = "`") -> str:
+    """How to get that many more held-out labels, as far as the sites have the images."""
+    if cycle.evaluated_on in (["test set"], ["validation set"]):
+        return ""
+    if (left := cycle.hold_out_left) == 0:
+        return "Every held-out image has been answered, so it takes images of new patients."
+    count = min(wanted or FIRST_REQUEST, left or math.inf)
+    each = math.ceil(count / max(1, len(cycle.evaluated_on)))
+    text = f"{quote}frugalfed site hold-out SITE --request {each}{quote} asks a site for its part."
+    if left is not None and left < (wanted or 0):
+        text += f" The sites have only {left:,} left to ask for; the rest takes new patients."
+    return text
 
 
 @dataclass(frozen=True)
@@ -48,10 +71,14 @@ class Gain:
 
     @property
     def accuracy(self) -> Figure | None:
+        if self.after.gain is not None:
+            return self.after.gain.accuracy
         return change(self.before.evaluation.accuracy, self.after.evaluation.accuracy)
 
     @property
     def balanced_accuracy(self) -> Figure | None:
+        if self.after.gain is not None:
+            return self.after.gain.balanced_accuracy
         old, new = self.before.evaluation, self.after.evaluation
         covered = [[bool(c.sensitivity) for c in each.per_class.values()] for each in (old, new)]
         comparable = covered[0] == covered[1]
@@ -63,27 +90,51 @@ class Gain:
         counts = self.after.corrections.values()
         return sum(wrong for _, wrong in counts), sum(guessed for guessed, _ in counts)
 
-    def verdict(self) -> str:
+    def sensitivity(self, name: str) -> Figure | None:
+        if self.after.gain is not None:
+            return self.after.gain.sensitivity[name]
+        return change(
+            *(c.evaluation.per_class[name].sensitivity for c in (self.before, self.after))
+        )
+
+    def answer(self) -> str:
+        """To "Should we label more?"."""
+        return self._judged("")[0]
+
+    def verdict(self, quote: str = "`") -> str:
+        """`quote` goes around a command."""
         wrong, guessed = self.corrected
         news = f"{wrong} of {guessed} answers corrected the model's guess. " if guessed else ""
-        return news + self._on_held_out()
+        return (news + self._judged(quote)[1]).strip()
 
-    def _on_held_out(self) -> str:
+    def _judged(self, quote: str) -> tuple[str, str]:
+        unknown, after = "Not known yet.", self.after
         if self.labels <= 0:
-            return "The last cycle added no labels for training."
-        enlarge = "`frugalfed site hold-out SITE --request 100` enlarges a site's hold-out."
-        opening, gain = f"The last {self.labels} labels", self.accuracy
+            return unknown, "The last cycle added no labels for training."
+        text, gain = f"The last {self.labels} labels", self.accuracy
         if gain is None:
-            return f"{opening} cannot be judged: too few held-out images have a label. {enlarge}"
-        opening += f" changed accuracy by {in_points(gain)} points."
-        if self.before.evaluated_on != self.after.evaluated_on:
-            return f"{opening} Other sites were scored, so that need not be the labels' doing."
+            text += " cannot be judged: too few held-out images have a label."
+            return unknown, f"{text} {hold_out_advice(after, None, quote)}"
+        text += f" changed accuracy by {in_points(gain)} points."
+        if after.gain is None and self.before.evaluated_on != after.evaluated_on:
+            return unknown, f"{text} Other sites were scored, so that need not be their doing."
+        balanced = self.balanced_accuracy
         if gain.low > 0:
-            return f"{opening} They paid, though each further batch tends to buy less."
+            return "Yes.", f"{text} They paid, though each further batch tends to buy less."
+        if balanced is not None and balanced.low > 0:
+            return "Yes.", f"{text} They paid in balanced accuracy: {in_points(balanced)} points."
         if gain.high < 0:
-            return f"{opening} The model got worse: check those labels before you ask for more."
+            text += " The model got worse: check those labels before you ask for more."
+            return "Check the last labels first.", text
         if gain.high < NEGLIGIBLE:
-            return f"{opening} They bought little, and more of the same are unlikely to pay."
-        images = self.after.evaluation.images
-        is_real = self.after.evaluated_on not in (["test set"], ["validation set"])
-        return f"{opening} {images} images cannot tell that from no gain." + f" {enlarge}" * is_real
+            text += " They bought little, and more of the same are unlikely to pay."
+            return "Probably not.", text
+        images = after.evaluation.images
+        wanted = FIRM if more_images(gain, images, FIRM) else NEGLIGIBLE
+        more = max(10, more_images(gain, images, wanted))
+        parts = (
+            f"{text} {images} images cannot tell that from no gain.",
+            hold_out_advice(after, more, quote),
+            f"To see a gain of {100 * wanted:.0f} points takes about {more:,} more to score on.",
+        )
+        return unknown, " ".join(filter(None, parts))

@@ -25,12 +25,14 @@ class Tally(Params):
     pooled_correct: NonNegativeInt = 0
 
     @classmethod
-    def of(cls, probs: Floats, labels: Integers, least: int = 1) -> Self:
+    def of(
+        cls, probs: Floats, labels: Integers, least: int = 1, answers: Integers | None = None
+    ) -> Self:
         """[N, C] probabilities and [N] true classes. Nothing rests on fewer than `least` images.
 
         Smaller classes are pooled, and a pool that is too small as well is left out.
         """
-        classes, predicted = probs.shape[1], probs.argmax(axis=1)
+        classes, predicted = probs.shape[1], probs.argmax(axis=1) if answers is None else answers
         shown = np.bincount(labels, minlength=classes)[labels] >= least
         pool = (predicted == labels)[~shown] if (~shown).sum() >= least else labels[:0]
         confusion = np.zeros((classes, classes), np.int64)

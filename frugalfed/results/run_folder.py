@@ -26,6 +26,7 @@ from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE, read_tensors
 from frugalfed.protocol.roster import Roster, fingerprint
 from frugalfed.results.evaluation import HEADLINE, Evaluation
+from frugalfed.results.paired import Paired
 
 # Format 2 adds `models/`, and settings whose defaults do as format 1 did.
 STEPS: formats.Steps = {2: dict}
@@ -48,6 +49,13 @@ class Cycle(Params):
     model_sha256: str
     # Per real site: its new labels that the model before had a guess for, and the wrong guesses.
     corrections: dict[str, tuple[int, int]] = Field(default_factory=dict)
+    gain: Paired | None = None  # over the model of the cycle before, on this cycle's images
+    hold_out_left: int | None = None  # the sites' held-out images that can still be labelled
+    by_patient: bool = False  # whether the intervals allow for patients with several images
+
+    @property
+    def training_labels(self) -> int:
+        return sum(map(sum, self.label_counts.values()))
 
 
 class Waiting(Params):

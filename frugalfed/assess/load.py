@@ -1,0 +1,33 @@
+"""Opening a trained model."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from frugalfed.nn.blueprint import SavedModel
+from frugalfed.results.run_folder import find_model
+
+if TYPE_CHECKING:
+    from frugalfed.nn.network import ModelFactory
+    from frugalfed.nn.predict import Model
+
+
+def load(
+    run: str | PathLike[str],
+    cycle: int | None = None,
+    *,
+    device: str = "auto",
+    model: "ModelFactory | None" = None,
+) -> "Model":
+    """A model file, or a run's latest model, or that of one of its cycles.
+
+    `model` is the function that `simulate` was given, if it was given one.
+    """
+    saved = SavedModel.read(find_model(Path(run), cycle))
+
+    # A wrong path is reported without the wait for torch.
+    from frugalfed.nn.device import pick_device
+    from frugalfed.nn.network import Network
+    from frugalfed.nn.predict import Model
+
+    return Model(Network.restored(saved, pick_device(device), model), saved.decision)

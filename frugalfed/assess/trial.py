@@ -1,0 +1,134 @@
+"""One model's scores on labelled images: for the terminal, as JSON, and as a page."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from frugalfed.assess.cases import Cases
+from frugalfed.nn.decision import Decision
+from frugalfed.report import answers, charts, figures
+from frugalfed.report.figures import percent, with_interval
+from frugalfed.report.page import Block, Chart, Facts, Heading, Table
+from frugalfed.results import curves
+from frugalfed.results.by_patient import ByPatient
+from frugalfed.results.evaluation import Evaluation, Figure, share
+
+CUT_OFFS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MOST_CURVES = 10  # in one chart
+OPTIMISTIC = "Scores on the images that chose it are optimistic: judge it on others."
+
+
+class Trial:
+    def __init__(
+        self,
+        cases: Cases,
+        classes: Sequence[str],
+        decision: Decision,
+        specificity: float = 0.9,
+        abstain_below: float | None = None,
+    ) -> None:
+        self.cases, self.classes, self.decision = cases, classes, decision
+        self.specificity, self.abstain_below = specificity, abstain_below
+        self.probs = probs = decision.probabilities(cases.raw)
+        self.answers, labels = decision.answers(probs, classes), cases.labels
+        self.scored = Evaluation.exact(probs, labels, classes, cases.patients, self.answers)
+        self.calibration_error = curves.calibration_error(probs, labels)
+        sides = {name: (probs[:, at], labels == at) for at, name in enumerate(classes)}
+        self.at_specificity = {
+            name: curves.sensitivity_at(specificity, *side, cases.patients)
+            for name, side in sides.items()
+        }
+        self.curves = {
+            name: curves.Curve.of(scores, own)
+            for name, (scores, own) in sides.items()
+            if 0 < own.sum() < len(own)
+        }
+
+    def abstaining(self, below: float) -> tuple[float, Figure | None]:
+        """The share of images that are answered, and the accuracy on those."""
+        kept = self.decision.answered(self.probs, self.classes, below)
+        right = self.answers == self.cases.labels
+        return float(kept.mean()), share(ByPatient.of(right[kept], self.cases.patients[kept]))
+
+    def as_json(self) -> dict[str, Any]:
+        cut_offs = sorted({*CUT_OFFS, self.abstain_below or 0})
+        return self.scored.headline() | {
+            "evaluation": self.scored.model_dump(),
+            "patients": len(np.unique(self.cases.patients)),
+            "specificity": self.specificity,
+            "sensitivity_at_specificity": {
+                name: each and each.model_dump() for name, each in self.at_specificity.items()
+            },
+            "average_precision": {name: c.average_precision for name, c in self.curves.items()},
+            "calibration_error": self.calibration_error,
+            "abstention": [
+                {"below": below, "coverage": coverage, "accuracy": right and right.model_dump()}
+                for below in cut_offs
+                for coverage, right in [self.abstaining(below)]
+            ],
+            "decision": self.decision.model_dump(),
+        }
+
+    def headline_rows(self) -> list[list[str]]:
+        confident = f"{percent(self.probs.max(axis=1).mean())} on average"
+        rows = [
+            *figures.headline_rows(self.scored),
+            ["Confidence", f"{confident}, with a calibration error of {self._gap}"],
+            ["Scored on", str(self.cases)],
+        ]
+        if self.abstain_below is not None:
+            coverage, right = self.abstaining(self.abstain_below)
+            text = f"{percent(coverage)} answered, with an accuracy of {with_interval(right)}"
+            rows.append([f"Abstaining below {self.abstain_below:g}", text])
+        if fitted := self.decision.calibration:
+            rows.append(["Calibration", f"Fitted on {fitted.images} images. {OPTIMISTIC}"])
+        if point := self.decision.point:
+            rows.append(["Operating point", f"{point}. {OPTIMISTIC}"])
+        return rows
+
+    @property
+    def _gap(self) -> str:
+        return f"{100 * self.calibration_error:.1f} points"
+
+    def class_rows(self) -> list[list[str]]:
+        added = [f"Sensitivity at {100 * self.specificity:g}% specificity"]
+        added += map(with_interval, self.at_specificity.values())
+        return [[*r, cell] for r, cell in zip(figures.class_rows(self.scored), added, strict=True)]
+
+    def blocks(self, card: list[list[str]]) -> Iterator[Block]:
+        yield answers.how_good(self.scored, str(self.cases))
+        yield answers.where_weak(self.scored)
+        yield answers.how_sure(self.probs, self.cases.labels, bool(self.decision.calibration))
+        yield Heading("Scores", figures.BRACKETS, folded=True)
+        yield Facts("The model", self.headline_rows())
+        yield Table("Classes", self.class_rows())
+        yield from answers.confusion(self.scored)
+        yield from self._curves()
+        yield Heading("Leaving doubtful images to a person", folded=True)
+        coverage, right = zip(*map(self.abstaining, CUT_OFFS), strict=True)
+        rows = zip(CUT_OFFS, map(percent, coverage), map(with_interval, right), strict=True)
+        yield Table("Abstention", [["Least confidence", "Answered", "Accuracy on those"], *rows])
+        known = [(100 * x, 100 * y.value) for x, y in zip(coverage, right, strict=True) if y]
+        line = {"": charts.Series(*zip(*known, strict=True))}
+        yield Chart("Accuracy against coverage", charts.lines(line, "Answered (%)", "Accuracy (%)"))
+        yield from answers.words()
+        yield Heading("Model card")
+        yield Facts("", [*card, ["Tested on", str(self.cases)], ["Limits", answers.LIMITS]])
+
+    def _curves(self) -> Iterator[Block]:
+        if not self.curves:
+            return
+        note = "Each class against the rest, as the threshold on its probability falls."
+        if len(self.curves) > MOST_CURVES:
+            note += f" The charts have the {MOST_CURVES} classes with the least average precision."
+        yield Heading("Curves", note, folded=True)
+        weakest = sorted(self.curves, key=lambda name: self.curves[name].average_precision)
+        shown = {name: self.curves[name] for name in sorted(weakest[:MOST_CURVES])}
+        roc = {name: (1 - each.specificity, each.sensitivity) for name, each in shown.items()}
+        yield Chart("ROC curves", charts.shares(roc, "False alarms (%)", "Sensitivity (%)"))
+        found = {name: (each.sensitivity, each.precision) for name, each in shown.items()}
+        chart = charts.shares(found, "Sensitivity (%)", "Precision (%)", "steps-pre")
+        yield Chart("Precision-recall curves", chart)
+        rows = ([name, percent(each.average_precision)] for name, each in self.curves.items())
+        yield Table("Average precision", [["Class", "Average precision"], *rows])

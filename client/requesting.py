@@ -12,6 +12,7 @@ from frugalfed.client.training.local_round import SiteData
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import QUERIES
 from frugalfed.core.seeds import draw_seed, stream
+from frugalfed.core.settings import whole_count
 from frugalfed.nn.device import seeded
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
@@ -70,8 +71,10 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
     pool = Pool(data, network, run.settings, task.consensus, trained=cycle > 1)
     rng = stream(run.settings.seed, run.site.name, cycle, "request")
     to_score: list[str] = []
-    if held_out and not has_labels:
-        count = run.site.hold_out_part(min(budget, len(pool) + len(held_out)))
+    if held_out and (wanted.hold_out or not has_labels):
+        possible = min(budget, len(pool) + len(held_out))
+        count = min(possible // 2, whole_count(wanted.hold_out * possible))
+        count = count if has_labels else max(count, run.site.hold_out_part(possible))
         drawn = rng.permutation(len(held_out))[: max(count, budget - len(pool))]
         to_score = [held_out[at] for at in drawn]
     with seeded(draw_seed(rng), run.device):

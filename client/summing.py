@@ -1,6 +1,6 @@
 """The tasks that a site answers with sums: counting, training and scoring."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.training.local_round import LocalRound, Objective, Sums, Update
-from frugalfed.core.arrays import Floats, NamedArrays
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import OBJECTIVES
 from frugalfed.core.seeds import draw_seed, stream
@@ -20,7 +20,9 @@ from frugalfed.protocol import averaging, messages, sums
 from frugalfed.protocol.census import census_of
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.weights import Weights
-from frugalfed.results.metrics import Tally
+from frugalfed.results.by_patient import of_answers
+from frugalfed.results.metrics import Tally, sendable
+from frugalfed.results.paired import changes
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,41 @@ class Part:
 
 
 def pin(run: LocalRun, task: messages.SumTask) -> Part:
-    labels = run.site.pinned(task.cycle).labels
-    known = labels[labels != UNLABELLED]
-    held_out = len(run.site.held_out(task.cycle).ids)
+    labels, held_out = run.site.pinned(task.cycle).labels, run.site.held_out(task.cycle).labels
+    known, classes = labels[labels != UNLABELLED], len(run.spec.classes)
     sizes = messages.Sizes(
-        labelled=len(known), unlabelled=len(labels) - len(known), held_out=held_out
+        labelled=len(known), unlabelled=len(labels) - len(known), held_out=len(held_out)
     )
-    counts = np.bincount(known, minlength=len(run.spec.classes))
-    return Part(
-        sizes, _declared(task, census_of(counts, run.site.corrections(task.cycle) or (0, 0)))
-    )
+    counts = np.bincount(known, minlength=classes)
+    offered = census_of(counts, run.site.corrections(task.cycle) or (0, 0))
+    if run.site.is_real:
+        offered["hold_out_left"] = np.array([1, len(run.site.hold_out_candidates())])
+    if run.settings.secure:  # unmasked, they would show the classes that `min_images` hides
+        offered["hold_out_counts"] = np.bincount(held_out, minlength=classes)
+    return Part(sizes, _declared(task, offered))
 
 
 def evaluate(run: LocalRun, task: messages.Evaluate, packet: Packet) -> Part:
     network, held = run.loaded(packet), run.inputs(run.site.held_out(task.cycle))
-    tally = Tally.of(probabilities(network, held), held.labels, run.site.min_images)
-    return Part(messages.Summed(), _declared(task, tally.sums()))
+    probs, labels, classes = probabilities(network, held), held.labels, len(run.spec.classes)
+    least, totals = run.site.min_images, task.totals if run.settings.secure else ()
+    offered = Tally.of(probs, labels, least, totals=totals).sums()
+    patients = np.arange(len(labels)) if held.patients is None else held.patients
+    shown, pooled = sendable(labels, least, totals)
+
+    def sent(sums_of: Callable[..., Integers], *answers: Integers) -> Integers:
+        """As in the tally, pooled images count in the first row alone, which is of all classes."""
+        whole, by_class = (
+            sums_of(*(each[rows] for each in (*answers, labels, patients)), classes)
+            for rows in (shown | pooled, shown)
+        )
+        return np.concatenate([whole[:1], by_class[1:]])
+
+    offered["by_patient"] = sent(of_answers, now := probs.argmax(axis=1))
+    if "gain" in task.terms:
+        network.load(packet.weights(1))
+        offered["gain"] = sent(changes, now, probabilities(network, held).argmax(axis=1))
+    return Part(messages.Summed(), _declared(task, offered))
 
 
 def probabilities(network: Network, images: SiteImages) -> Floats:

@@ -43,6 +43,7 @@ privacy:
 
 query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1
+  hold_out: 0 # the share of each request, up to 0.5, for random held-out images at a real site
 
 model:
   pretrained: false # true takes the published weights from the Hugging Face hub; or a file

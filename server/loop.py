@@ -114,7 +114,7 @@ class Loop:
             self._request()
         self._federation.pin()
         last_round = self._train()
-        scored = self._evaluate()
+        scored = self._evaluate(self._folder.cycle_model(len(self._progress.cycles)))
         self._publish(scored, last_round)
 
     def _request(self) -> None:

@@ -1,18 +1,20 @@
 """Scores a run's model: on a central test set, or else on the sites' own hold-outs."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from frugalfed.core.arrays import Inputs
+from frugalfed.core.arrays import Floats, Inputs, NamedArrays
 from frugalfed.data.dataset import Split
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.data.images import content_id
+from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
-from frugalfed.protocol.weights import sha256_of
+from frugalfed.protocol.weights import Weights, sha256_of
 from frugalfed.results.evaluation import Evaluation
-from frugalfed.results.metrics import Tally
+from frugalfed.results.paired import Paired, changes
 from frugalfed.results.run_folder import Cycle
 from frugalfed.strategies.federation import Federation
 
@@ -23,24 +25,31 @@ class Scorer:
     def __init__(self, federation: Federation, test: Split | None) -> None:
         self._federation, self._test = federation, test
 
-    def __call__(self) -> Cycle:
+    def __call__(self, earlier_file: Path | None = None) -> Cycle:
+        """The model in `earlier_file`, if there is one, is scored on the same images."""
         federation, weights = self._federation, self._federation.progress.weights
         assert weights is not None
         network, classes, held = federation.network, federation.run.classes, federation.holdings()
-        tallies: dict[str, Tally] = {}
-        withheld = 0
-        if self._test is None:
-            exchange, sizes = federation.evaluation(weights), federation.census.sizes
-            tally, tallies = federation.tallies(federation.answers(exchange))
-            covered = list(tallies)
+        earlier = None
+        if earlier_file is not None and earlier_file.exists():
+            earlier = network.weights_of(SavedModel.read(earlier_file))
+        parts: dict[str, NamedArrays] = {}
+        withheld, gain = 0, None
+        if (test := self._test) is None:
+            exchange, sizes = federation.evaluation(weights, earlier), federation.census.sizes
+            sums, parts = federation.scores(exchange, federation.answers(exchange))
+            covered = list(parts)
             if federation.settings.secure:
                 covered = [site for site in exchange.tasks if sizes[site].held_out]
-            total = Evaluation.of(tally, classes)
-            withheld = sum(sizes[site].held_out for site in covered or sizes) - tally.images
+            total, gain = Evaluation.of_sums(sums, classes), sums.get("gain")
+            withheld = sum(sizes[site].held_out for site in covered or sizes) - total.images
         else:
-            network.load(weights)
-            probs = network.score(ImageSet.on(network.device, self._inputs)).probs
-            total = Evaluation.exact(probs.cpu().numpy(), self._test.labels, classes)
+            before = None if earlier is None else self._probabilities(earlier).argmax(axis=1)
+            probs = self._probabilities(weights)
+            patients = np.arange(len(test)) if test.groups is None else test.groups
+            total = Evaluation.exact(probs, test.labels, classes, patients)
+            if before is not None:
+                gain = changes(probs.argmax(axis=1), before, test.labels, patients, len(classes))
             tuning = federation.settings.dataset.validation_images
             covered = [VALIDATION_SET if tuning else TEST_SET]
         return Cycle(
@@ -48,12 +57,19 @@ class Scorer:
             label_counts={site: each.label_counts for site, each in held.items()},
             **total.headline(),
             evaluation=total,
-            per_site={site: Evaluation.of(tally, classes) for site, tally in tallies.items()},
+            per_site={site: Evaluation.of_sums(each, classes) for site, each in parts.items()},
             withheld=withheld,
             evaluated_on=covered,
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=sha256_of(network.saved(weights).tensors),
+            gain=None if gain is None else Paired.of(gain, classes),
+            hold_out_left=federation.hold_out_left,
+            by_patient=test is None or test.groups is not None,
         )
+
+    def _probabilities(self, weights: Weights) -> Floats:
+        (network := self._federation.network).load(weights)
+        return network.score(ImageSet.on(network.device, self._inputs)).probs.cpu().numpy()
 
     @cached_property
     def _inputs(self) -> Inputs:

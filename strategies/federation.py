@@ -19,6 +19,7 @@ from frugalfed.protocol.roster import FEWEST_SITES
 from frugalfed.protocol.sums import Schema, Total
 from frugalfed.protocol.transport import Transport
 from frugalfed.protocol.weights import Weights
+from frugalfed.results import by_patient
 from frugalfed.results.metrics import Tally
 from frugalfed.strategies import secure
 from frugalfed.strategies.exchange import Answer, Exchange
@@ -211,8 +212,14 @@ class Federation(Setup):
             for site, sizes in self.census.sizes.items()
         }
 
-    def evaluation(self, model: Weights) -> Exchange:
-        """Has sites score the model on their hold-outs."""
+    @property
+    def hold_out_left(self) -> int | None:
+        """Held-out images that can still be requested, if every site has told."""
+        told, left = self._counts["hold_out_left"].tolist()
+        return left if told == len(self._pinned) else None
+
+    def evaluation(self, model: Weights, earlier: Weights | None = None) -> Exchange:
+        """Has sites score the model on their hold-outs, and compare it with an earlier one."""
         classes, sizes = len(self.run.classes), self.census.sizes
 
         def possible(site: str, answer: Answer) -> bool:
@@ -222,7 +229,8 @@ class Federation(Setup):
         task = messages.Evaluate(
             run=self.run,
             cycle=self.cycle,
-            terms=Tally.terms(classes),
+            terms=Tally.terms(classes) | by_patient.terms(classes, earlier is not None),
+            totals=self._counts["hold_out_counts"].tolist() if self.settings.secure else (),
             attempt=self.attempt,
             step=self.progress.done,
         )
@@ -230,16 +238,23 @@ class Federation(Setup):
         if self.settings.secure:  # every mask is needed, and too few tallies would show through
             sites = list(sizes) if len(sites) >= FEWEST_SITES else []
         tasks = dict.fromkeys(sites, task)
-        return self.exchange(tasks, messages.Summed, messages.to_arrays(model), possible)
+        arrays = (
+            messages.to_arrays(model) if earlier is None else messages.to_arrays(model, earlier)
+        )
+        return self.exchange(tasks, messages.Summed, arrays, possible)
 
-    def tallies(self, answers: Iterable[tuple[str, Answer]]) -> tuple[Tally, dict[str, Tally]]:
+    def scores(
+        self, exchange: Exchange, answers: Iterable[tuple[str, Answer]]
+    ) -> tuple[NamedArrays, dict[str, NamedArrays]]:
         """An evaluation's total, and each site's part unless that is masked."""
-        total, each = self.total(Tally.terms(len(self.run.classes))), {}
+        classes, task = len(self.run.classes), next(iter(exchange.tasks.values()), None)
+        plain = Tally.terms(classes) | by_patient.terms(classes, paired=False)
+        total, each = self.total(task.terms if isinstance(task, messages.SumTask) else plain), {}
         for site, answer in answers:
             total.add(answer.sums)
             if not self.settings.secure:
-                each[site] = Tally.from_sums(answer.sums)
-        return Tally.from_sums(total.sums), each
+                each[site] = answer.sums
+        return total.sums, each
 
     def save_site_state(self) -> None:
         """Have sites put on disk any accepted state that the checkpoint does not yet cover."""

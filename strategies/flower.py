@@ -62,8 +62,9 @@ class FlowerStrategy(Strategy):
     ) -> MetricRecord | None:
         if self._evaluation is None:
             return None
-        total, _ = self.federation.tallies(self._answers(self._evaluation, replies))
-        figures = Evaluation.of(total, self.inner.classes).headline()
+        answers = self._answers(self._evaluation, replies)
+        total, _ = self.federation.scores(self._evaluation, answers)
+        figures = Evaluation.of_sums(total, self.inner.classes).headline()
         return MetricRecord({k: v for k, v in figures.items() if v is not None}) or None
 
     @property

@@ -1,7 +1,7 @@
 """Writes a site's open requests as a sheet or as Label Studio tasks, with previews beside it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -29,12 +29,15 @@ class Exported:
     config: Path | None  # Label Studio's
 
 
-def export(site: SiteFolder, kind: str, out: Path) -> Exported:
+def export(
+    site: SiteFolder, kind: str, out: Path, chosen: Mapping[str, str] | None = None
+) -> Exported:
+    """`chosen` maps images to their paths, and stands in for the open requests."""
     check_outside(out, site.images)
     scan(site)
     _check_replaceable(site, out)
     with site.writing() as db:
-        wanted = requests.open_requests(db)
+        wanted = requests.open_requests(db) if chosen is None else chosen
         sheets.note_named(db, ((path, image) for image, path in wanted.items()), exported=True)
     folder = out.with_name(f"{out.stem}_previews")
     check_outside(folder, site.images)

@@ -69,6 +69,23 @@ def given(db: sqlite3.Connection, image: str) -> list[Given]:
     return [Given(*row) for row in rows]
 
 
+def readings(db: sqlite3.Connection) -> dict[str, dict[str, str]]:
+    """Each person's latest label for each image. A ruling by `--settle` is no reading."""
+    found: dict[str, dict[str, str]] = {}
+    for who, image, label in db.execute(
+        "SELECT who, image, label FROM answers WHERE who != ? AND undoes IS NULL AND NOT settles "
+        "AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) "
+        "ORDER BY at, number",
+        [FOLDER],
+    ):
+        own = found.setdefault(who, {})
+        if label is None:
+            own.pop(image, None)
+        else:
+            own[image] = label
+    return found
+
+
 def set_aside(db: sqlite3.Connection, images: Collection[str], who: str) -> None:
     """Undo every answer about these images, which leaves them unlabelled."""
     db.executemany(

@@ -15,3 +15,4 @@ model:
   feature_precision: auto
 query:
   budget: 20
+  hold_out: 0.25

@@ -14,6 +14,7 @@ from frugalfed.cli import (
     model_commands,
     site_changes,
     site_commands,
+    site_reviews,
 )
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.files import write_bytes
@@ -124,6 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--critical-t", type=float, metavar="T", help="LoGo's paper has 2.776")
     report.set_defaults(handler=_report)
     model_commands.add_to(commands)
+    site_reviews.add_to(commands)
     site = site_commands.add_to(commands)
     gate_commands.add_to(site)
     deploy_commands.add_to(commands, site)

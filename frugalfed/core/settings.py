@@ -86,6 +86,7 @@ class ModelSettings(Method):
 
 class QuerySettings(Method):
     budget: PositiveFloat
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0  # of each request at a real site
 
     @field_validator("budget")
     @classmethod

@@ -39,9 +39,9 @@ class Encoder:
     def load(self, weights: Weights) -> None:
         self.whole.load(self.whole.layout.join(self._tensors() | self.layout.split(weights)))
 
-    def head_tensors(self) -> NamedArrays:
-        """Those of the last layer, as the whole network has them now."""
-        tensors = self._tensors()
+    def head_tensors(self, saved: SavedModel | None = None) -> NamedArrays:
+        """Those of the last layer, as a saved model has them, or else the whole network now."""
+        tensors = self._tensors() if saved is None else saved.tensors
         return {own: tensors[name] for own, name in self._head_names.items()}
 
     def with_head(self, head: NamedArrays) -> SavedModel:
@@ -132,3 +132,6 @@ class Head(Network):
     def saved(self, weights: Weights) -> SavedModel:
         """The whole model."""
         return self.encoder.with_head(self.layout.split(weights))
+
+    def weights_of(self, saved: SavedModel) -> Weights:
+        return self.layout.join(self.encoder.head_tensors(saved))

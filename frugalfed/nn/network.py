@@ -116,6 +116,10 @@ class Network:
     def saved(self, weights: Weights) -> SavedModel:
         return SavedModel(self.blueprint, self.layout.whole(weights))
 
+    def weights_of(self, saved: SavedModel) -> Weights:
+        """Undoes `saved`."""
+        return self.layout.from_whole(saved.tensors)
+
     def inputs(self, pixels: Tensor) -> Tensor:
         inputs = (pixels - self._mean).div_(self._std)
         if self._channels_last:

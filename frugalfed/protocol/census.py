@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.protocol.messages import Sizes
-from frugalfed.protocol.sums import Schema, Term, Total
+from frugalfed.protocol.sums import Schema, Term, Total, zeros
 
 CONCENTRATIONS = np.geomspace(300, 0.1, 36)  # falling, so that a tie trusts the counts least
 
@@ -19,6 +19,9 @@ def census_terms(classes: int, noised: bool = False) -> Schema:
         "mix": Term(shape=CONCENTRATIONS.shape),
         # Of the cycle's answers: how many the last model had a guess for, and how many were wrong.
         "corrections": Term.counts(2),
+        # The sites that tell, and their held-out images that can still be requested.
+        "hold_out_left": Term.counts(2),
+        "hold_out_counts": Term.counts(classes),  # labels per class; zeros unless they are masked
     }
 
 
@@ -27,7 +30,8 @@ def census_of(label_counts: Integers, corrections: tuple[int, int] = (0, 0)) -> 
     alpha, total = CONCENTRATIONS[:, None], CONCENTRATIONS * len(label_counts)
     per_count = gammaln(alpha + label_counts[label_counts > 0]) - gammaln(alpha)
     mix = gammaln(total) - gammaln(total + label_counts.sum()) + per_count.sum(axis=1)
-    return {"label_counts": label_counts, "mix": mix, "corrections": np.array(corrections)}
+    own = {"label_counts": label_counts, "mix": mix, "corrections": np.array(corrections)}
+    return zeros(census_terms(len(label_counts))) | own
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,10 @@ class Save(Task):
 
 
 class Evaluate(SumTask):
+    """If its terms have `gain`, the last cycle's model comes as a second copy."""
+
     kind: Literal["evaluate"] = "evaluate"
+    totals: tuple[NonNegativeInt, ...] = ()  # under secure sums: all held-out labels, per class
 
 
 class Publish(Task):

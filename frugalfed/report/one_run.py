@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import numpy as np
 
@@ -105,6 +105,8 @@ def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float 
     series = {}
     for cycle in range(1, len(run.summary.cycles) + 1):
         own = [line for line in run.metrics if line["cycle"] == cycle]
+        if key == "pseudo_labels":  # once they have begun, a round that names none had none
+            own = [{key: 0} | line for line in dropwhile(lambda line: key not in line, own)]
         own = [line for line in own if line.get(key) is not None]
         rounds = [line["round"] for line in own]
         series[f"Cycle {cycle}"] = Series(rounds, [scale * line[key] for line in own])

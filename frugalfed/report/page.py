@@ -26,6 +26,8 @@ td + td { white-space: nowrap } th:first-child, td:first-child { text-align: lef
 .answers section { border: 1px solid #ccd5de; border-radius: .5rem; padding: 0 1rem .5rem }
 .answers h2 { font-size: 1rem; color: #1b5a8f } .answers img { min-width: 0 }
 .answers strong { display: block; font-size: 1.25rem; line-height: 1.3 }
+.pictures { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)) }
+figure { margin: 0; font-size: 14px; break-inside: avoid } figure img { width: 100% }
 details { border-top: 1px solid #ddd } details[open] { padding-bottom: 1rem }
 summary { cursor: pointer; padding: .6rem 0 } summary h2 { display: inline; font-size: 1.1rem }
 dl { display: grid; grid-template-columns: minmax(0, 11rem) minmax(0, 1fr); gap: .3rem 1rem }
@@ -77,7 +79,15 @@ class Chart:
     note: str = ""
 
 
-Block = Heading | Answer | Facts | Table | Chart
+@dataclass(frozen=True)
+class Pictures:
+    title: str
+    shown: Sequence[tuple[bytes, Sequence[str]]]  # a PNG, and the lines below it
+    note: str = ""
+
+
+Part = Answer | Facts | Table | Chart | Pictures
+Block = Heading | Part
 
 
 def earlier_page(path: Path) -> str:
@@ -120,7 +130,7 @@ def write_page(path: Path, title: str, blocks: Iterable[Block], beside: Path | N
     write_bytes(path, "\n".join(filter(None, [*parts, closing])).encode())
 
 
-def _body(block: Answer | Facts | Table | Chart, file: Path | None) -> str:
+def _body(block: Part, file: Path | None) -> str:
     if isinstance(block, Table | Facts):
         rows = [list(map(str, row)) for row in block.rows]
         if file is not None and block.title:
@@ -131,6 +141,13 @@ def _body(block: Answer | Facts | Table | Chart, file: Path | None) -> str:
             return f"<dl>{''.join(lines)}</dl>"
         lines = (_row(row, "td" if at else "th") for at, row in enumerate(rows))
         return f"<table>{''.join(lines)}</table>"
+    if isinstance(block, Pictures):
+        lines = (
+            f'<figure><img alt="" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+            f"<figcaption>{'<br>'.join(map(escape, caption))}</figcaption></figure>"
+            for png, caption in block.shown
+        )
+        return f'<div class="pictures">{"".join(lines)}</div>'
     if block.svg is None:
         return ""
     if file is not None:
@@ -143,7 +160,7 @@ def _row(cells: Sequence[str], tag: str) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
-def _file_name(block: Answer | Facts | Table | Chart, taken: set[str]) -> str:
+def _file_name(block: Part, taken: set[str]) -> str:
     stem = "-".join(re.findall(r"[a-z0-9]+", block.title.lower()))[:60] or "facts"
     suffix = "csv" if isinstance(block, Table | Facts) else "svg"
     names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in range(1, len(taken) + 2))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frugalfed.core.arrays import Integers
+from frugalfed.protocol.sums import Schema, Term
 
 
 class ByPatient(NamedTuple):
@@ -38,7 +39,7 @@ class ByPatient(NamedTuple):
         if (pairs := self.images_squared - self.images) <= 0 or not self.images:
             return 1
         mean = self.mean
-        variance = (self.gained + self.lost) / self.images - mean**2
+        variance = max(0, (self.gained + self.lost) / self.images - mean**2)
         cross = self.gained_by_images - self.lost_by_images
         between = self.net_squared - 2 * mean * cross + mean**2 * self.images_squared
         # Few patients cannot show how alike their images are, so the estimate starts from "wholly".
@@ -64,6 +65,13 @@ def of_answers(answers: Integers, labels: Integers, patients: Integers, classes:
     others = ((at, labels != at) for at in range(classes))
     cleared = [ByPatient.of(answers[each] != at, patients[each]) for at, each in others]
     return np.concatenate([right, cleared])
+
+
+def terms(classes: int, paired: bool) -> Schema:
+    """What sites send beside a tally: `of_answers`, and the change from an earlier model."""
+    width = len(ByPatient._fields)
+    gain = {"gain": Term.counts(1 + classes, width)} if paired else {}
+    return {"by_patient": Term.counts(1 + 2 * classes, width)} | gain
 
 
 def across_classes(whole: ByPatient, classes: list[ByPatient]) -> float:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from frugalfed.core.arrays import Floats, Integers
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.core.settings import Params
 from frugalfed.results.by_patient import ByPatient, across_classes, of_answers
 from frugalfed.results.metrics import Tally, exact_areas
@@ -121,6 +121,11 @@ class Evaluation(Params):
             per_class=per_class,
             confusion=tally.confusion,
         )
+
+    @classmethod
+    def of_sums(cls, sums: NamedArrays, classes: Sequence[str]) -> Self:
+        """As sites send them."""
+        return cls.of(Tally.from_sums(sums), classes, by_patient=sums["by_patient"])
 
     def headline(self) -> dict[str, float | None]:
         return {name: (figure := getattr(self, name)) and figure.value for name in HEADLINE}

@@ -1,12 +1,12 @@
 """What scoring adds up to, in a form that sites can send and the server can sum."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 from pydantic import NonNegativeInt
 
-from frugalfed.core.arrays import Floats, Integers, NamedArrays
+from frugalfed.core.arrays import Floats, Integers, Mask, NamedArrays
 from frugalfed.core.settings import Params
 from frugalfed.protocol.sums import Schema, Term, Total
 
@@ -15,6 +15,17 @@ EDGES = 1 / (1 + np.exp(-np.linspace(-9.5, 9.5, 39)))
 BINS = len(EDGES) + 1
 
 Counts = list[list[NonNegativeInt]]
+
+
+def sendable(labels: Integers, least: int, totals: Sequence[int] = ()) -> tuple[Mask, Mask]:
+    """The images whose class may have figures of its own, and those that are pooled.
+
+    Nothing rests on fewer than `least` images: smaller classes are pooled, and a pool that is too
+    small as well is left out. Where only a total is seen, `totals` counts its images per class.
+    """
+    counts = np.array(totals) if totals else np.bincount(labels)
+    shown = counts[labels] >= least
+    return shown, ~shown & (counts[counts < least].sum() >= least)
 
 
 class Tally(Params):
@@ -26,15 +37,17 @@ class Tally(Params):
 
     @classmethod
     def of(
-        cls, probs: Floats, labels: Integers, least: int = 1, answers: Integers | None = None
+        cls,
+        probs: Floats,
+        labels: Integers,
+        least: int = 1,
+        answers: Integers | None = None,
+        totals: Sequence[int] = (),
     ) -> Self:
-        """[N, C] probabilities and [N] true classes. Nothing rests on fewer than `least` images.
-
-        Smaller classes are pooled, and a pool that is too small as well is left out.
-        """
+        """[N, C] probabilities and [N] true classes. `least` and `totals` are as in `sendable`."""
         classes, predicted = probs.shape[1], probs.argmax(axis=1) if answers is None else answers
-        shown = np.bincount(labels, minlength=classes)[labels] >= least
-        pool = (predicted == labels)[~shown] if (~shown).sum() >= least else labels[:0]
+        shown, pooled = sendable(labels, least, totals)
+        pool = (predicted == labels)[pooled]
         confusion = np.zeros((classes, classes), np.int64)
         np.add.at(confusion, (labels[shown], predicted[shown]), 1)
         histograms = np.zeros((2, classes, BINS), np.int64)

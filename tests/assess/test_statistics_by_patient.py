@@ -52,7 +52,6 @@ def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(patien
         apart.append(
             [not f.low <= 0 <= f.high for f in (paired.accuracy, paired.balanced_accuracy)]
         )
-    print(np.nanmean(covered, axis=0), np.mean(naive), np.mean(apart, axis=0))
     assert min(np.nanmean(covered, axis=0)) >= 0.93
     assert max(np.mean(apart, axis=0)) <= 0.07
     assert np.mean(naive) < 0.9  # so the patients do matter here

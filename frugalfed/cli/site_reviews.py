@@ -1,0 +1,122 @@
+"""`review` and `compare`: what a site learns of a model for itself."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from frugalfed.core.errors import InputError
+
+
+def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    review = commands.add_parser("review", help="a site's page of wrong images and doubtful labels")
+    compare = commands.add_parser("compare", help="the federation's model against each site alone")
+    for parser, handler in ((review, _review), (compare, _compare)):
+        parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
+        parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
+        parser.set_defaults(handler=handler)
+    review.add_argument("site", type=Path, metavar="SITE")
+    review.add_argument("--out", type=Path, required=True, metavar="FILE.html")
+    review.add_argument("--most", type=int, default=60, metavar="N", help="images in each list")
+    text = "also write the doubtful images as a blank CSV or XLSX sheet"
+    review.add_argument("--second-reading", type=Path, metavar="SHEET", help=text)
+    compare.add_argument("sites", type=Path, nargs="+", metavar="SITE")
+    text = "for a model file: how its run trained, such as experiment=medical"
+    compare.add_argument("--settings", nargs="+", metavar="KEY=VALUE", help=text)
+    compare.add_argument("--json", action="store_true")
+
+
+def _review(options: argparse.Namespace) -> None:
+    from frugalfed.assess.load import load
+
+    if options.most < 1:
+        raise InputError(f"--most {options.most} is no count. Give one such as 60.")
+    if (sheet := options.second_reading) and sheet.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"{sheet} is no sheet's name. End it in .csv or .xlsx.")
+    model = load(options.run, options.cycle)
+
+    from frugalfed.assess.review import Review
+    from frugalfed.client.sheets.exporting import export
+    from frugalfed.client.site.folder import SiteFolder, check_outside
+    from frugalfed.report.page import earlier_page, write_page
+
+    check_outside(options.out, SiteFolder(options.site).images)
+    earlier_page(options.out)
+    review = Review(model, options.site, options.most)
+    write_page(options.out, f"Review at {review.site.config.name}", review.blocks())
+    print(*review.summary, f"Wrote {options.out}. It shows images: keep it at the site.", sep="\n")
+    if sheet:
+        count = export(review.site, sheet.suffix.lower()[1:], sheet, review.doubted).count
+        print(
+            f"Wrote {count} images to {sheet}, without their labels. When someone else has filled "
+            "it in, run `frugalfed site import SITE SHEET --by NAME`."
+        )
+
+
+def _compare(options: argparse.Namespace) -> None:
+    from frugalfed.nn.blueprint import SavedModel
+    from frugalfed.results.run_folder import RunFolder, find_model
+
+    saved = SavedModel.read(file := find_model(options.run, options.cycle))
+    if options.run.is_dir() == bool(options.settings):
+        raise InputError(
+            "Give either a run's folder, or a model file and the settings that it was trained "
+            "with, as in --settings experiment=medical."
+        )
+
+    from frugalfed.assess.alone import Comparison, NothingToCompare
+    from frugalfed.config import configure
+    from frugalfed.report.terminal import show_rows
+    from frugalfed.results.label_gain import in_points
+    from frugalfed.results.paired import Paired
+
+    if options.settings:
+        # The model's file says what its images are like, but must not teach the site's own model.
+        start = [word for word in options.settings if word.startswith("start_from=")]
+        settings = configure(
+            *options.settings,
+            *([] if start else [f"start_from={json.dumps(str(file), ensure_ascii=False)}"]),
+        )
+        settings = settings if start else settings.model_copy(update={"start_from": None})
+        cycles = settings.cycles
+    else:
+        folder = RunFolder(options.run)
+        settings, cycles = folder.settings, options.cycle or len(folder.summary().cycles)
+    comparison, found = Comparison(saved, settings, cycles), {}
+    for site in {path.resolve(): path for path in options.sites}.values():
+        try:
+            found[str(site)] = comparison.at(site)
+        except NothingToCompare as error:
+            print(f"Warning: {error} It is left out.", file=sys.stderr)
+    if not found:
+        raise InputError("No site has both labels to train on and held-out ones. Label more.")
+    first, *others = found.values()
+    found |= {"all of these": sum(others, first)} if others else {}
+    gains = {name: Paired.of(each.sums, saved.blueprint.classes) for name, each in found.items()}
+    lines = {
+        name: {
+            "labels": each.labels,
+            "together": each.right_together / gains[name].images,
+            "alone": each.right_alone / gains[name].images,
+        }
+        for name, each in found.items()
+    }
+    if options.json:
+        print(
+            json.dumps({name: lines[name] | {"gain": gains[name].model_dump()} for name in found})
+        )
+        return
+    rows = [["Site", "Scored on", "Together", "Alone", "Gain", "Balanced gain", "Better"]]
+    for name, gain in gains.items():
+        assert gain.accuracy is not None
+        low, high = gain.accuracy.low, gain.accuracy.high
+        rows.append(
+            [
+                *(name, str(gain.images)),
+                *(f"{lines[name][key]:.1%}" for key in ("together", "alone")),
+                *map(in_points, (gain.accuracy, gain.balanced_accuracy)),
+                "together" if low > 0 else "alone" if high < 0 else "cannot tell",
+            ]
+        )
+    show_rows(rows)
+    print("Accuracy on the same held-out images. Gains are in points, with 95% intervals.")

@@ -1,0 +1,159 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kit import frozen_cnn, summary_of
+from sites import (
+    answer_requests,
+    cli,
+    deal_evenly,
+    held_out,
+    labels,
+    make_site,
+    read_csv,
+    truth,
+    write_csv,
+)
+from sklearn.linear_model import Ridge
+from sklearn.metrics import cohen_kappa_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+import frugalfed
+from frugalfed.assess import doubts
+
+HOW = ["device=cpu", "engine.workers=1", "strategy=ridge", "rounds=1"]
+
+
+def foldered(classes, count):
+    return [f"{(name := classes[at % len(classes)])}/{at}.png" for at in range(count)]
+
+
+def pilot(sites, *overrides, status=0):
+    words = (*HOW, *frozen_cnn(), *overrides)
+    return cli("simulate", f"sites=[{sites}]", *words, "run_dir=run", status=status)
+
+
+def right(site, paths, cycle):
+    found = frugalfed.load("run", cycle).predict(f"{site}-images/{path}" for path in paths)
+    return np.equal(found.labels, [truth(path) for path in paths])
+
+
+@pytest.mark.report
+def test_the_hold_out_grows_and_both_models_are_scored_on_it():
+    make_site([f"{'abc'[at % 3]}{at // 2}_{at}.png" for at in range(90)], "--groups", r"(\d+)_")
+    deal_evenly()
+    pilot("site", "query=random", "query.budget=16", "query.hold_out=0.25", "cycles=2", status=3)
+    first = set(answer_requests("site"))
+    cli("resume", "run", status=3)
+    second, held = set(answer_requests("site")), held_out()
+    assert [(len(each), len(each & held)) for each in (first, second)] == [(16, 5), (16, 4)]
+    config = Path("site/site.yaml")
+    config.write_text(config.read_text().replace("min_images: 5", "min_images: 1"))
+    cli("resume", "run")
+    last, scored = summary_of("run")["cycles"][-1], sorted((first | second) & held)
+    gain = right("site", scored, 2).mean() - right("site", scored, 1).mean()
+    assert (last["gain"]["images"], last["gain"]["accuracy"]["value"]) == (9, pytest.approx(gain))
+    here = json.loads(cli("evaluate", "run", "site", "--json"))["evaluation"]
+    assert last["evaluation"]["accuracy"] == here["accuracy"]
+    assert last["hold_out_left"] == len(held) - 9 == 9
+    page = Path("run/report.html").read_text()
+    assert "--request 9 asks" in page
+    assert "only 9 left" in page
+    assert "`" not in page
+    assert page.index("Should we label more?") < page.index("<details>") < page.index("Model card")
+
+
+@pytest.mark.report
+@pytest.mark.parametrize("secure", [True, False])
+def test_small_classes_count_in_a_secure_total_and_are_else_said_to_be_withheld(secure):
+    for at, name in enumerate(names := ("east", "north", "west")):
+        make_site(foldered("ab", 20) + [f"c/x{n}.png" for n in range(5)], name=name, start=25 * at)
+    deal_evenly(*names)  # at each site two of a, two of b and one of c
+    pilot(",".join(names), "query=none", "cycles=1", f"secure={secure}")
+    scored = summary_of("run")["cycles"][0]["evaluation"]
+    counts = [each["images"] for each in scored["per_class"].values()]
+    assert (scored["images"], counts) == ((12, [6, 6, 0]) if secure else (15, [0, 0, 0]))
+    page = Path("run/report.html").read_text()
+    assert "<td>c</td><td>withheld</td><td>withheld</td>" in page
+    assert f"{3 if secure else 15} held-out images are withheld" in page
+    assert "<td>c</td><td>0</td>" not in page
+
+
+def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
+    make_site(foldered("abc", 45), name="east")
+    make_site(foldered("ab", 40) + [f"c/x{n}.png" for n in range(5)], name="west", start=45)
+    make_site(["1.png", "2.png"], name="north", start=95)
+    deal_evenly("east", "west")
+    pilot("east,west", "query=none", "cycles=1")
+    before = Path("west/sent.jsonl").read_bytes(), sorted(Path("west").glob("*/*.safetensors"))
+    *warnings, text = cli("compare", "run", "east", "west", "north", "--json").splitlines()
+    found = json.loads(text)
+    assert warnings == ["Warning: north has no held-out label. It is left out."]
+    assert before == (
+        Path("west/sent.jsonl").read_bytes(),
+        sorted(Path("west").glob("*/*.safetensors")),
+    )
+    (kept,) = Path("west/models").iterdir()
+    from_file = cli("compare", kept, "west", "--json", "--settings", *HOW, "model.frozen=true")
+    assert json.loads(from_file) == {"west": found["west"]}
+    cli("simulate", "sites=[west]", *HOW, *frozen_cnn(), "query=none", "cycles=1", "run_dir=alone")
+    scores = [
+        json.loads(cli("evaluate", run, "west", "--json"))["accuracy"] for run in ("run", "alone")
+    ]
+    assert [found["west"]["together"], found["west"]["alone"]] == scores
+    east, west, both = (each["gain"]["accuracy"]["value"] for each in found.values())
+    assert west == pytest.approx(scores[0] - scores[1])
+    assert both == pytest.approx((east + west) / 2)
+    assert "--settings" in cli("compare", kept, "west", status=2)
+
+
+def test_a_mistaken_label_comes_first_and_gets_a_second_reading():
+    paths = [f"{'abc'[at % 3]}{at}.png" for at in range(59)] + ["a<i>.png"]
+    make_site(paths)
+    held = held_out()
+    mistaken, scored = (
+        next(p for p in paths[::-1] if p[0] == "a" and (p in held) == side)
+        for side in (False, True)
+    )
+    rows = [{"image": p, "label": "b" if p in (mistaken, scored) else p[0]} for p in paths]
+    write_csv("first.csv", rows)
+    cli("site", "import", "site", "first.csv", "--by", "Ada")
+    pilot("site", "query=none", "cycles=1")
+    again = ("--out", "review.html", "--most", 3, "--second-reading", "again.csv")
+    assert "keep it at the site" in cli("review", "run", "site", *again)
+    wrong, doubted = Path("review.html").read_text().split("Labels that look mistaken")
+    assert scored.replace("<i>", "&lt;i&gt;") in wrong
+    assert mistaken.replace("<i>", "&lt;i&gt;") in doubted.split("</figure>")[0]
+    asked = read_csv("again.csv")
+    assert {row["label"] for row in asked} == {""}
+    assert not {row["image"] for row in asked} & held
+    write_csv("again.csv", [row | {"label": row["image"][0]} for row in asked])
+    cli("site", "import", "site", "again.csv", "--by", "Bo")
+    assert labels()[mistaken] == "a"
+    cli("review", "run", "site", "--out", "review.html")
+    share = f"{1 - 1 / len(asked):.1%}"
+    assert f"<td>Ada and Bo</td><td>{len(asked)}</td><td>{share}" in Path("review.html").read_text()
+
+
+@pytest.mark.parametrize("width", [5, 50])
+def test_left_out_scores_are_those_of_refitting(width):
+    rng = np.random.default_rng(0)
+    features, given = rng.normal(size=(20, width)), rng.integers(3, size=20)
+    features = (features - features.mean(axis=0)) / features.std(axis=0)
+    inputs = np.c_[features / np.sqrt(1.001 * width), np.ones(20)]
+    head = Ridge(doubts.PENALTY, fit_intercept=False)
+    expected = cross_val_predict(head, inputs, np.eye(3)[given], cv=LeaveOneOut())
+    assert doubts.left_out_scores(features, given, 3) == pytest.approx(expected, abs=1e-6)
+
+
+def test_kappa_agrees_with_scikit_learn():
+    first, second = "aaabbbccca", "aabbbbccad"
+    readings = {
+        "Ada": dict(enumerate(first)),
+        "Bo": dict(enumerate(second + "aa")),
+        "Cy": {20: "a"},
+    }
+    (found,) = doubts.agreements(readings, {at: at for at in range(21)})
+    assert (found.images, found.same.value) == (10, 0.7)
+    assert found.kappa == pytest.approx(cohen_kappa_score(list(first), list(second)))

@@ -52,7 +52,7 @@ def description(run: RunSpec) -> list[str]:
     else:
         lines.append(
             "In each cycle, it sends its numbers of labels per class, and tables of how often the "
-            "model is right on its held-out images."
+            "model and the one before are right on its held-out images."
         )
     if settings.secure:
         lines += [

@@ -44,7 +44,7 @@ class Agreement:
 def agreements(
     readings: Mapping[str, Mapping[str, str]], patient_of: Mapping[str, int]
 ) -> Iterator[Agreement]:
-    """`readings` has each person's label for each image. Pairs with no common image are left out."""
+    """Of each pair with images in common. `readings` has each person's label for each image."""
     for (first, ours), (second, theirs) in combinations(sorted(readings.items()), 2):
         if common := sorted(ours.keys() & theirs.keys() & patient_of.keys()):
             a, b = (np.array([each[image] for image in common]) for each in (ours, theirs))

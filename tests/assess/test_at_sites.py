@@ -22,11 +22,11 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 import frugalfed
 from frugalfed.assess import doubts
 
-HOW = ["device=cpu", "engine.workers=1", "strategy=ridge", "rounds=1"]
+HOW = ["device=cpu", "engine.workers=1", "strategy=ridge", "rounds=1", "dataset.channels=1"]
 
 
 def foldered(classes, count):
-    return [f"{(name := classes[at % len(classes)])}/{at}.png" for at in range(count)]
+    return [f"{classes[at % len(classes)]}/{at}.png" for at in range(count)]
 
 
 def pilot(sites, *overrides, status=0):

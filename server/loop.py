@@ -160,7 +160,7 @@ class Loop:
         (cycles := self._progress.cycles).append(scored)
         self._checkpoint()
         self._hand_out_model()
-        if len(cycles) > 1 and self._real_sites:
+        if len(cycles) > 1 and self._real_sites and not self._settings.is_private:
             self._federation.note(Gain(*cycles[-2:]).verdict())
         self._lap()
 

@@ -21,7 +21,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     text = "also write the doubtful images as a blank CSV or XLSX sheet"
     review.add_argument("--second-reading", type=Path, metavar="SHEET", help=text)
     compare.add_argument("sites", type=Path, nargs="+", metavar="SITE")
-    text = "for a model file: how its run trained, such as experiment=medical"
+    text = "how a site alone trains, if not as the run did; such as experiment=medical"
     compare.add_argument("--settings", nargs="+", metavar="KEY=VALUE", help=text)
     compare.add_argument("--json", action="store_true")
 
@@ -58,7 +58,7 @@ def _compare(options: argparse.Namespace) -> None:
     from frugalfed.results.run_folder import RunFolder, find_model
 
     saved = SavedModel.read(file := find_model(options.run, options.cycle))
-    if options.run.is_dir() == bool(options.settings):
+    if not (options.run.is_dir() or options.settings):
         raise InputError(
             "Give either a run's folder, or a model file and the settings that it was trained "
             "with, as in --settings experiment=medical."
@@ -82,6 +82,11 @@ def _compare(options: argparse.Namespace) -> None:
     else:
         folder = RunFolder(options.run)
         settings, cycles = folder.settings, options.cycle or len(folder.summary().cycles)
+    if settings.is_private:
+        raise InputError(
+            "A site alone needs no noise, so it would train otherwise than this private run. "
+            "Say how, as in --settings experiment=medical."
+        )
     comparison, found = Comparison(saved, settings, cycles), {}
     for site in {path.resolve(): path for path in options.sites}.values():
         try:

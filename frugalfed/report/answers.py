@@ -19,6 +19,12 @@ LIMITS = (
     "model names one of its classes for any image, even one that shows none. It is no approved "
     "medical device."
 )
+PRIVATE = Answer(
+    "How good is the model?",
+    "Withheld.",
+    "Under differential privacy, sites send no scores. Each can score the model for itself, with "
+    "frugalfed evaluate MODEL SITE --out FILE.html.",
+)
 WORDS = {
     "Label": "The class that a person gave an image. A label serves either training or scoring.",
     "Hold-out": "Patients whose images only score the model, and never train it.",

@@ -48,7 +48,7 @@ def of_run(run: StoredRun) -> list[list[str]]:
         ["Trained", f"{trained}, by the strategy {settings.strategy.name}, seed {settings.seed}"],
         ["Requests", "None were made" if settings.query.name == "none" else asked],
         ["Cycles", f"{len(cycles)} of {settings.cycles}"],
-        ["Scored on", figures.scored_on(last)],
+        ["Scored on", figures.scored_on(last, settings.is_private)],
         ["Privacy", _privacy(run)],
         ["Limits", answers.LIMITS],
         ["Fingerprint", last.model_sha256[:16]],
@@ -59,4 +59,8 @@ def _privacy(run: StoredRun) -> str:
     mode = "Plain: the server saw each site's own updates, counts and scores."
     if run.settings.secure:
         mode = "Secure sums: the server saw only totals over the sites."
+    if (privacy := run.settings.privacy).epsilon is not None:
+        noise = f"Differential privacy per patient, at epsilon {privacy.epsilon:g}"
+        mode = f"{noise} and delta {privacy.delta:g}. The counts of labels have noise too."
+        mode += " The server saw only totals over the sites." * run.settings.secure
     return f"{mode} No image left a site, but a model can give away something of its images."

@@ -57,8 +57,10 @@ def headline_rows(scored: Evaluation) -> list[list[str]]:
     return rows
 
 
-def scored_on(cycle: Cycle) -> str:
+def scored_on(cycle: Cycle, private: bool = False) -> str:
     if not cycle.evaluated_on:
+        if private:
+            return "nothing: under differential privacy, sites withhold all scores"
         if cycle.withheld:
             return "nothing: under secure sums, three sites need a labelled hold-out"
         return "nothing: no site has a labelled hold-out"

@@ -23,19 +23,26 @@ def write_report(folder: RunFolder) -> None:
 def blocks(run: StoredRun) -> Iterator[Block]:
     cycles = run.summary.cycles
     last, scored = cycles[-1], cycles[-1].evaluation
-    yield answers.how_good(scored, figures.scored_on(last), answers.advice_for(last))
-    yield answers.where_weak(scored, last.withheld)
-    yield answers.label_more(cycles)
-    note = f"Scored on {figures.scored_on(last)}. {figures.BRACKETS}"
+    scored_on = figures.scored_on(last, run.settings.is_private)
+    if run.settings.is_private and not last.evaluated_on:
+        yield answers.PRIVATE
+    else:
+        yield answers.how_good(scored, scored_on, answers.advice_for(last))
+        yield answers.where_weak(scored, last.withheld)
+        yield answers.label_more(cycles)
+    note = f"Scored on {scored_on}. {figures.BRACKETS}"
     if not last.by_patient:
         note += " They take images as independent, which is too narrow if patients have several."
     if len(cycles) < run.settings.cycles:
         note += f" This is after cycle {len(cycles)} of {run.settings.cycles}."
     yield Heading("Scores", note, folded=True)
-    yield Facts("The last model", figures.headline_rows(scored))
-    yield Table("Classes", figures.class_rows(scored, last.withheld), figures.why_withheld(last))
+    if scored.images or last.withheld:
+        yield Facts("The last model", figures.headline_rows(scored))
+        rows = figures.class_rows(scored, last.withheld)
+        yield Table("Classes", rows, figures.why_withheld(last))
     yield from answers.confusion(scored)
-    yield from _bought(run)
+    if last.evaluated_on or not run.settings.is_private:
+        yield from _bought(run)
     yield Heading("Sites", folded=True)
     yield from _sites(run)
     yield from _learning(run)

@@ -112,7 +112,7 @@ def show_result(folder: RunFolder) -> None:
     show_rows(
         [
             *figures.headline_rows(last.evaluation),
-            ["Scored on", figures.scored_on(last)],
+            ["Scored on", figures.scored_on(last, folder.settings.is_private)],
             ["Labels", str(summary.labels)],
             ["Training time", str(timedelta(seconds=round(summary.seconds)))],
             ["Run folder", str(folder.path)],

@@ -175,7 +175,8 @@ def _scored(
         return at, seen.pixel_id, patient, pixels
 
     first: dict[str, int] = {}
-    keys, kept, probs, problems = [], [], [], []
+    keys: list[tuple[str, str, str]] = []  # what each file may share with another
+    kept, probs, problems = [], [], []
     for chunk in in_chunks(read, range(len(rows)), "Scoring"):
         batch = []
         for at, picture, patient, pixels in filter(None, chunk):

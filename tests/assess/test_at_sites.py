@@ -86,13 +86,13 @@ def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
     make_site(["1.png", "2.png"], name="north", start=95)
     deal_evenly("east", "west")
     pilot("east,west", "query=none", "cycles=1")
-    before = Path("west/sent.jsonl").read_bytes(), sorted(Path("west").glob("*/*.safetensors"))
+    before = Path("west/sent.jsonl").read_bytes(), sorted(Path("west/models").iterdir())
     *warnings, text = cli("compare", "run", "east", "west", "north", "--json").splitlines()
     found = json.loads(text)
     assert warnings == ["Warning: north has no held-out label. It is left out."]
     assert before == (
         Path("west/sent.jsonl").read_bytes(),
-        sorted(Path("west").glob("*/*.safetensors")),
+        sorted(Path("west/models").iterdir()),
     )
     (kept,) = Path("west/models").iterdir()
     from_file = cli("compare", kept, "west", "--json", "--settings", *HOW, "model.frozen=true")

@@ -65,8 +65,9 @@ def _bought(run: StoredRun) -> Iterator[Block]:
     )
     yield Table(
         "Gain per cycle",
-        [["Cycle", "New labels for training", "Accuracy", "Balanced accuracy"], *rows],
-        f"In points, over the cycle before. {how} Chance in training moves these too.",
+        [["Cycle", "New labels", "Accuracy", "Balanced accuracy"], *rows],
+        f"The new labels for training, and the gain over the cycle before, in points. {how} "
+        "Chance in training moves these too.",
     )
     if sites := sorted({site for each in gains for site in each.after.corrections}):
         counts = ([each.after.corrections.get(site) for site in sites] for each in gains)
@@ -84,7 +85,7 @@ def _bought(run: StoredRun) -> Iterator[Block]:
         [name, count, in_points(last.sensitivity(name))]
         for name, count in zip(run.summary.classes, last.labels_per_class, strict=True)
     )
-    yield Table("Last gain per class", [["Class", "New labels for training", "Sensitivity"], *rows])
+    yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
 
 
 def _learning(run: StoredRun) -> Iterator[Block]:
@@ -92,10 +93,10 @@ def _learning(run: StoredRun) -> Iterator[Block]:
     cycles = run.summary.cycles
     shown = figures.names_for(run.settings.eval_last)
     rows = (
-        [number, each.training_labels, *(percent(run.figure(name, number)) for name in shown)]
-        for number, each in enumerate(cycles, 1)
+        [number, c.labels, c.training_labels, *(percent(run.figure(n, number)) for n in shown)]
+        for number, c in enumerate(cycles, 1)
     )
-    yield Table("Cycles", [["Cycle", "Labels for training", *shown.values()], *rows])
+    yield Table("Cycles", [["Cycle", "Labels", "Of those, for training", *shown.values()], *rows])
     scored = [(c.training_labels, 100 * c.accuracy) for c in cycles if c.accuracy is not None]
     if len(scored) > 1:
         curve = Series(*zip(*scored, strict=True))
@@ -125,7 +126,7 @@ def _sites(run: StoredRun) -> Iterator[Block]:
     if last.per_site:
         yield Table("Sites", figures.site_rows(last))
         for site, scored in last.per_site.items():
-            held = last.withheld  # the report cannot tell at which site
+            held = last.withheld  # it does not say at which site
             yield Table(f"Classes at {site}", figures.class_rows(scored, held))
     if (partition := run.folder.path / "partition.json").exists():
         mixes = json.loads(partition.read_bytes())

@@ -356,8 +356,8 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
     kinds = {"introduction", "requested", "sizes", "summed", "done", "failure"}
     assert {reply["kind"] for reply in replies} == kinds
 
-    (layout,) = {
-        tuple((name, array.shape) for name, array in task.arrays.items())
+    (layout,) = {  # the last cycle's model comes as a copy
+        tuple({name.removeprefix("copy1/"): a.shape for name, a in task.arrays.items()}.items())
         for task, _ in grid.traffic
         if task.arrays
     }
@@ -367,7 +367,8 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
         assert list(reply.arrays) == ["sums"]
         shapes |= {each.shape for each in reply.sums(task.parse().terms).values()}
     # A number, a pair of counts, per class, per bin of a histogram, per prior, and the model's.
-    assert shapes == {(), (2,), (3,), (3, 3), (3, 40), (36,), *dict(layout).values()}
+    by_patient = (1 + 2 * 3, 8), (1 + 3, 8)  # eight sums for each figure, and for each gain
+    assert shapes == {(), (2,), (3,), (3, 3), (3, 40), (36,), *by_patient, *dict(layout).values()}
     for packet in (packet for pair in grid.traffic for packet in pair):
         assert not re.search(r"img-|mrn-|png|-images|/", packet.header)
         assert set(re.findall(r"[0-9a-f]{32}", packet.header)) <= {RunFolder(Path("run")).id}

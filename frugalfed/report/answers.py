@@ -80,6 +80,7 @@ def where_weak(scored: Evaluation, withheld: int = 0) -> Answer:
         parts.append(f"Too few images to judge: {listed(vague)}.")
     if absent and figures.unseen(scored, withheld):
         parts.append(f"Withheld for privacy, as they have few images or none: {listed(absent)}.")
+        parts.append("More held-out labels would show them, and each site can score its own.")
     elif absent:
         parts.append(f"No image to score: {listed(absent)}.")
     rows = {name: found[name] for name in ranked[:MOST_ROWS]}

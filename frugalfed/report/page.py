@@ -36,6 +36,7 @@ dt { font-weight: 600 } dd { margin: 0 }
 @media print {
   body { font-size: 10pt } table { font-size: 8pt } td + td { white-space: normal }
   details::details-content { content-visibility: visible } summary { list-style: none }
+  th { overflow-wrap: anywhere } th, td { padding: .1rem .3rem }
   section { overflow: visible } section > img { min-width: 0 }
   img, tr, .answers section { break-inside: avoid } h2, h3, summary { break-after: avoid }
   .answers { grid-template-columns: repeat(3, 1fr) }

@@ -47,7 +47,7 @@ def hold_out_advice(cycle: Cycle, wanted: int | None, quote: str = "`") -> str:
         return "Every held-out image has been answered, so it takes images of new patients."
     count = min(wanted or FIRST_REQUEST, left or math.inf)
     each = math.ceil(count / max(1, len(cycle.evaluated_on)))
-    text = f"{quote}frugalfed site hold-out SITE --request {each}{quote} asks a site for its part."
+    text = f"At each site, run: {quote}frugalfed site hold-out SITE --request {each}{quote}."
     if left is not None and left < (wanted or 0):
         text += f" The sites have only {left:,} left to ask for; the rest takes new patients."
     return text
@@ -134,7 +134,7 @@ class Gain:
         more = max(10, more_images(gain, images, wanted))
         parts = (
             f"{text} {images} images cannot tell that from no gain.",
-            hold_out_advice(after, more, quote),
             f"To see a gain of {100 * wanted:.0f} points takes about {more:,} more to score on.",
+            hold_out_advice(after, more, quote),
         )
         return unknown, " ".join(filter(None, parts))

@@ -44,6 +44,7 @@ ROWS = {
     "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
     "CBAFed": f"strategy=cbafed {BY_GRADIENTS} train.lr=0.01 {WARM_UP}",
 }
+PRECISIONS = {"Features in float32": "float32", "Features in int8": "int8"}  # slow, so on request
 TOKEN_WIDTH = 384
 SIDE = 16  # of the pictures that stand for the images: their first three pixels are a number
 COLUMNS = ("row", "set", "seed", "cycle", "labels", "balanced_accuracy")
@@ -81,14 +82,14 @@ def catalogue(folder: Path) -> Catalogue:
 
 
 @cache
-def features_of(folder: Path, experiment: str) -> np.ndarray:
+def features_of(folder: Path, experiment: str, precision: str | None = None) -> np.ndarray:
     """As a run of that experiment computes and caches them."""
     found, settings = catalogue(folder), frugalfed.configure(f"experiment={experiment}")
     device = pick_device(settings.device)
     encoder = build_network(settings, found.classes, device=device)[0].encoder
     pixels = np.stack([model_input(path, settings.dataset.size, 3) for path in found.paths])
     ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name_of(encoder.weights())
-    precision = pick_precision(settings.model.feature_precision, device)
+    precision = pick_precision(precision or settings.model.feature_precision, device)
     rows = np.arange(len(ids))
     return encoder.features(shared_folder(), name, ids, pixels, rows, precision, folder.name)
 
@@ -105,7 +106,7 @@ def numbered(folder: Path) -> Dataset:
 def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, float]]:
     """Each cycle's labels and balanced accuracy."""
     experiment = "recommended" if row == "recommended" else "medical"
-    features = features_of(folder, experiment)
+    features = features_of(folder, experiment, PRECISIONS.get(row))
     model = Stored(features[:, :TOKEN_WIDTH] if row == "Last class token alone" else features)
     exact = "dataset.mean=[0] dataset.std=[1] model.feature_precision=float32 engine.workers=1"
     with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
@@ -171,6 +172,8 @@ def main() -> None:
     if not options.out.exists():
         options.out.write_text(",".join(COLUMNS) + "\n")
     jobs = [(folder, *row) for row in ROWS.items() for folder in folders]
+    if options.rows is not None:
+        jobs += [(folder, row, "") for row in PRECISIONS for folder in folders]
     jobs += [(folder, *row) for folder in folders for row in source_rows(folder).items()]
     for folder, row, overrides in jobs:
         for seed in options.seeds:

@@ -70,7 +70,8 @@ def _errors(figures: Sequence[evaluation.Figure]) -> tuple[Floats, Floats]:
 def intervals(figures: Mapping[str, evaluation.Figure], x: str) -> bytes:
     """A bar per share, with its interval."""
     out, (value, errors) = io.BytesIO(), _errors([*figures.values()])
-    names = [n if len(n) <= LONGEST_NAME else f"{n[: LONGEST_NAME - 1]}…" for n in figures]
+    half = LONGEST_NAME // 2  # long names often begin alike
+    names = [n if len(n) <= LONGEST_NAME else f"{n[:half]}…{n[1 - half :]}" for n in figures]
     with _axes(out, SMALL[0], min(SMALL[1], 0.8 + 0.4 * len(names))) as axes:
         axes.barh(range(len(names)), value, 0.6, xerr=errors, color="#9cc3e6", capsize=3)
         axes.set_yticks(range(len(names)), names)

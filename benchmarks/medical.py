@@ -31,7 +31,6 @@ from frugalfed.nn.precision import pick_precision
 from frugalfed.server.connect import build_network
 
 BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"  # as in `recommended`
-WARM_UP = "strategy.warmup_rounds=30 rounds=20 train.unlabelled_lr=0.002"  # 50 rounds in all
 ROWS = {
     "medical": "",
     "Random query": "query=random",
@@ -42,7 +41,7 @@ ROWS = {
     "recommended": "",
     "frugal": f"strategy=frugal {BY_GRADIENTS}",
     "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
-    "CBAFed": f"strategy=cbafed {BY_GRADIENTS} train.lr=0.01 {WARM_UP}",
+    "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",  # and its own 100 rounds of warm-up
 }
 PRECISIONS = {"Features in float32": "float32", "Features in int8": "int8"}  # slow, so on request
 TOKEN_WIDTH = 384

@@ -87,7 +87,8 @@ class TransformersTrunk(nn.Module):
         own -= {each.name for each in fields(transformers.PreTrainedConfig)}
         values = {key: value for key, value in config.items() if key in own}
         self._published = schema(**values)
-        self._class: Any = transformers.MODEL_MAPPING[schema]
+        found: Any = transformers.MODEL_MAPPING[schema]
+        self._class = found
         pooled = "add_pooling_layer" in _arguments(self._class)
         self._options = {"add_pooling_layer": False} if pooled else {}
         sized = schema(**values | ({"image_size": side} if "image_size" in own else {}))

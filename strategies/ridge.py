@@ -51,6 +51,11 @@ class RidgeOptions(Schedule):
 
 
 class Ridge(Method):
+    objectives = ("label_moments", "pool_moments")
+    sends = (
+        "sums of the numbers that describe its images, in all and per class. Those of the first "
+        "round can show whether a known image was labelled here"
+    )
     Options = RidgeOptions
     options: RidgeOptions
     uses_unlabelled = True

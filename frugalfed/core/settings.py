@@ -234,7 +234,10 @@ class Settings(Params):
     def deciding(self, exclude_defaults: bool = False) -> dict[str, Any]:
         """The values that decide a result, as opposed to where and on what it is computed."""
         where = dict.fromkeys(("name", "run_dir", "superlink", "engine", "device"), True)
-        return self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
+        values = self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
+        if not (self.dataset.labels or self.dataset.name in ("isic2018", "ham10000")):
+            values["dataset"].pop("keep_groups", None)  # the others have no groups
+        return values
 
     def for_sites(self) -> Self:
         """Only what is listed. The server's paths and addresses are not for a site to act on."""

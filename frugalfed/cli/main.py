@@ -28,7 +28,7 @@ groups:
                cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
                logo_cifar10, logo_svhn, logo_pathmnist, logo_dermamnist
   strategy=    ridge, frugal, fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus,
-               fedirm, rscfed, fixmatch, flexmatch
+               fedirm, rscfed, fixmatch, flexmatch, private
   query=       none, random, variance, logo, entropy, least_confidence, margin, coreset, badge,
                gcnal, alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
   dataset=     digits, fashion_mnist, folder, svhn, cifar10, cifar100, isic2018, ham10000,

@@ -78,14 +78,19 @@ def assert_hidden(secrets, traffic, run):
         "requested",
         "sizes",
         "summed",
+        "needs",
         "done",
     }
 
 
 @pytest.mark.parametrize("name", LINEAR)
 def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, monkeypatch):
+    overrides = [*SECURE, *overrides_for(name)]
+    if name == "ridge":
+        overrides += ["model.frozen=true", f"start_from={tiny('strategy=fedavg cycles=1').run_dir}"]
+        secrets.clear()
     traffic = Traffic(monkeypatch)
-    result = tiny(*SECURE, *overrides_for(name))
+    result = tiny(*overrides)
     assert_hidden(secrets, traffic, result.run_dir)
     assert list(result.cycles[0].label_counts) == ["all sites"]
     used = {task.parse().objective for task, _ in traffic.of("train")}
@@ -93,7 +98,7 @@ def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, mo
 
     secrets.clear()
     traffic.clear()
-    plain = tiny(*SECURE, *overrides_for(name), "secure=false")
+    plain = tiny(*overrides, "secure=false")
     with pytest.raises(AssertionError, match="label_counts"):
         assert_hidden(secrets, traffic, plain.run_dir)
     ours, theirs = (

@@ -64,7 +64,7 @@ class Events:
     def _tell(
         self, kind: Literal["finished", "failed", "waiting"], run: Path, text: str, **more: Any
     ) -> None:
-        log.info("%s", text)
+        log.log(logging.ERROR if kind == "failed" else logging.INFO, "%s", text)
         event = json.dumps({"event": kind, "run": str(run), "text": text, **more}).encode()
         for name, send in (("hook", self._run_hook), ("webhook", self._post)):
             if getattr(self, name):  # in a thread, so that a slow one holds up no run

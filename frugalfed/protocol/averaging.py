@@ -21,8 +21,9 @@ def terms(layout: Layout, mean: str = ALL) -> Schema:
 
 
 def weighted(change: Weights, weight: float, mean: str = ALL) -> NamedArrays:
+    """It overwrites `change`, to spare a copy of the model."""
     return {
-        f"{mean}.change": change.floats * np.float32(weight),
+        f"{mean}.change": np.multiply(change.floats, np.float32(weight), out=change.floats),
         f"{mean}.counters": change.integers * float(weight),
         f"{mean}.weight": np.array(float(weight)),
     }

@@ -18,7 +18,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, Settings
-from frugalfed.protocol.inline import arrays_of
+from frugalfed.protocol.inline import arrays_of, part
 from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
@@ -233,7 +233,7 @@ class Packet:
 
     @classmethod
     def from_record(cls, record: RecordDict) -> "Packet":
-        header = str(record.config_records["header"]["json"])
+        header = str(part(record, "header", ConfigRecord)["json"])
         return cls(header, arrays_of(record))
 
     def to_record(self) -> RecordDict:
@@ -309,7 +309,7 @@ def _joined(dtype: np.dtype[Any], shape: tuple[int, ...], parts: list[NDArray[An
     """What `Array(...)` gives for those bytes, with one copy in place of three."""
     header = io.BytesIO()
     npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    data = b"".join([header.getvalue(), *(part.data for part in parts)])
+    data = b"".join([header.getvalue(), *(each.data for each in parts)])
     return Array(str(dtype), shape, "numpy.ndarray", data)
 
 

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord
@@ -33,3 +36,15 @@ def test_a_malformed_list_is_a_value_error(listed):
     record["header"]["arrays"] = listed
     with pytest.raises(ValueError):  # noqa: PT011 (which the transport takes for a bad reply)
         Packet.from_record(record)
+
+
+@pytest.mark.parametrize("sent", [lambda record: record, inlined], ids=["plain", "inlined"])
+def test_a_packet_s_arrays_are_freed_without_the_garbage_collector(sent):
+    gc.disable()
+    try:
+        received = Packet.from_record(sent(packet(300_000).to_record()))
+        array = weakref.ref(received.arrays["n9"])
+        del received
+        assert array() is None
+    finally:
+        gc.enable()

@@ -15,7 +15,7 @@ from frugalfed.client.site.scan import scan
 from frugalfed.client.site.wording import counted
 from frugalfed.client.store import answers, files, images, sheets
 from frugalfed.core.errors import InputError
-from frugalfed.data import sheet, table
+from frugalfed.data import sheet
 from frugalfed.data.label_columns import IsClass
 from frugalfed.data.sheet import Row
 
@@ -23,20 +23,7 @@ PROBLEMS_SHOWN = 20
 
 
 def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
-    """The kind of file is told by its content, never by its name."""
-    content = table.read_file(path)
-    if content.startswith(table.ZIP_MARK):
-        rows = sheet.rows_of(
-            table.worksheets(path, content), columns, first_only=False, is_class=is_class
-        )
-    else:
-        text = table.as_text(path, content)
-        if label_studio.is_json(text):
-            rows = label_studio.rows_of(path, text, columns, is_class)
-        else:
-            rows = sheet.rows_of(
-                table.csv_readings(path, text), columns, first_only=True, is_class=is_class
-            )
+    rows = sheet.read(path, columns, is_class, _text_rows)
     if rows is None:
         raise InputError(
             f"{path} has no header with the columns {columns.get('image', 'image')} and "
@@ -44,6 +31,13 @@ def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None =
             "--label-column."
         )
     return [label_studio.located(row) for row in rows]
+
+
+def _text_rows(
+    path: Path, text: str, columns: Mapping[str, str], is_class: IsClass | None
+) -> list[Row] | None:
+    reader = label_studio.rows_of if label_studio.is_json(text) else sheet.csv_rows
+    return reader(path, text, columns, is_class)
 
 
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:

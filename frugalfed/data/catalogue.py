@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from frugalfed.core.arrays import Integers, Mask
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import DatasetSettings
-from frugalfed.data import sheet, table
+from frugalfed.data import sheet
 from frugalfed.data.dataset import held_for_testing
 from frugalfed.data.image_files import listing, summary
 from frugalfed.data.images import content_id, read_content
@@ -89,14 +89,7 @@ class Catalogue:
 
 
 def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
-    content = table.read_file(path)
-    if content.startswith(table.ZIP_MARK):
-        rows = sheet.rows_of(
-            table.worksheets(path, content), columns, first_only=False, is_class=is_class
-        )
-    else:
-        readings = table.csv_readings(path, table.as_text(path, content))
-        rows = sheet.rows_of(readings, columns, first_only=True, is_class=is_class)
+    rows = sheet.read(path, columns, is_class)
     if rows is None:
         raise InputError(f"{path} has no header with the columns image and label. Add one.")
     return rows

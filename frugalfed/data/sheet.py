@@ -3,12 +3,22 @@
 import itertools
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from frugalfed.core.errors import InputError
 from frugalfed.data.label_columns import IsClass, OneHot, answer_field, cell_at, no_answer
-from frugalfed.data.table import UNCOMPUTED, Line, Table
+from frugalfed.data.table import (
+    UNCOMPUTED,
+    ZIP_MARK,
+    Line,
+    Table,
+    as_text,
+    csv_readings,
+    read_file,
+    worksheets,
+)
 from frugalfed.data.text import folded
 
 ID_COLUMN = "frugalfed_id"
@@ -54,6 +64,25 @@ class _Layout:
     places: dict[str, int]  # by role
     one_hot: OneHot | None = None
     doubt: str = ""
+
+
+def csv_rows(
+    path: Path, text: str, columns: Mapping[str, str], is_class: IsClass | None
+) -> list[Row] | None:
+    return rows_of(csv_readings(path, text), columns, first_only=True, is_class=is_class)
+
+
+def read(
+    path: Path,
+    columns: Mapping[str, str],
+    is_class: IsClass | None,
+    of_text: Callable[[Path, str, Mapping[str, str], IsClass | None], list[Row] | None] = csv_rows,
+) -> list[Row] | None:
+    """A workbook's or a text file's rows. Its kind is told by its content, never by its name."""
+    content = read_file(path)
+    if content.startswith(ZIP_MARK):
+        return rows_of(worksheets(path, content), columns, first_only=False, is_class=is_class)
+    return of_text(path, as_text(path, content), columns, is_class)
 
 
 def rows_of(

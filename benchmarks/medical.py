@@ -158,18 +158,26 @@ def show(sheet: Path, sets: list[str], seeds: list[int]) -> None:
         print(f"| {row} | {' | '.join(shown)} | {mean} | {lead} |")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def started(
+    parser: argparse.ArgumentParser, out: str, columns: tuple[str, ...]
+) -> tuple[argparse.Namespace, list[Path]]:
+    """The options and the sets' folders. A new sheet of results is given its header."""
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--out", type=Path, default=Path("medical.csv"))
+    parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--rows", nargs="*", help="only those that start with one of these")
     options = parser.parse_args()
     folders = sorted(path.parent.absolute() for path in options.folder.glob("*/labels.csv"))
     if not folders:
         parser.error(f"{options.folder} has no folder with a labels.csv")
     if not options.out.exists():
-        options.out.write_text(",".join(COLUMNS) + "\n")
+        options.out.write_text(",".join(columns) + "\n")
+    return options, folders
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="*", help="only those that start with one of these")
+    options, folders = started(parser, "medical.csv", COLUMNS)
     jobs = [(folder, *row) for row in ROWS.items() for folder in folders]
     if options.rows is not None:
         jobs += [(folder, row, "") for row in PRECISIONS for folder in folders]

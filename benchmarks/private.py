@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from medical import run
+from medical import run, started
 
 LABELS = {"300 labels": "", "All labels": "query=none cycles=1 partition.labelled_share=1"}
 EPSILONS = (8, 2)
@@ -39,16 +39,8 @@ def show(sheet: Path, sets: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--out", type=Path, default=Path("private.csv"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--repeats", type=int, default=2)
-    options = parser.parse_args()
-    folders = sorted(path.parent.absolute() for path in options.folder.glob("*/labels.csv"))
-    if not folders:
-        parser.error(f"{options.folder} has no folder with a labels.csv")
-    if not options.out.exists():
-        options.out.write_text(",".join(COLUMNS) + "\n")
+    options, folders = started(parser, "private.csv", COLUMNS)
     jobs = itertools.product(range(options.repeats), folders, EPSILONS, LABELS, options.seeds)
     for repeat, folder, epsilon, amount, seed in jobs:
         key = tuple(map(str, (epsilon, amount, folder.name, seed, repeat)))

@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 3 --maxschedchunk 1
 
-.PHONY: demo test bench gpu-check lint
+.PHONY: demo test test-system bench gpu-check lint
 
 demo: .venv/.installed
 	$(BIN)/frugalfed simulate
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses 3 --maxschedchunk 1
+	$(PYTEST) -m "not system"
+
+test-system: .venv/.installed-dev
+	$(PYTEST) -m system
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks

@@ -4,13 +4,13 @@ x-mirrors: &mirrors {BASE: null, PIP_INDEX_URL: null, TORCH_INDEX: null}
 
 services:
   server:
-    image: frugalfed-server:0.2.0
+    image: frugalfed-server:0.3.0
     build: {context: .., dockerfile: docker/server.Dockerfile, args: *mirrors}
   client:
-    image: frugalfed-client:0.2.0
+    image: frugalfed-client:0.3.0
     build: {context: .., dockerfile: docker/client.Dockerfile, args: *mirrors}
   client-cuda:
-    image: frugalfed-client-cuda:0.2.0
+    image: frugalfed-client-cuda:0.3.0
     profiles: [cuda]
     build:
       context: ..

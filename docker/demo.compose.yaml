@@ -4,7 +4,7 @@
 name: frugalfed-demo
 
 x-part: &part
-  image: frugalfed-client:0.2.0
+  image: frugalfed-client:0.3.0
   pull_policy: never
   init: true
   environment: {PYTHONUNBUFFERED: "1"}

@@ -2,12 +2,7 @@
 
 import importlib
 import os
-import sys
 from typing import TYPE_CHECKING, Any
-
-from frugalfed.moved import OldNames
-
-sys.meta_path.insert(0, OldNames())
 
 # Flower reads these when it is imported, and every module of ours is imported after this one.
 os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")

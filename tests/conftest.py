@@ -21,6 +21,9 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 os.environ.setdefault("MPLCONFIGDIR", str(_CACHE / "matplotlib"))
 
+# A test that uses one of these starts a browser or loads real pretrained weights.
+SYSTEM_FIXTURES = {"browser", "dinov2", "published"}
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -69,11 +72,19 @@ def dinov2():
     return Path(files[0]).parent
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses among the tests
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("processes") or SYSTEM_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("system")
+    items[:] = _deployments_spread_out(items)
+
+
+def _deployments_spread_out(items):
     """Deployments mostly wait, so they start first, spread over the workers among other tests."""
     slow = [item for item in items if "deploy" in item.path.parts and "processes" in item.keywords]
     others = [item for item in items if item not in slow]
     step = len(others) // (2 * len(slow) + 1)
     for at, item in enumerate(slow):
         others.insert(at * (step + 1), item)
-    items[:] = others
+    return others

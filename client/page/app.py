@@ -34,12 +34,6 @@ MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css
 STATIC = {each.name: each for each in (files("frugalfed.client.page") / "static").iterdir()}
 
 
-class Given(BaseModel):
-    image: str
-    label: str | None  # None is "cannot tell"
-    saw_guess: bool = False
-
-
 class Exchange(BaseModel):
     changes: list[Change]
     showing: list[Id]
@@ -166,18 +160,5 @@ def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
             return Response(examples[position][number], media_type="image/png")
         except IndexError:
             raise HTTPException(404) from None
-
-    @app.get("/api/state")
-    def state(who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        return service.state(who)
-
-    @app.post("/api/answer")
-    def answer(given: Given, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        service.requested(given.image)
-        return service.answer(who, Change(**given.model_dump()))
-
-    @app.post("/api/undo")
-    def undo(who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        return service.undo(who)
 
     return app

@@ -104,32 +104,6 @@ class Service:
     def _appearance(self, image: str) -> Floats:
         return alike.appearance(cache.thumbnail(self._site, image) or Image.new("L", (1, 1)))
 
-    # One image at a time, for programs that use the routes `state`, `answer` and `undo`.
-
-    def state(self, who: str, prefer: Sequence[str] = ()) -> dict[str, Any]:
-        with self._site.reading() as db:
-            waiting = order.waiting(db, batches.current(db))
-            progress, last = _progress(db, waiting), sitting.last_answer(db, who)
-        image = next(iter(self._desk.deal(who, waiting, prefer, count=1)), None)
-        return progress | {
-            "site": self._site.config.name,
-            "who": who,
-            "classes": self._classes,
-            "image": image,
-            "last": last and {"label": last.label},
-        }
-
-    def answer(self, who: str, change: Change) -> dict[str, Any]:
-        with self._site.writing() as db:
-            sitting.apply(db, who, change, self._classes)
-        return self.state(who)
-
-    def undo(self, who: str) -> dict[str, Any]:
-        with self._site.writing() as db:
-            if last := sitting.last_answer(db, who):
-                page_answers.undo(db, who, last.image, last.at)
-        return self.state(who, [last.image] if last else [])
-
 
 def _progress(db: sqlite3.Connection, waiting: Collection[str]) -> dict[str, Any]:
     done = requests.ended_beside_open(db)

@@ -70,12 +70,6 @@ def apply(db: sqlite3.Connection, who: str, change: Change, classes: Collection[
     )
 
 
-def last_answer(db: sqlite3.Connection, who: str) -> PageAnswer | None:
-    """What an undo without an id takes back. It never reaches into an earlier cycle."""
-    last = page_answers.standing(db, who)[-1:]
-    return last[0] if last and last[0].batch in batches.current(db) else None
-
-
 def news(
     db: sqlite3.Connection, who: str, since: int, changed: Iterable[str]
 ) -> dict[str, dict[str, Any] | None]:

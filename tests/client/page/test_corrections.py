@@ -53,8 +53,6 @@ def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(ser
     assert labels() == {"0.png": "a", "1.png": "a", "2.png": "b"}
     press(page, "u", "u")
     expect(page.locator("#undo")).to_be_disabled()
-    with server.client() as web:
-        assert web.post("/api/undo").json()["last"] is None
     assert labels() == {"0.png": "a", "1.png": "a"}
 
 
@@ -67,8 +65,7 @@ def test_undo_leaves_the_labels_of_an_import_called_page(server, visit):
     page.reload()
     settle(page)
     press(page, "u", "u")
-    with server.client() as web:
-        web.post("/api/undo")
+    expect(page.locator("#undo")).to_be_disabled()
     assert labels() == {"2.png": "c"}
 
 

@@ -104,18 +104,16 @@ def test_only_a_token_opens_anything_and_only_requested_images(server):
     asked, private = image_id("0.png"), image_id("private.png")
     token = {"token": server.start().token}
     with httpx.Client(base_url=server.address, trust_env=False, timeout=30) as web:
-        for path in ("/", "/api/state", "/api/setup", f"/api/image/{asked}", f"/api/guess/{asked}"):
+        for path in ("/", "/api/setup", f"/api/image/{asked}", f"/api/guess/{asked}"):
             statuses = [web.get(path, params=p).status_code for p in ({}, {"token": "é"}, token)]
             assert statuses == [403, 403, 200]
         for path in (f"/api/depth/{asked}", "/api/example/0/0"):
             assert web.get(path).status_code == 403
-        for path in ("answer", "answers", "undo", "grid"):
+        for path in ("answers", "grid"):
             assert web.post(f"/api/{path}", json={"image": asked, "label": "a"}).status_code == 403
         for path in ("image", "depth", "guess"):
             assert web.get(f"/api/{path}/{private}", params=token).status_code == 404
         wrong = [{"image": asked, "label": "z"}, {"image": private, "label": "a"}]
-        statuses = [web.post("/api/answer", params=token, json=one).status_code for one in wrong]
-        assert statuses == [400, 404]
         sent = {"changes": wrong, "showing": [], "since": 0}
         assert len(web.post("/api/answers", params=token, json=sent).json()["refused"]) == 2
     assert labels() == {}

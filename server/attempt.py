@@ -7,10 +7,10 @@ from concurrent.futures import Future
 
 from flwr.serverapp import Grid
 
+from frugalfed.flower.replies import announced
 from frugalfed.protocol.inline import inlined
 from frugalfed.protocol.messages import Failure, Packet
 from frugalfed.protocol.transport import LATE, NOT_CONNECTED, address
-from frugalfed.server.flower_grid import announced
 
 # A pause between polls is a share of the time since the last task went out, within these bounds.
 POLL_SECONDS, POLL_SHARE = (0.01, 0.25), 0.05

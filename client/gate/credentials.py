@@ -49,7 +49,7 @@ def signed(folder: Path, member: Member) -> Member:
     if not (folder / MEMBER_FILE).exists():
         raise Refusal(
             "Its bundle has no site.crt, which secure sums need. The operator makes it with "
-            "`frugalfed federation certify`; then start the site again."
+            "`frugalfed federation upgrade`; then start the site again."
         )
     stored = Member.model_validate_json((folder / MEMBER_FILE).read_bytes())
     if stored.key != member.key:

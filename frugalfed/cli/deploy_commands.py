@@ -42,7 +42,6 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     )
     command(federation, "revoke", _revoke, "shut a site out").add_argument("name", metavar="NAME")
     command(federation, "renew", _renew, "give the server a new certificate")
-    command(federation, "certify", _certify, "add what secure sums need to bundles from 0.1.0")
     serve = command(federation, "start", _serve, "keep the SuperLink and its runs going")
     serve.add_argument("--port", type=int, help="listen here, if the sites' port is forwarded")
     serve.add_argument("--listen", metavar="ADDRESS", help="by default every address")
@@ -111,14 +110,6 @@ def _renew(options: argparse.Namespace) -> None:
     bundles.renew(options.folder)
     print("The server has a new certificate. Sites need nothing new.")
     _say_to_copy("server.pem")
-
-
-def _certify(options: argparse.Namespace) -> None:
-    from frugalfed.deploy import bundles
-
-    for name, file in bundles.certify(options.folder).items():
-        print(f"For {name}'s bundle: {file}")
-    print("These files are no secret. Each site puts its own in its bundle, and starts again.")
 
 
 def _upgrade(options: argparse.Namespace) -> None:

@@ -112,6 +112,6 @@ def _enrol(options: argparse.Namespace) -> None:
     if not enrol(_folder(options), options.bundle):
         raise InputError(
             f"{options.bundle} has no site.crt. The operator makes it with `frugalfed federation "
-            "certify`; an insecure federation has none."
+            "upgrade`; an insecure federation has none."
         )
     print("The site's key for secure sums is signed.")

@@ -9,17 +9,13 @@ from frugalfed.core.settings import validated
 from frugalfed.deploy import certificates, services
 from frugalfed.protocol.membership import (
     RECORD_FILE,
-    Endpoint,
     Record,
+    SiteBundle,
     read_versioned,
     server_bundle,
 )
 
 BUNDLE_FILE = "bundle.yaml"
-
-
-class SiteBundle(Endpoint):
-    site: str
 
 
 def read_site_bundle(folder: Path) -> SiteBundle:
@@ -81,29 +77,30 @@ def renew(folder: Path) -> None:
     certificates.certify_server(folder / "authority", server_bundle(folder), record.host)
 
 
-def certify(folder: Path) -> dict[str, Path]:
-    """From the record's public keys, so the sites' own bundles need not be here."""
-    if (record := _whole(folder)).insecure:
-        raise InputError(f"{folder} is insecure, and has no authority. Make a new federation.")
-    files = {name: folder / "sites" / name / "site.crt" for name in record.sites}
-    for name, file in files.items():
-        certificates.certify_site(folder / "authority", file, name, record.sites[name])
-    return files
-
-
 def upgrade(folder: Path) -> list[Path]:
     """Give a federation's folder, or one bundle, this release's services. Return what changed."""
     changed, sites = [], [folder]
     if not (folder / BUNDLE_FILE).is_file():
         changed = services.write_for_server(server_bundle(folder), Record.of(folder))
         sites = [path.parent for path in sorted(folder.glob(f"sites/*/{BUNDLE_FILE}"))]
-        files = (folder / "sites" / name / "site.crt" for name in Record.of(folder).sites)
-        if (folder / "authority" / "ca.key").is_file() and not all(map(Path.is_file, files)):
-            changed += certify(folder).values()
+        changed += _certify_sites(folder)
     for site in sites:
         bundle = read_versioned(SiteBundle, site / BUNDLE_FILE)
         changed += services.write_for_site(site, bundle, bundle.site)
     return changed
+
+
+def _certify_sites(folder: Path) -> list[Path]:
+    """Write each `site.crt` that is missing, from the record, where the authority is at hand."""
+    if not (folder / "authority" / "ca.key").is_file():
+        return []
+    written = []
+    for name, public_key in Record.of(folder).sites.items():
+        file = folder / "sites" / name / "site.crt"
+        if not file.is_file():
+            certificates.certify_site(folder / "authority", file, name, public_key)
+            written.append(file)
+    return written
 
 
 def _whole(folder: Path) -> Record:

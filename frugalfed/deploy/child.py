@@ -1,29 +1,20 @@
 """A supervised process, which ends with its supervisor even if that is killed."""
 
-import ctypes
 import os
 import select
 import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-PR_SET_PDEATHSIG = 1
+from frugalfed.flower.commands import environment
+
+LAUNCHER = Path(__file__).with_name("launch.py")
 GRACE_SECONDS = 8
-
-
-def environment(**variables: str) -> dict[str, str]:
-    """Flower's programs start each other by name, and reach each other past any proxy."""
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    direct = ",".join(
-        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
-    )
-    return os.environ | {"PATH": path, "no_proxy": direct, **variables}
 
 
 def free_port() -> int:
@@ -45,7 +36,7 @@ class Child:
         output: int | None = None,
     ) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(os.getpid()), *map(str, command)],
+            [sys.executable, "-P", LAUNCHER, str(os.getpid()), *map(str, command)],
             env=environment(**variables or {}),
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -79,10 +70,3 @@ class Child:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-
-
-if __name__ == "__main__":
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
-    if os.getppid() == int(sys.argv[1]):
-        os.execvp(sys.argv[2], sys.argv[2:])

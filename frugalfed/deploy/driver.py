@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from frugalfed.core.errors import FrugalfedError, InputError
-from frugalfed.deploy.flower_cli import Control
+from frugalfed.flower.commands import Control
 from frugalfed.results.run_folder import RunFolder, Tail
 
 ASK_FLOWER_SECONDS = 20  # about an attempt that has not begun; a look may start a process

@@ -16,9 +16,17 @@ from flwr.app import RecordDict
 from frugalfed.client.app import ask_worker
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import locked, write_bytes
-from frugalfed.deploy import certificates, flower_node
+from frugalfed.deploy import certificates
 from frugalfed.deploy.bundles import read_site_bundle
-from frugalfed.deploy.flower_node import Disconnected, Fleet, RunEnded
+from frugalfed.flower.fleet import (
+    HEARTBEAT_SECONDS,
+    LEAVE_SECONDS,
+    Disconnected,
+    Fleet,
+    RunEnded,
+    Task,
+    use_proxy,
+)
 from frugalfed.protocol.inline import inlined
 
 log = logging.getLogger(__name__)
@@ -98,7 +106,7 @@ class Node:
             raise
         except (KeyboardInterrupt, InputError):
             with suppress(Disconnected):
-                fleet.leave(node_id, flower_node.LEAVE_SECONDS)
+                fleet.leave(node_id, LEAVE_SECONDS)
                 self._trace.keep(None)
             raise
 
@@ -112,7 +120,7 @@ class Node:
                     busy_at = time.monotonic()
             time.sleep(min(max(POLL_SHARE * (time.monotonic() - busy_at), shortest), longest))
 
-    def _answer(self, fleet: Fleet, task: flower_node.Task) -> None:
+    def _answer(self, fleet: Fleet, task: Task) -> None:
         """A reply that did not arrive is kept for the same task's return, which saves its work."""
         stale = time.monotonic() - self._answered_at > KEEP_SECONDS
         if self._unsent is None or self._unsent[0] != task.content_id or stale:
@@ -127,7 +135,7 @@ class Node:
 def keep_node(
     folder: Path, socket: Path, port: int | None, proxy: str | None, trace: Path | None = None
 ) -> None:
-    flower_node.use_proxy(proxy)
+    use_proxy(proxy)
     trace = trace or socket.with_name(f"{socket.name}.node")
     with ExitStack() as stack:
         try:
@@ -142,7 +150,7 @@ def _beating(fleet: Fleet) -> Iterator[None]:
     over = threading.Event()
 
     def beat() -> None:
-        while not over.wait(flower_node.HEARTBEAT_SECONDS / 2):
+        while not over.wait(HEARTBEAT_SECONDS / 2):
             # The polling meets the same fault, and acts on it. A closed channel is a ValueError.
             with suppress(Disconnected, ValueError):
                 fleet.beat()

@@ -5,8 +5,8 @@ import logging
 from frugalfed.core.errors import InputError
 from frugalfed.deploy.driver import Driver
 from frugalfed.deploy.events import Events
-from frugalfed.deploy.flower_cli import Control
 from frugalfed.deploy.server_state import ServerState
+from frugalfed.flower.commands import Control
 from frugalfed.results.run_folder import RunFolder
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from frugalfed.core.files import locked, write_json
 from frugalfed.deploy import certificates
 from frugalfed.deploy.child import Child, free_port, is_listening
 from frugalfed.deploy.events import Events
-from frugalfed.deploy.flower_cli import Control, superlink_command
-from frugalfed.deploy.own_link import OwnLink
 from frugalfed.deploy.run_queue import RunQueue
 from frugalfed.deploy.server_state import ServerState
+from frugalfed.flower.commands import Control, superlink_command
+from frugalfed.flower.own_link import OwnLink
 from frugalfed.protocol.membership import RECORD_FILE, Record
 
 log = logging.getLogger(__name__)

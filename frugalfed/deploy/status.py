@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from frugalfed.core.errors import InputError
-from frugalfed.deploy.own_link import OwnLink
 from frugalfed.deploy.serve import certificate_warning
 from frugalfed.deploy.server_state import Entry, ServerState
+from frugalfed.flower.own_link import OwnLink
 from frugalfed.protocol.membership import Record
 from frugalfed.results.absences import absent_from
 from frugalfed.results.run_folder import RunFolder, Tail

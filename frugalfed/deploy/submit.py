@@ -6,8 +6,8 @@ from pathlib import Path
 from frugalfed.core.errors import FrugalfedError, InputError, choices
 from frugalfed.core.settings import ALL_SITES, Settings
 from frugalfed.deploy.driver import STOP_SECONDS, Driver
-from frugalfed.deploy.flower_cli import Control
 from frugalfed.deploy.server_state import ServerState
+from frugalfed.flower.commands import Control
 from frugalfed.protocol.membership import Record, is_federation
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.strategies.secure import check_secure

@@ -41,6 +41,12 @@ class Endpoint(Params):
         write_bytes(path, yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False).encode())
 
 
+class SiteBundle(Endpoint):
+    """`bundle.yaml`: how one site reaches the server."""
+
+    site: str
+
+
 class Record(Endpoint):
     sites: dict[SiteName, str]  # name -> public key, in OpenSSH's form
     revoked: dict[str, str] = Field(default_factory=dict)  # public key -> its site's name

@@ -16,7 +16,7 @@ from sites import answer_requests, check, cli
 from frugalfed.deploy import certificates
 from frugalfed.deploy.bundles import read_site_bundle
 from frugalfed.deploy.child import free_port, is_listening
-from frugalfed.deploy.flower_node import Disconnected, Fleet
+from frugalfed.flower.fleet import Disconnected, Fleet
 from frugalfed.results.run_folder import RunFolder
 
 pytestmark = pytest.mark.processes

@@ -13,7 +13,7 @@ from kit import CBAFED, COMMAND, ROOT, TINY, rounds_done, summary_of, tiny, wait
 from sites import cli
 from tracing import addresses, outside
 
-from frugalfed.deploy.child import environment
+from frugalfed.flower.commands import environment
 
 pytestmark = pytest.mark.processes
 RUN = [*TINY, *CBAFED]

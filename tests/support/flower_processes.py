@@ -10,7 +10,8 @@ from pathlib import Path
 from kit import COMMAND, wait_until
 from sites import cli
 
-from frugalfed.deploy.child import environment, free_port, is_listening
+from frugalfed.deploy.child import free_port, is_listening
+from frugalfed.flower.commands import environment
 
 
 def descendants(ancestor):

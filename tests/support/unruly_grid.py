@@ -12,12 +12,12 @@ from sites import answer_requests, cli
 import frugalfed
 from frugalfed.client.parts import Parts
 from frugalfed.client.worker import real_worker
+from frugalfed.flower.grid import SimpleGrid, act_as_server
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import quorum, waiting
 from frugalfed.server.app import run_deployed
-from frugalfed.simulation.grid import SimpleGrid, act_as_server
 
 TRAIN = ["query=none", "rounds=3", "quorum=2"]
 

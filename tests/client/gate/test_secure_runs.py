@@ -326,12 +326,12 @@ def test_a_released_federation_runs_plain_until_it_is_certified(monkeypatch):
     as_if_deployed(monkeypatch)
     for name in NAMES:
         Path("fed/sites", name, "site.crt").unlink()
-        assert "federation certify" in cli(
+        assert "federation upgrade" in cli(
             "site", "enrol", name, "--bundle", f"fed/sites/{name}", status=2
         )
     cli(*PILOT, "secure=false")
-    assert "federation certify" in cli(*PILOT, status=2)
-    cli("federation", "certify", "fed")
+    assert "federation upgrade" in cli(*PILOT, status=2)
+    cli("federation", "upgrade", "fed")
     for name in NAMES:
         cli("site", "enrol", name, "--bundle", f"fed/sites/{name}")
     cli(*PILOT)

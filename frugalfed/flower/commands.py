@@ -1,7 +1,9 @@
 """Every use of Flower's commands, so that a change in them touches only this."""
 
 import json
+import os
 import subprocess
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,10 +14,18 @@ import tomli_w
 
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
-from frugalfed.deploy.child import environment
 
 TIMEOUT_SECONDS = 120
 OWN_NAME = "federation"
+
+
+def environment(**variables: str) -> dict[str, str]:
+    """Flower's programs start each other by name, and reach each other past any proxy."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    direct = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
+    )
+    return os.environ | {"PATH": path, "no_proxy": direct, **variables}
 
 
 def superlink_command(

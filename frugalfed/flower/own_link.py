@@ -12,7 +12,7 @@ from flwr.proto import control_pb2
 from flwr.proto.fab_pb2 import Fab
 
 from frugalfed.core.errors import InputError
-from frugalfed.deploy.flower_cli import OWN_NAME, TIMEOUT_SECONDS, Control, app_project
+from frugalfed.flower.commands import OWN_NAME, TIMEOUT_SECONDS, Control, app_project
 from frugalfed.protocol.membership import as_pem
 
 

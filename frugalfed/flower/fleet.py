@@ -1,4 +1,4 @@
-"""Every use of Flower's private parts at a site: one connection to a SuperLink's Fleet API.
+"""A site's one connection to a SuperLink's Fleet API.
 
 Flower's own connection manager is not used, since it sets no deadlines and swallows errors.
 Nothing here asks for a run's app, so no code of the server's ever reaches a site.
@@ -30,7 +30,7 @@ from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
 from flwr.supercore.inflatable import inflatable_utils as transfers
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
-from frugalfed.deploy.bundles import SiteBundle
+from frugalfed.protocol.membership import SiteBundle
 
 log = logging.getLogger(__name__)
 

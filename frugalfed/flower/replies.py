@@ -1,4 +1,4 @@
-"""Every use of Flower's private parts in the ServerApp: taking replies in two steps.
+"""The ServerApp takes replies in two steps: first that they have begun, then the rest.
 
 Flower's own `pull_messages` returns only when every reply that has been announced is whole. So it
 sleeps for a second or more on one that is still being uploaded, and for minutes on one whose

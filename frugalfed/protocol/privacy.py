@@ -12,11 +12,14 @@ from scipy.special import log_ndtr, ndtr
 
 from frugalfed.core.errors import Refusal
 from frugalfed.core.settings import NO_QUERY, Settings
+from frugalfed.protocol.roster import FEWEST_SITES
 
 STRATEGY, QUERY = "private", "random"
 CENTRE, GRADIENT = "private_centre", "private_gradient"  # the objectives
 # Shares of a cycle's cost, which every patient pays. The rounds may spend the rest.
 REQUEST_SHARE, CENSUS_SHARE = 0.01, 0.03
+COLLUDERS = 1  # sites that may tell the server their noise
+PATIENTS_PER_NOISE = 15
 
 
 def delta_at(cost: float, epsilon: float) -> float:
@@ -48,6 +51,28 @@ def noise_of(settings: Settings) -> float:
     """The deviation at which a cycle's shares, which add up to 1, cost their part of the run."""
     assert settings.privacy.epsilon is not None
     return math.sqrt(settings.cycles / cost_of(settings.privacy.epsilon, settings.privacy.delta))
+
+
+def whole_noise(settings: Settings) -> float:
+    """The deviation that hides a patient who spends their whole budget on one release."""
+    assert settings.privacy.epsilon is not None
+    return 1 / math.sqrt(cost_of(settings.privacy.epsilon, settings.privacy.delta))
+
+
+def site_noise(settings: Settings, sites: int, masked: bool) -> float:
+    """The deviation that one site adds. Under masks, all sites but any one add the whole noise."""
+    sharing = sites - COLLUDERS if masked and sites >= FEWEST_SITES else 1
+    return whole_noise(settings) / math.sqrt(sharing)
+
+
+def total_noise(settings: Settings, sites: int, masked: bool) -> float:
+    """The deviation in a total over that many sites."""
+    return site_noise(settings, sites, masked) * math.sqrt(sites)
+
+
+def patients_to_learn(noise: float) -> int:
+    """About how many labelled patients a class needs to stand out from a total's noise."""
+    return math.ceil(PATIENTS_PER_NOISE * noise)
 
 
 def check_private(settings: Settings) -> None:

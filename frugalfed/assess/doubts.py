@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from sklearn.metrics import cohen_kappa_score
 
 from frugalfed.core.arrays import Floats, Integers
 from frugalfed.results.by_patient import ByPatient
@@ -48,7 +49,6 @@ def agreements(
     for (first, ours), (second, theirs) in combinations(sorted(readings.items()), 2):
         if common := sorted(ours.keys() & theirs.keys() & patient_of.keys()):
             a, b = (np.array([each[image] for image in common]) for each in (ours, theirs))
-            chance = sum(float(np.mean(a == name) * np.mean(b == name)) for name in set(a))
-            kappa = (float(np.mean(a == b)) - chance) / (1 - chance) if chance < 1 else None
+            kappa = float(cohen_kappa_score(a, b)) if len({*a, *b}) > 1 else None
             same = share(ByPatient.of(a == b, np.array([patient_of[image] for image in common])))
             yield Agreement((first, second), len(common), same, kappa)

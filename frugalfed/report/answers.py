@@ -194,7 +194,7 @@ def words() -> Iterator[Block]:
 def _advising(question: str, lead: str, text: str, svg: bytes | None = None) -> Answer:
     """A command that ends the text gets a line of its own."""
     note, command = text.rsplit("`", 2)[:2] if text.endswith("`") else (text, "")
-    return Answer(question, lead, note, svg, command)
+    return Answer(question, lead, note, svg, [command] if command else [])
 
 
 def _range(figure: Figure) -> str:

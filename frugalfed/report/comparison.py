@@ -8,7 +8,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.report import charts, contest, figures, one_run, published, statistics
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import mean_and_spread
-from frugalfed.report.page import Block, Chart, Heading, Table, write_page
+from frugalfed.report.page import Block, Chart, Heading, Table, check_out, write_page
 from frugalfed.report.runs import Methods, StoredRun, curves, grouped, run_paths
 from frugalfed.results.table_plan import PATTERN
 
@@ -16,6 +16,8 @@ from frugalfed.results.table_plan import PATTERN
 def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> Path:
     """Write the page, and return the folder of its tables and figures."""
     shown, skipped, paths = {}, [], run_paths(roots)
+    if [path / "report.html" for path in paths] != [out.resolve()]:
+        check_out(out)
     for path in paths:
         try:
             run = StoredRun(path)

@@ -29,7 +29,11 @@ def tests(differences: Differences, critical: float | None) -> Iterator[Block]:
     last = np.full((len(names), len(names)), np.nan)
     for (first, second), each in differences.items():
         last[names.index(first), names.index(second)] = statistics.t_score(each[-1])
-    yield Table("Paired t-scores", _matrix(names, last), "Of row over column, in the last cycle.")
+    note = (
+        "Of row over column, in the last cycle. A pair that differs by exactly as much at every "
+        "seed shows no spread to judge by, so it has no score and no win."
+    )
+    yield Table("Paired t-scores", _matrix(names, last), note)
     note = (
         f"The share of cycles in which the row's t-score over the column exceeds {_bar(critical)}."
     )

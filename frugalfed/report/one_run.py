@@ -10,7 +10,6 @@ from frugalfed.report import answers, card, charts, figures
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import percent
 from frugalfed.report.page import (
-    MOST_PRINTED_COLUMNS,
     Block,
     Chart,
     Facts,
@@ -169,7 +168,7 @@ def _sites(run: StoredRun) -> Iterator[Block]:
         charts.grid([*labels.values()], [*labels], classes, "Labels for training", ""),
     )
     rows = [["Site", *classes], *([site, *map(str, own)] for site, own in labels.items())]
-    if len(classes) >= MOST_PRINTED_COLUMNS > len(labels):
+    if len(classes) > len(labels) and not Table("", rows).fits_paper:
         rows = [list(each) for each in zip(["Class", *classes], *rows[1:], strict=True)]
     yield Table("Label counts", rows)
 

@@ -11,13 +11,13 @@ from frugalfed.core.arrays import Floats
 
 
 def t_score(differences: ArrayLike) -> float:
-    """Of one difference per seed."""
+    """Of one difference per seed. NaN if all are alike and not zero: no spread, so no test."""
     from scipy.stats import ttest_1samp  # slow to import
 
     values = np.asarray(differences, float)
     mean, deviation = values.mean(), values.std(ddof=1)
     if deviation < 1e-12:
-        return 0 if abs(mean) < 1e-12 else math.copysign(math.inf, mean)
+        return 0 if abs(mean) < 1e-12 else math.nan
     return float(ttest_1samp(values, 0).statistic)
 
 

@@ -13,6 +13,15 @@ from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.metrics import Tally
 
 PHONE, A4 = 390, 718  # pixels, the paper's within margins of 1 cm
+BROKEN_HEADINGS = """
+[...document.querySelectorAll("th")].flatMap(cell =>
+  [...cell.textContent.matchAll(/\\b\\w{2,20}\\b/g)].filter(word => {
+    const range = new Range()
+    range.setStart(cell.firstChild, word.index)
+    range.setEnd(cell.firstChild, word.index + word[0].length)
+    return range.getClientRects().length > 1
+  }).map(word => word[0]))
+"""
 
 
 def test_withheld_classes_do_not_flatter_the_model():
@@ -41,7 +50,7 @@ def test_the_commonest_mistakes_come_first():
     assert mistakes[1:] == [["b", "c", 2], ["a", "b", 1]]
 
 
-@pytest.mark.processes
+@pytest.mark.system
 def test_a_hundred_classes_fit_a_phone_and_a_sheet_of_paper():
     classes = [f"superficial_spreading_melanoma_of_the_skin_{at}" for at in range(100)]
     probs, labels = np.random.default_rng(0).dirichlet(np.ones(100), 200), np.arange(200) % 100
@@ -56,3 +65,6 @@ def test_a_hundred_classes_fit_a_phone_and_a_sheet_of_paper():
             page.set_viewport_size({"width": width, "height": 600})
             assert page.evaluate("document.documentElement.scrollWidth") == width
             assert page.get_by_text("too wide to print").is_visible() == (media == "print")
+            hint = page.locator("[id='classes.csv']").get_by_text("Scroll sideways")
+            assert hint.is_visible() == (media == "screen")
+        assert page.evaluate(BROKEN_HEADINGS) == []

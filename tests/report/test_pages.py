@@ -61,5 +61,6 @@ def test_a_comparison_pairs_by_seed_and_names_the_rest():
 
     cli("report", "runs/deep/margin1", "runs/deep/random1", "--out", "all.html")
     assert not Path("all_files/paired-t-scores.csv").exists()
+    assert "own report" in cli("report", "runs", "--out", "runs/deep/margin1/report.html", status=2)
     Path("notes.html").write_text("mine")
     assert "no earlier report" in cli("report", "runs", "--out", "notes.html", status=2)

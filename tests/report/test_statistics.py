@@ -11,9 +11,13 @@ def test_t_scores():
     assert list(map(statistics.t_score, CYCLES)) == pytest.approx(
         [0, 4.899, 2.828, 0.775], abs=1e-3
     )
-    assert statistics.t_score([-0.1] * 3) == -np.inf
     first, second = np.random.default_rng(0).random((2, 5))
     assert statistics.t_score(first - second) == pytest.approx(ttest_rel(first, second).statistic)
+
+
+def test_seeds_that_differ_alike_are_no_significant_win():
+    assert np.isnan(statistics.t_score([0.01, 0.01]))
+    assert statistics.winning_rate(np.array([[0.01, 0.01]])) == 0
 
 
 def test_winning_rates_and_penalties():

@@ -18,6 +18,7 @@ COMMENTS = {
     "max_rounds": "of one run, over all its cycles",
     "epsilon": "only private runs, and this privacy budget for all of them together",
     "delta": "of that budget",
+    "whole_noise": "true: this site adds all of a private run's noise, and counts on no other",
 }
 
 
@@ -31,6 +32,7 @@ class Policy(Params):
     max_rounds: PositiveInt | None = None
     epsilon: Epsilon | None = None
     delta: Delta = 1e-5
+    whole_noise: bool = False
 
     @model_validator(mode="before")
     @classmethod

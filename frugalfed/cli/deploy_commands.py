@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,7 +82,7 @@ def _init(options: argparse.Namespace) -> None:
 
     folder, sites = options.folder, [name.strip() for name in options.sites.split(",")]
     bundles.init(folder, options.host, options.port, sites, options.insecure)
-    print(f"For {options.host}: {folder / 'server'}")
+    print(f"For the server: {folder / 'server'}")
     for name in sites:
         print(f"For {name} alone: {folder / 'sites' / name}")
     print("On the server: frugalfed federation start BUNDLE")
@@ -165,15 +166,25 @@ def _status(options: argparse.Namespace) -> None:
             print(f"{site} has been {fate} since {each['since']}: {each['reason']}")
 
 
+def _use_proxy(url: str | None) -> None:
+    """Name it to gRPC, here and in child processes.
+
+    Any user can read a command line, so one with a password is started anew without it.
+    """
+    if not url:
+        return
+    os.environ["grpc_proxy"] = url  # noqa: SIM112 (gRPC reads it in lower case)
+    blanked = [word.replace(url, "") for word in sys.orig_argv]
+    if "@" in url and blanked != sys.orig_argv:
+        os.execv(sys.executable, [sys.executable, *blanked[1:]])
+
+
 def _node(options: argparse.Namespace) -> None:
+    _use_proxy(options.proxy)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read on import; the node explains failures
     from frugalfed.deploy.node import keep_node
 
-    _as_service(
-        lambda: keep_node(
-            options.bundle, options.socket, options.port, options.proxy, options.trace
-        )
-    )
+    _as_service(lambda: keep_node(options.bundle, options.socket, options.port, options.trace))
 
 
 def _start(options: argparse.Namespace) -> None:
@@ -183,6 +194,7 @@ def _start(options: argparse.Namespace) -> None:
     from frugalfed.deploy.bundles import read_site_bundle
     from frugalfed.deploy.join import keep_site
 
+    _use_proxy(options.proxy)
     site = SiteFolder(options.site)
     if options.socket is None if options.worker_only else options.bundle is None:
         raise InputError(
@@ -202,7 +214,6 @@ def _start(options: argparse.Namespace) -> None:
     ):
         socket = options.socket or Path(scratch, "worker.sock")
         node = ["--bundle", options.bundle, "--socket", socket, "--trace", site.path / ".node"]
-        node += ["--proxy", options.proxy] if options.proxy else []
         worker = [site.path, "--socket", socket]
         _as_service(lambda: keep_site(worker, None if options.worker_only else node, socket))
 

@@ -1,5 +1,6 @@
 """A federation's folder: its authority, and one bundle per machine with only its own secrets."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import validated
 from frugalfed.deploy import certificates, services
 from frugalfed.protocol.membership import (
+    HOST_PATTERN,
     RECORD_FILE,
     Record,
     SiteBundle,
@@ -32,6 +34,7 @@ def read_site_bundle(folder: Path) -> SiteBundle:
 
 def init(folder: Path, host: str, port: int, sites: Sequence[str], insecure: bool) -> None:
     """Doing so again with the same arguments changes nothing."""
+    host = _bare_host(host)
     values = {"host": host, "port": port, "insecure": insecure, "sites": dict.fromkeys(sites, "")}
     record, server = validated(Record, values), folder / "server"
     if len({name.casefold() for name in sites}) < len(sites):
@@ -88,6 +91,17 @@ def upgrade(folder: Path) -> list[Path]:
         bundle = read_versioned(SiteBundle, site / BUNDLE_FILE)
         changed += services.write_for_site(site, bundle, bundle.site)
     return changed
+
+
+def _bare_host(host: str) -> str:
+    """`--host` as a certificate names it. An IPv6 address may come in brackets."""
+    bare = host[1:-1] if host.startswith("[") and host.endswith("]") else host
+    if not re.fullmatch(HOST_PATTERN, bare):
+        raise InputError(
+            f"--host {host} is not a name or an address. Give it with no scheme, port or path, "
+            "as in `--host fed.example.org --port 443`."
+        )
+    return bare
 
 
 def _certify_sites(folder: Path) -> list[Path]:

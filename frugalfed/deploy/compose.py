@@ -25,6 +25,7 @@ def for_server(endpoint: Endpoint) -> bytes:
         ports=[f"{published}:{FLEET_PORT}"],
         volumes=[_bind(".", "/bundle")],
         working_dir="/bundle",
+        env_file=[".env"],  # for HF_TOKEN and its kin, which must be unset and not empty
     )
     server["environment"] |= {
         "XDG_CACHE_HOME": "/bundle/state/cache",  # so a run goes on without the internet

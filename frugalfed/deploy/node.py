@@ -25,7 +25,6 @@ from frugalfed.flower.fleet import (
     Fleet,
     RunEnded,
     Task,
-    use_proxy,
 )
 from frugalfed.protocol.inline import inlined
 
@@ -132,10 +131,7 @@ class Node:
             self._unsent = None
 
 
-def keep_node(
-    folder: Path, socket: Path, port: int | None, proxy: str | None, trace: Path | None = None
-) -> None:
-    use_proxy(proxy)
+def keep_node(folder: Path, socket: Path, port: int | None, trace: Path | None = None) -> None:
     trace = trace or socket.with_name(f"{socket.name}.node")
     with ExitStack() as stack:
         try:

@@ -20,6 +20,9 @@ _SERVER = """\
 FRUGALFED_WEBHOOK=
 FRUGALFED_HOOK=
 FRUGALFED_PATIENCE_MINUTES=60
+# For an encoder that needs a login, or a mirror of the hub. Any HF_ variable can be set here.
+#HF_TOKEN=
+#HF_ENDPOINT=
 """
 _SITE = """\
 # The site folder.

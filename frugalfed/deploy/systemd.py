@@ -2,25 +2,40 @@
 
 from frugalfed.protocol.membership import Endpoint
 
-PROGRAM, BUNDLE = "/opt/frugalfed/bin/frugalfed", "/srv/frugalfed/bundle"
+PROGRAM = "/opt/frugalfed/bin/frugalfed"
+HOME = "/srv/frugalfed"
+BUNDLE = f"{HOME}/bundle"
 FIRST_UNPRIVILEGED_PORT = 1024
+# NoNewPrivileges stops NVIDIA's library from making its device files after a boot, so root does
+# that first ("+"). On a machine without the driver these fail, which is ignored ("-").
+WAKE_GPU = (
+    "ExecStartPre=-+/usr/bin/nvidia-smi --list-gpus",
+    "ExecStartPre=-+/usr/bin/nvidia-modprobe -u -c 0",
+)
 
 
 def for_server(endpoint: Endpoint) -> dict[str, bytes]:
-    more = [f"Environment=XDG_CACHE_HOME={BUNDLE}/state/cache"]
+    more = [
+        f"Environment=XDG_CACHE_HOME={BUNDLE}/state/cache",
+        f"Environment=HF_TOKEN_PATH={HOME}/.cache/huggingface/token",  # where a login puts it
+        *WAKE_GPU,
+    ]
     if endpoint.port < FIRST_UNPRIVILEGED_PORT:
         more.append("AmbientCapabilities=CAP_NET_BIND_SERVICE")
-    command = f"/usr/bin/env https_proxy=${{PROXY}} {PROGRAM} federation start ."
-    return {"frugalfed-server.service": _unit("server", command, *more)}
+    return {"frugalfed-server.service": _unit("server", _by_proxy("federation start ."), *more)}
 
 
 def for_site() -> dict[str, bytes]:
+    start = _by_proxy('site start "$$SITE" --bundle .')
     return {
-        "frugalfed-site.service": _unit(
-            "site", f"{PROGRAM} site start ${{SITE}} --bundle . --proxy=${{PROXY}}"
-        ),
+        "frugalfed-site.service": _unit("site", start, *WAKE_GPU),
         "frugalfed-page.service": _unit("labelling page", f"{PROGRAM} site label ${{SITE}}"),
     }
+
+
+def _by_proxy(arguments: str) -> str:
+    """The proxy's address may hold a password, so it stays out of the command line."""
+    return f"/bin/sh -c 'https_proxy=$$PROXY exec {PROGRAM} {arguments}'"
 
 
 def _unit(what: str, command: str, *more: str) -> bytes:
@@ -42,6 +57,7 @@ def _unit(what: str, command: str, *more: str) -> bytes:
         "Restart=always",
         "RestartSec=5",
         "KillMode=mixed",  # it ends its own children, in order
+        "UMask=0077",
         "NoNewPrivileges=true",
         "PrivateTmp=true",
         "ProtectSystem=full",

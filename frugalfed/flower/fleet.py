@@ -6,7 +6,6 @@ Nothing here asks for a run's app, so no code of the server's ever reaches a sit
 
 import itertools
 import logging
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,6 +44,10 @@ _OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 2000),
 ]
 _CLOCK = "Set this machine's clock, for example with `timedatectl set-ntp true`."
+_NO_GRPC = (
+    "{address} answers, but not in gRPC. Either it is a SuperLink of Flower 1.40 or later, and "
+    "frugalfed needs 1.39, or a web server has that port."
+)
 # What gRPC says, and what that means. The first that fits is taken.
 _CAUSES = (
     ("invalid node id", "The server has restarted."),
@@ -67,10 +70,13 @@ _CAUSES = (
         "verification",
         "The server's certificate is not for {address}. Restore `host` in bundle.yaml.",
     ),
+    ("alpn", _NO_GRPC),
+    ("http1.x", _NO_GRPC),
+    ("failed parsing http/2", _NO_GRPC),
     (
         "",
         "Cannot reach {address}. Check that the server runs, and that this machine may open "
-        "outgoing connections to that port; behind an HTTP proxy, add --proxy URL. ({detail})",
+        "outgoing connections to that port; behind an HTTP proxy, set https_proxy. ({detail})",
     ),
 )
 
@@ -248,9 +254,3 @@ class Fleet:
             cause = next(cause for sign, cause in _CAUSES if sign in detail.lower())
             reason = cause.format(address=self._bundle.address, detail=detail.rpartition(": ")[2])
             raise Disconnected(reason, detail) from error
-
-
-def use_proxy(url: str | None) -> None:
-    """gRPC reads this when it connects."""
-    if url is not None:
-        os.environ["grpc_proxy"] = url  # noqa: SIM112 (gRPC reads it in lower case)

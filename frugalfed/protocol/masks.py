@@ -33,10 +33,10 @@ def context(task: SumTask, packet: Packet) -> bytes:
 
 def mask(words: NamedArrays, key: X25519PrivateKey, roster: Roster, context: bytes) -> None:
     """In place. Of each pair, the lower key adds their stream, and the other subtracts it."""
-    own, nothing = key.public_key().public_bytes_raw().hex(), memoryview(bytes(CHUNK_BYTES))
+    own = key.public_key().public_bytes_raw().hex()
+    nothing = memoryview(bytes(CHUNK_BYTES))
     for other in (member.key for member in roster if member.key != own):
-        secret = key.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(other)))
-        stream_key = HKDF(hashes.SHA256(), 32, None, b"frugalfed mask" + context).derive(secret)
+        stream_key = _pair_key(key, own, other, context)
         # The key serves this one stream, so its counter may start at zero.
         stream = Cipher(algorithms.AES(stream_key), modes.CTR(bytes(16))).encryptor()
         apply = np.add if own < other else np.subtract
@@ -45,3 +45,13 @@ def mask(words: NamedArrays, key: X25519PrivateKey, roster: Roster, context: byt
                 part = array[start : start + CHUNK_BYTES // array.itemsize]
                 noise = np.frombuffer(stream.update(nothing[: part.nbytes]), part.dtype)
                 apply(part, noise, out=part)
+
+
+def _pair_key(key: X25519PrivateKey, own: str, other: str, context: bytes) -> bytes:
+    """The secret of two sites for one step.
+
+    Different public keys can give one shared secret (RFC 7748, section 7), so both go in.
+    """
+    secret = key.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(other)))
+    pair = bytes.fromhex("".join(sorted((own, other))))
+    return HKDF(hashes.SHA256(), 32, None, b"frugalfed mask" + pair + context).derive(secret)

@@ -17,15 +17,13 @@ from frugalfed.core.yaml_file import read_yaml
 STEPS: formats.Steps = {}
 FORMAT = formats.newest(STEPS)
 RECORD_FILE = "federation.yaml"
+HOST_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9.-]*$|^[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F:]*$"
 SiteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=64)]
 
 
 class Endpoint(Params):
     format: int = FORMAT
-    host: Annotated[
-        str,
-        Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$|^[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F:]*$"),
-    ]
+    host: Annotated[str, Field(pattern=HOST_PATTERN)]
     port: Annotated[int, Field(ge=1, le=65535)]
     insecure: bool
 

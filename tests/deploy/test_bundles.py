@@ -1,14 +1,24 @@
 import re
+import shlex
+import ssl
 import stat
+import subprocess
 import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives.asymmetric import ec
 from kit import ROOT
 from sites import cli
 
 from frugalfed.cli import deploy_commands
+from frugalfed.deploy import systemd
+from frugalfed.deploy.bundles import read_site_bundle
+from frugalfed.flower.fleet import Disconnected, Fleet
 from frugalfed.protocol.membership import Record
 
 
@@ -121,18 +131,67 @@ def test_every_bundle_is_a_compose_project_of_its_own():
     assert all(re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name) for name in names)
 
 
-def test_the_units_give_commands_that_exist(monkeypatch):
+def run_unit(unit, **variables):
+    """Its command as systemd would start it: the program's arguments, and its proxy."""
+    (line,) = re.findall(r"ExecStart=(.*)", Path(unit).read_text())
+    Path("program").write_text('#!/bin/sh\nprintf "%s\\n" "$https_proxy" "$@"')
+    Path("program").chmod(0o700)
+    command = shlex.split(line.replace("$$", "$").replace(systemd.PROGRAM, "./program"))
+    assert "${PROXY}" not in line  # systemd would put it in the command line
+    proxy, *arguments = subprocess.check_output(command, env=variables, text=True).splitlines()
+    return arguments, proxy
+
+
+def test_the_units_give_commands_that_exist_and_keep_the_proxy_out_of_them(monkeypatch):
     init("--port", "443")
     called = []
-    for module, name in ((deploy_commands, "_serve"), (deploy_commands, "_start")):
-        monkeypatch.setattr(module, name, called.append)
+    for name in ("_serve", "_start"):
+        monkeypatch.setattr(deploy_commands, name, called.append)
     for unit in ("fed/server/frugalfed-server.service", "fed/sites/a/frugalfed-site.service"):
-        (line,) = re.findall(r"ExecStart=.*/bin/frugalfed (.*)", Path(unit).read_text())
-        cli(*line.replace("${SITE}", "north").replace("${PROXY}", "").split())
+        arguments, proxy = run_unit(unit, SITE="my site", PROXY="http://me:secret@proxy:3128")
+        assert proxy == "http://me:secret@proxy:3128"
+        cli(*arguments)
     server, site = called
-    assert (server.folder, site.bundle, site.site) == (Path(), Path(), Path("north"))
+    assert (server.folder, site.bundle, site.site) == (Path(), Path(), Path("my site"))
     assert not site.proxy
     assert "CAP_NET_BIND_SERVICE" in Path("fed/server/frugalfed-server.service").read_text()
+
+
+def test_the_units_write_private_files_wake_the_gpu_and_find_the_hubs_token():
+    init(sites="a")
+    units = {path.name: path.read_text() for path in Path("fed").rglob("*.service")}
+    assert ["\nUMask=0077\n" in text for text in units.values()] == [True] * 3
+    assert "ExecStartPre=-+/usr/bin/nvidia-modprobe" in units["frugalfed-site.service"]
+    assert "HF_TOKEN_PATH=/srv/frugalfed/.cache/" in units["frugalfed-server.service"]
+    assert services_of("fed/server")["server"]["env_file"] == [".env"]
+
+
+@pytest.mark.parametrize("host", ["https://fed.example.org", "fed.example.org:443", "[::1]:443"])
+def test_a_host_with_a_scheme_or_a_port_gets_the_fix(host):
+    assert "--host fed.example.org --port 443" in init(host=host, status=2)
+
+
+def test_an_address_in_brackets_is_the_address():
+    init(host="[::1]")
+    assert Record.of(Path("fed")).address == "[::1]:9092"
+
+
+@pytest.mark.parametrize("flags", [[], ["--insecure"]])
+def test_a_server_that_speaks_http_is_named_as_a_later_flower(flags):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        init("--port", server.server_port, *flags, host="127.0.0.1")
+        if not flags:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            context.load_cert_chain("fed/server/server.pem")
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        bundle = Path("fed/sites/a")
+        key = ec.generate_private_key(ec.SECP384R1())
+        with (
+            Fleet(bundle, read_site_bundle(bundle), key) as fleet,
+            pytest.raises(Disconnected, match=r"Flower 1\.40 or later"),
+        ):
+            fleet.join()
 
 
 def test_upgrading_a_folder_of_the_first_release_keeps_its_record_and_settings():
@@ -146,7 +205,7 @@ def test_upgrading_a_folder_of_the_first_release_keeps_its_record_and_settings()
     for path, data in before.items():
         replaced = path.name.startswith("compose")
         assert after[Path(f"{path}.old") if replaced else path] == data
-        assert not replaced or b":0.2.0" in after[path]
+        assert not replaced or f":{version('frugalfed')}".encode() in after[path]
     assert "up to date" in cli("federation", "upgrade", "fed")
     assert contents() == after
 

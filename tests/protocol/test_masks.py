@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
@@ -80,3 +80,24 @@ def test_a_masked_reply_looks_uniform_and_changes_wholly_with_the_step():
     for data in (first, first ^ second, first - second):
         assert chisquare(np.bincount(data, minlength=256)).pvalue > 0.001
     assert len(np.unique(first.view(np.uint64))) == len(first) // 8  # no stream starts over
+
+
+def test_a_twin_of_another_sites_key_does_not_cancel_its_mask():
+    """Equal streams for two keys, one added and one subtracted, would leave a reply bare."""
+    victim = ROSTER[0]
+    honest = Member(name="honest", key="09" + "00" * 31)
+    # Adding a point of low order gives another key, 1/u, with the same shared secrets.
+    inverse = pow(9, -1, 2**255 - 19)
+    twin = Member(name="twin", key=inverse.to_bytes(32, "little").hex())
+    secrets = {
+        KEYS[0].exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(each.key)))
+        for each in (honest, twin)
+    }
+    assert len(secrets) == 1
+    streams = []
+    for other in (honest, twin):
+        words = fixed_point.no_words(SCHEMA)
+        masks.mask(words, KEYS[0], (victim, other), b"step 1")
+        streams.append(words["wide"])
+    assert (streams[0] != streams[1]).all()
+    assert (streams[0] + streams[1]).all()

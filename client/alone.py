@@ -11,9 +11,8 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.transport import Read, Rejected, T, Transport
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.active import method_of, rounds_per_cycle
-from frugalfed.strategies.federation import Federation
-from frugalfed.strategies.training_round import TrainingRound
+from frugalfed.rounds import cycle as steps
+from frugalfed.rounds.federation import Federation
 
 
 class _Direct(Transport):
@@ -43,13 +42,9 @@ def trained_alone(run: LocalRun, cycle: int, start: Weights | None) -> Weights:
     """On what that cycle has pinned, for as many rounds as the federation's model has had."""
     run = run.aside()
     run.need_encoder()
-    federation = Federation(_Direct(run), run.spec, run.network, start, lambda _: None)
-    weights = None
+    federation = Federation.of(_Direct(run), run.spec, run.network, start, lambda _: None)
+    progress = steps.no_progress(federation)
     for _ in range(1 if run.settings.restart else cycle):
-        federation.begin_cycle(cycle)
-        weights, method = federation.first_weights(weights), method_of(run.settings)(federation)
-        for round_ in range(1, rounds_per_cycle(run.settings) + 1):
-            training = TrainingRound(federation, method, round_, weights)
-            weights, _ = training.finish(federation.answers(training.exchange))
-    assert weights is not None
-    return weights
+        progress = steps.begin(federation, progress, cycle, keep_waiting=None)
+        progress, _ = steps.train(federation, progress)
+    return progress.model

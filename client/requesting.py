@@ -9,7 +9,6 @@ from frugalfed.client.pick import Pick
 from frugalfed.client.query.pool import Pool, Query, Surveying, choose
 from frugalfed.client.query.random import at_random
 from frugalfed.client.training.local_round import SiteData
-from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import QUERIES
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import whole_count
@@ -42,8 +41,6 @@ def _survey(run: LocalRun, task: messages.Request, packet: Packet) -> float | No
         return None
     if not isinstance(query := _query(run), Surveying):
         return None
-    if run.settings.secure:
-        raise Refusal("Its query would send a number unmasked, which secure sums forbid.")
     # From the last cycle's labels, so that a resumed run gets the same answer.
     data = run.data(run.site.pinned(task.cycle - 1))
     network = run.loaded(packet)

@@ -1,6 +1,6 @@
-"""The tasks that a site answers with sums: counting, training and scoring."""
+"""The tasks that a site answers with sums: counting and training."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,20 +9,17 @@ from numpy.typing import ArrayLike
 from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.training.local_round import LocalRound, Objective, Sums, Update
-from frugalfed.core.arrays import Floats, Integers, NamedArrays
+from frugalfed.core.arrays import Floats, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import OBJECTIVES
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.nn.device import seeded
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
-from frugalfed.protocol import averaging, messages, sums
+from frugalfed.protocol import averaging, bookkeeping, messages, sums
 from frugalfed.protocol.census import census_of
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.weights import Weights
-from frugalfed.results.by_patient import of_answers
-from frugalfed.results.metrics import Tally, sendable
-from frugalfed.results.paired import changes
 
 
 @dataclass(frozen=True)
@@ -38,9 +35,11 @@ class Part:
         return reply.adding(messages.to_arrays(*self.models)) if self.models else reply
 
 
-def pin(run: LocalRun, task: messages.SumTask) -> Part:
-    labels, held_out = run.site.pinned(task.cycle).labels, run.site.held_out(task.cycle).labels
-    known, classes = labels[labels != UNLABELLED], len(run.spec.classes)
+def pin(run: LocalRun, task: messages.SumTask, masked: bool = False) -> Part:
+    labels = run.site.pinned(task.cycle).labels
+    held_out = run.site.held_out(task.cycle).labels
+    known = labels[labels != UNLABELLED]
+    classes = len(run.spec.classes)
     sizes = messages.Sizes(
         labelled=len(known), unlabelled=len(labels) - len(known), held_out=len(held_out)
     )
@@ -48,39 +47,9 @@ def pin(run: LocalRun, task: messages.SumTask) -> Part:
     offered = census_of(counts, run.site.corrections(task.cycle) or (0, 0))
     if run.site.is_real:
         offered["hold_out_left"] = np.array([1, len(run.site.hold_out_candidates())])
-    if run.settings.secure:  # unmasked, they would show the classes that `min_images` hides
+    if masked:  # unmasked, they would show the classes that `min_images` hides
         offered["hold_out_counts"] = np.bincount(held_out, minlength=classes)
     return Part(sizes, _declared(task, offered))
-
-
-def evaluate(
-    run: LocalRun, task: messages.Evaluate, packet: Packet, alone: Weights | None = None
-) -> Part:
-    """`alone` is the site's own model, if the task asks for a comparison with it."""
-    network, held = run.loaded(packet), run.inputs(run.site.held_out(task.cycle))
-    probs, labels, classes = probabilities(network, held), held.labels, len(run.spec.classes)
-    least, totals = run.site.min_images, task.totals if run.settings.secure else ()
-    offered = Tally.of(probs, labels, least, totals=totals).sums()
-    patients = np.arange(len(labels)) if held.patients is None else held.patients
-    shown, pooled = sendable(labels, least, totals)
-
-    def sent(sums_of: Callable[..., Integers], *answers: Integers) -> Integers:
-        """As in the tally, pooled images count in the first row alone, which is of all classes."""
-        whole, by_class = (
-            sums_of(*(each[rows] for each in (*answers, labels, patients)), classes)
-            for rows in (shown | pooled, shown)
-        )
-        return np.concatenate([whole[:1], by_class[1:]])
-
-    offered["by_patient"] = sent(of_answers, now := probs.argmax(axis=1))
-    earlier = packet.weights(1) if "gain" in task.terms else None
-    for name, other in (("gain", earlier), ("over_alone", alone)):
-        if other is not None:
-            network.load(other)
-            offered[name] = sent(changes, now, probabilities(network, held).argmax(axis=1))
-        elif name in task.terms:
-            offered[name] = np.zeros(task.terms[name].shape, np.int64)
-    return Part(messages.Summed(), _declared(task, offered))
 
 
 def probabilities(network: Network, images: SiteImages) -> Floats:
@@ -107,13 +76,15 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
     )
     with seeded(draw_seed(local.rng), run.device):
         results = [objective(local) for _ in range(task.models or 1)]
-    last, models = results[-1], [each.weights for each in results if isinstance(each, Update)]
-    steps, loss = sum(each.steps for each in results), sum(each.loss_sum for each in results)
+    last = results[-1]
+    models = [each.weights for each in results if isinstance(each, Update)]
+    steps = sum(each.steps for each in results)
+    loss = sum(each.loss_sum for each in results)
     if not np.isfinite(loss) or not all(each.is_finite() for each in models):
         raise Refusal("Training diverged. Lower train.lr, or set train.clip_norm.")
     audit = None if last.guesses is None else run.site.audit(task.cycle, last.guesses)
     offered = last.arrays if isinstance(last, Sums) else _terms_of(last, task, local.received)
-    arrays = _declared(task, {**offered, "steps": steps, "loss": loss, "audit": audit or (0, 0)})
+    arrays = _declared(task, {**offered, **bookkeeping.arrays_of(steps, loss, audit)})
     if local.state:
         run.store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
     if not task.models:
@@ -129,7 +100,6 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
         pseudo_labelled=update.pseudo_labelled,
         class_counts=update.class_counts.tolist(),
         unlabelled=update.unlabelled,
-        statistics=update.statistics,
         steps=steps,
         loss_sum=loss,
         kept_state=bool(local.state),

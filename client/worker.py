@@ -4,19 +4,15 @@ import json
 import logging
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from frugalfed.client import requesting, summing
-from frugalfed.client.alone import trained_alone
 from frugalfed.client.gate.gate import Gate
-from frugalfed.client.gate.keys import FOLDER, KeyFile
-from frugalfed.client.gate.masking import Masker
-from frugalfed.client.gate.policy import Policy
+from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
-from frugalfed.client.private.answers import PrivateRun
+from frugalfed.client.release.choice import release_for
+from frugalfed.client.release.exact import Outlet, Release
 from frugalfed.client.sent_log import logging_replies
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
@@ -25,7 +21,6 @@ from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet, RunSpec
-from frugalfed.protocol.weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -48,23 +43,23 @@ class Worker:
         gate: Gate | None = None,
         keys: Path | None = None,
     ) -> None:
-        self._open_site, self._state_folder, self._parts = open_site, state_folder, parts
-        self._write_through, self._remote = write_through, remote
-        self._gate, self._keys = gate, keys
-        self._policy = Policy if gate is None else gate.policy
-        self._run: LocalRun | None = None
-        self._private: PrivateRun | None = None
+        self._open_site = open_site
+        self._state_folder = state_folder
+        self._parts = parts
+        self._write_through = write_through
+        self._remote = remote
+        self._gate = gate
+        self._keys = keys
+        self._open: tuple[LocalRun, Release] | None = None
 
     def __call__(self, packet: Packet) -> Packet:
         try:
             task = _task_of(packet)
-            if self._run is None or self._run.spec != task.run:
-                store = StateStore(self._state_folder(task.run), self._write_through)
-                self._run = LocalRun(task.run, self._open_site(task.run), store, self._parts)
-            with using_threads(task.run.settings.threads), working_on(self._run.device):
+            run, release = self._opened(task.run)
+            with using_threads(task.run.settings.threads), working_on(run.device):
                 if self._gate is not None:
-                    self._gate.admit(self._run, task)
-                return self._answer(self._run, task, packet)
+                    self._gate.admit(run, task)
+                return _answer(run, release, task, packet)
         except Lacking as lack:
             return Packet.of(messages.Needs(what=lack.what))
         except Exception as error:
@@ -75,63 +70,19 @@ class Worker:
             )
             return Packet.of(failure)
 
-    def _answer(self, run: LocalRun, task: messages.Task, packet: Packet) -> Packet:
-        private = self._private_side(run)
-        if packet.has("encoder"):
-            run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
-        if isinstance(task, messages.Request | messages.Pin):
-            run.site.recall(task.pinned)
-        match task:
-            case messages.Hello():
-                return Packet.of(self._introduction(run))
-            case messages.Request() if private:
-                return Packet.of(private.request(task))
-            case messages.Request():
-                return Packet.of(requesting.request(run, task, packet))
-            case messages.SumTask():
-                compute = partial(private.part if private else partial(_part, run), task, packet)
-                if run.settings.secure:
-                    return self._masker(run).answer(task, packet, compute)
-                return compute().unmasked(task)
-            case messages.Prepare():
-                run.need_encoder()
-            case messages.Save():
-                run.store.save(task.accepted, keep={task.checkpointed})
-            case messages.Publish():
-                run.need_encoder()
-                run.site.keep_model(task.cycle, run.network.saved(packet.weights()))
-            case messages.Finish():
-                self._masker(run).finish()
-                run.finish()
-        return Packet.of(messages.Done())
-
-    def _private_side(self, run: LocalRun) -> PrivateRun | None:
-        if not run.settings.is_private:
-            self._private = None
-        elif self._private is None or self._private.run is not run:
-            folder = self._state_folder(run.spec).parent
-            ledger = self._keys or folder / FOLDER
-            self._private = PrivateRun(run, ledger, folder / "replies", self._policy)
-        return self._private
-
-    def _masker(self, run: LocalRun) -> Masker:
-        folder = self._state_folder(run.spec).parent
-        # A virtual site guards no secret, and its folder may be copied with its run's.
-        keys = KeyFile(self._keys or folder / FOLDER, guarded=self._keys is not None)
-        return Masker(keys, folder / "replies")
-
-    def _introduction(self, run: LocalRun) -> messages.Introduction:
-        member = self._masker(run).member(run.site.name) if run.settings.secure else None
-        features = f", with features in {run.precision}" if run.settings.model.frozen else ""
-        withheld = run.settings.is_private or self._policy().epsilon
-        return messages.Introduction(
-            site=run.site.name,
-            classes=run.site.classes,
-            device=f"{run.device}{features}",
-            is_real=run.site.is_real,
-            problems=0 if withheld else run.site.problems(),
-            member=self._gate.vouched(member) if self._gate and member else member,
-        )
+    def _opened(self, spec: RunSpec) -> tuple[LocalRun, Release]:
+        if self._open is None or self._open[0].spec != spec:
+            folder = self._state_folder(spec)
+            store = StateStore(folder, self._write_through)
+            run = LocalRun(spec, self._open_site(spec), store, self._parts)
+            outlet = Outlet(
+                remote=self._remote,
+                gate=self._gate,
+                replies=folder.parent / "replies",
+                keys=self._keys or folder.parent / FOLDER,
+            )
+            self._open = run, release_for(run, outlet)
+        return self._open
 
     def _reason(self, error: Exception) -> str:
         bad_input = isinstance(error, InputError)
@@ -141,6 +92,32 @@ class Worker:
         if isinstance(error, Refusal):
             return str(error)
         return f"It raised {type(error).__name__}. The details are in that site's log."
+
+
+def _answer(run: LocalRun, release: Release, task: messages.Task, packet: Packet) -> Packet:
+    """All that rests on the site's patients goes through `release`."""
+    if packet.has("encoder"):
+        run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
+    if isinstance(task, messages.Request | messages.Pin):
+        run.site.recall(task.pinned)
+    match task:
+        case messages.Hello():
+            return Packet.of(release.introduction())
+        case messages.Request():
+            return Packet.of(release.request(task, packet))
+        case messages.SumTask():
+            return release.sums(task, packet)
+        case messages.Prepare():
+            run.need_encoder()
+        case messages.Save():
+            run.store.save(task.accepted, keep={task.checkpointed})
+        case messages.Publish():
+            run.need_encoder()
+            run.site.keep_model(task.cycle, run.network.saved(packet.weights()))
+        case messages.Finish():
+            release.finish()
+            run.finish()
+    return Packet.of(messages.Done())
 
 
 def _task_of(packet: Packet) -> messages.Task:
@@ -154,25 +131,6 @@ def _task_of(packet: Packet) -> messages.Task:
     if not isinstance(task := packet.parse(), messages.Task):
         raise ValueError(f"A site cannot answer a message of kind {task.kind}.")
     return task
-
-
-def _part(run: LocalRun, task: messages.SumTask, packet: Packet) -> summing.Part:
-    if isinstance(task, messages.Train):
-        return summing.train(run, task, packet)
-    if isinstance(task, messages.Evaluate):
-        return summing.evaluate(run, task, packet, _own_model(run, task, packet))
-    return summing.pin(run, task)
-
-
-def _own_model(run: LocalRun, task: messages.Evaluate, packet: Packet) -> Weights | None:
-    if "over_alone" not in task.terms:
-        return None
-    if not run.settings.compare_alone:  # the settings are what the site has approved
-        raise Refusal("A task asked for a comparison, and the run has no compare_alone=true.")
-    if not (run.site.held_out(task.cycle).ids and len(run.training_data(task.cycle).labelled)):
-        return None
-    start = packet.given()
-    return trained_alone(run, task.cycle, Weights.from_named(start) if start else None)
 
 
 def real_worker(

@@ -18,9 +18,10 @@ from frugalfed.deploy.submit import check_superlink, submit
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.report.terminal import following
-from frugalfed.results.run_folder import Cycle, RunFolder, check_unused, find_model
+from frugalfed.results.cycle import Cycle
+from frugalfed.results.run_folder import RunFolder, check_unused, find_model
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
-from frugalfed.strategies.active import rounds_per_cycle
+from frugalfed.strategies.method import rounds_per_cycle
 
 
 @dataclass(frozen=True)

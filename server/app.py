@@ -8,6 +8,7 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from frugalfed.aggregate.masked import roster_of
 from frugalfed.core.errors import InputError
 from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.device import pick_device
@@ -15,13 +16,13 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.transport import introduction
 from frugalfed.results.absences import Absences
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.rounds.federation import Federation
 from frugalfed.server.attempt import Attempts
 from frugalfed.server.connect import build_network, classes_of
 from frugalfed.server.directory import Directory
-from frugalfed.server.loop import Loop, recorded
+from frugalfed.server.loop import Loop
 from frugalfed.server.quorum import Quorum
-from frugalfed.strategies.federation import Federation
-from frugalfed.strategies.secure import roster_of
+from frugalfed.server.record import recorded
 
 app = ServerApp()
 
@@ -53,7 +54,7 @@ def run_deployed(grid: Grid, folder: RunFolder) -> None:
         device = pick_device("cpu" if settings.device == "cpu" else "auto")
         network, start = build_network(settings, classes, device=device)
         folder.update_summary(classes=network.blueprint.classes)
-        federation = Federation(quorum, run, network, start, note)
+        federation = Federation.of(quorum, run, network, start, note)
         test = None
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed)

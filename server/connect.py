@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from flwr.serverapp import Grid
 
+from frugalfed.aggregate.masked import roster_of
 from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
@@ -20,8 +21,7 @@ from frugalfed.nn.new_classes import tensors_for
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.federation import Federation
-from frugalfed.strategies.secure import roster_of
+from frugalfed.rounds.federation import Federation
 
 PATIENCE_SECONDS = 5  # before saying that the run waits for sites
 NAMES_SHOWN = 10
@@ -39,7 +39,7 @@ def connect(
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
     transport, run, classes = meet(grid, run, settings.site_count, note)
-    return Federation(transport, run, *build_network(settings, classes, model, device), note)
+    return Federation.of(transport, run, *build_network(settings, classes, model, device), note)
 
 
 def meet(

@@ -1,69 +1,31 @@
 """Takes a run through its cycles, and keeps its folder so that it can resume."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 
-from frugalfed.core.errors import FrugalfedError, WaitingForApproval, WaitingForLabels
-from frugalfed.core.settings import NO_QUERY
 from frugalfed.data.dataset import Split
 from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
+from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.label_gain import Gain
-from frugalfed.results.run_folder import Cycle, RunFolder, installed_versions
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.rounds import cycle
+from frugalfed.rounds.exchange import StartAgain
+from frugalfed.rounds.federation import Federation
+from frugalfed.rounds.progress import Progress
 from frugalfed.server.scoring import Scorer
 from frugalfed.server.waiting import Waiter
-from frugalfed.strategies.active import method_of, rounds_per_cycle
-from frugalfed.strategies.exchange import StartAgain
-from frugalfed.strategies.federation import Federation
-from frugalfed.strategies.progress import Progress
-from frugalfed.strategies.training_round import TrainingRound
+from frugalfed.strategies.method import Metrics, rounds_per_cycle
 
 CHECKPOINT_SECONDS = 5.0  # between checkpoints, where sites keep their state in memory
-
-Line = dict[str, Any]  # of metrics.jsonl
 
 
 class _ToldToFinish(Exception):
     """By `resume --finish`."""
-
-
-@contextmanager
-def recorded(folder: RunFolder, retried: bool = False) -> Iterator[None]:
-    """Be the folder's writer, and leave in its summary why the block ended early.
-
-    `retried` says that a new attempt will follow anything but an error that we can explain.
-    """
-    with folder.writing():
-        folder.update_summary(status="running", error=None, exit_status=None)
-        if folder.versions != installed_versions():
-            folder.append_log(
-                "Warning: package versions have changed since this run began, "
-                "so its result may differ from an unbroken run's."
-            )
-        try:
-            yield
-        except WaitingForApproval:
-            folder.update_summary(status="waiting")
-            raise
-        except WaitingForLabels:
-            raise
-        except FrugalfedError as error:
-            folder.update_summary(status="failed", error=str(error), exit_status=error.exit_status)
-            raise
-        except BaseException as error:
-            failed = isinstance(error, Exception)
-            with suppress(OSError):  # a full disk may be the very cause
-                if retried and failed:
-                    folder.append_log(f"The server's process failed with {error!r}.")
-                elif failed:
-                    folder.update_summary(status="failed", error=repr(error), exit_status=1)
-                elif not retried:
-                    folder.update_summary(status="stopped")
-            raise
 
 
 class Loop:
@@ -79,139 +41,126 @@ class Loop:
         test: Split | None,
         state_in_memory: bool = False,
     ) -> None:
-        self._federation, self._folder, self._settings = federation, folder, federation.settings
-        self._evaluate, self._waiter = Scorer(federation, test), Waiter(folder)
-        self._real_sites, self._state_in_memory = test is None, state_in_memory
-        self._rounds = rounds_per_cycle(self._settings)
+        self._federation = federation
+        self._folder = folder
+        self._score = Scorer(federation, folder, test)
+        self._waiter = Waiter(folder)
+        self._real_sites = test is None
+        self._state_in_memory = state_in_memory
+        self._rounds = rounds_per_cycle(federation.settings)
         self._checkpointed_at = self._lap_at = time.monotonic()
 
-    @property
-    def _progress(self) -> Progress:
-        return self._federation.progress
-
     def run(self) -> None:
-        with (
-            using_threads(self._settings.threads),
-            working_on(self._federation.network.device),
-            suppress(_ToldToFinish),
-        ):
-            while not self._all_cycles():
-                self._folder.return_to_cycle_start()
-                self._federation.start_again()
-        self._finish()
+        federation = self._federation
+        with using_threads(federation.settings.threads), working_on(federation.network.device):
+            while True:
+                try:
+                    progress = self._all_cycles()
+                    break
+                except StartAgain as reason:
+                    federation.note(str(reason))
+                    self._folder.return_to_cycle_start()
+        self._finish(progress)
 
-    def _all_cycles(self) -> bool:
-        """From the checkpoint on. False if a site needs this cycle to start again."""
-        self._federation.attempt = self._folder.attempt()
+    def _all_cycles(self) -> Progress:
+        """From the checkpoint on. It returns the progress at the end of the last whole cycle."""
+        federation = self._federation
+        progress = self._from_checkpoint()
+        if federation.run.encoder:
+            # Sites would ask for it with their first work, but then one after another.
+            federation.tell(progress.sites, messages.Prepare(run=federation.run))
+        with suppress(_ToldToFinish):
+            while len(progress.cycles) < federation.settings.cycles:
+                progress = self._cycle(progress)
+        return progress
+
+    def _from_checkpoint(self) -> Progress:
+        federation = self._federation
+        progress = cycle.no_progress(federation)
         if (checkpoint := self._folder.rewind()) is not None:
-            self._go_on_from(Progress.from_checkpoint(checkpoint))
-        self._federation.prepare()
-        try:
-            while len(self._progress.cycles) < self._settings.cycles:
-                self._cycle()
-        except StartAgain as reason:
-            self._federation.note(str(reason))
-            return False
-        return True
+            progress = cycle.resumed(federation, Progress.from_checkpoint(checkpoint))
+            cycles, rounds = divmod(progress.done - 1, self._rounds)
+            federation.note(f"Going on after round {rounds + 1} of cycle {cycles + 1}.")
+            if rounds + 1 == self._rounds:
+                self._hand_out_model(progress)
+        return replace(progress, attempt=self._folder.attempt())
 
-    def _cycle(self) -> None:
-        if not self._progress.done % self._rounds:  # else it was stopped while it trained
-            self._request()
-        self._federation.pin()
-        last_round = self._train()
-        scored = self._evaluate(self._folder.cycle_model(len(self._progress.cycles)))
-        self._publish(scored, last_round)
+    def _cycle(self, progress: Progress) -> Progress:
+        federation = self._federation
+        number = len(progress.cycles) + 1
+        self._check_finish(number)
+        if not progress.done % self._rounds:  # else it was stopped while it trained
+            if not federation.aggregator.repeats_steps:
+                self._folder.mark_cycle_start()
+            progress = cycle.begin(federation, progress, number, self._keep_waiting)
+        progress, last_round = cycle.train(federation, progress, self._between_rounds)
 
-    def _request(self) -> None:
-        self._check_finish()
-        federation, progress = self._federation, self._progress
-        if self._settings.secure:
-            self._folder.mark_cycle_start()
-        federation.begin_cycle(len(progress.cycles) + 1)
-        if self._settings.query.name != NO_QUERY:
-            federation.request_labels(progress.weights, self._keep_waiting)
-        progress.weights = federation.first_weights(progress.weights)
-
-    def _keep_waiting(self, cycle: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
-        self._check_finish()
-        return self._waiter(cycle, owed, may_go_on)
-
-    def _train(self) -> Line:
-        """The cycle's remaining rounds. The last one's line is recorded with the cycle's end."""
-        federation, progress = self._federation, self._progress
-        method = method_of(self._settings)(federation)
-        if round_ := progress.done % self._rounds:
-            method.load_state(progress.method_state)
-        while True:
-            self._check_finish()
-            assert progress.weights is not None
-            training = TrainingRound(federation, method, round_ := round_ + 1, progress.weights)
-            progress.weights, metrics = training.finish(federation.answers(training.exchange))
-            line: Line = {"cycle": federation.cycle, "round": round_}
-            line |= {"labels": federation.census.labels, **metrics}
-            if training.absent:
-                line["left_out"] = sorted(training.absent)
-            if round_ == self._rounds:
-                progress.method_state = {}
-                return line
-            self._record(line, self._evaluate() if method.evaluation_due(round_) else None)
-            overdue = time.monotonic() - self._checkpointed_at >= CHECKPOINT_SECONDS
-            if overdue or not self._state_in_memory:
-                progress.method_state = method.state()
-                self._checkpoint()
-
-    def _publish(self, scored: Cycle, last_round: Line) -> None:
-        self._record(last_round, scored)
-        (cycles := self._progress.cycles).append(scored)
-        self._checkpoint()
-        self._hand_out_model()
-        if len(cycles) > 1 and self._real_sites and not self._settings.is_private:
-            self._federation.note(Gain(*cycles[-2:]).verdict())
+        scored = self._score(progress, ends_cycle=True)
+        progress = self._record(progress, last_round, scored)
+        progress = self._checkpoint(replace(progress, cycles=(*progress.cycles, scored)))
+        self._hand_out_model(progress)
+        if number > 1 and self._real_sites and federation.aggregator.is_exact:
+            federation.note(Gain(*progress.cycles[-2:]).verdict())
         self._lap()
+        return progress
 
-    def _hand_out_model(self) -> None:
+    def _keep_waiting(self, number: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
+        self._check_finish(number)
+        started = time.monotonic()
+        keep_waiting = self._waiter(number, owed, may_go_on)
+        self._lap_at += time.monotonic() - started  # the run's clock stands while people label
+        return keep_waiting
+
+    def _between_rounds(self, progress: Progress, metrics: Metrics, score_due: bool) -> Progress:
+        progress = self._record(progress, metrics, self._score(progress) if score_due else None)
+        overdue = time.monotonic() - self._checkpointed_at >= CHECKPOINT_SECONDS
+        if overdue or not self._state_in_memory:
+            progress = self._checkpoint(progress)
+        self._check_finish(progress.cycle)
+        return progress
+
+    def _hand_out_model(self, progress: Progress) -> None:
         """To the sites first, so that the run's own file shows that they have theirs."""
-        federation, progress = self._federation, self._progress
-        assert progress.weights is not None
-        if not (file := self._folder.cycle_model(cycle := len(progress.cycles))).exists():
+        federation = self._federation
+        number = len(progress.cycles)
+        if not (file := self._folder.cycle_model(number)).exists():
             if self._real_sites:
-                federation.tell(messages.Publish(run=federation.run, cycle=cycle), progress.weights)
-            federation.network.saved(progress.weights).write(file)
+                task = messages.Publish(run=federation.run, cycle=number)
+                federation.tell(progress.sites, task, progress.model)
+            federation.network.saved(progress.model).write(file)
         self._folder.summarise(progress.cycles, federation.run.classes, progress.seconds)
 
-    def _record(self, line: Line, scored: Cycle | None) -> None:
+    def _record(self, progress: Progress, metrics: Metrics, scored: Cycle | None) -> Progress:
+        """Add a round's line to the run's metrics, and its time to the run's."""
         if scored is not None:
-            line |= scored.model_dump(include={*HEADLINE, "evaluated_on", "model_sha256"})
+            metrics = metrics | scored.model_dump(
+                include={*HEADLINE, "evaluated_on", "model_sha256"}
+            )
         seconds = self._lap()
-        self._folder.append_metrics(line | {"seconds": round(seconds, 4)})
-        self._progress.seconds += seconds
+        self._folder.append_metrics(metrics | {"seconds": round(seconds, 4)})
+        return replace(progress, seconds=progress.seconds + seconds)
 
     def _lap(self) -> float:
-        """Seconds since the last call, on a clock that stands still while people label."""
-        before, self._lap_at = self._lap_at, time.monotonic() - self._federation.seconds_waited
+        """Seconds since the last call."""
+        before = self._lap_at
+        self._lap_at = time.monotonic()
         return self._lap_at - before
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, progress: Progress) -> Progress:
         if self._state_in_memory:
-            self._federation.save_site_state()
-        self._folder.write_checkpoint(self._progress.to_checkpoint())
-        self._progress.checkpointed = dict(self._progress.accepted)
+            cycle.save_site_state(self._federation, progress)
+        self._folder.write_checkpoint(progress.to_checkpoint())
         self._checkpointed_at = time.monotonic()
+        return replace(progress, checkpointed=progress.accepted)
 
-    def _go_on_from(self, progress: Progress) -> None:
-        self._federation.go_on_from(progress)
-        cycles, rounds = divmod(progress.done - 1, self._rounds)
-        self._federation.note(f"Going on after round {rounds + 1} of cycle {cycles + 1}.")
-        if rounds + 1 == self._rounds:
-            self._hand_out_model()
-
-    def _check_finish(self) -> None:
-        cycles = len(self._progress.cycles)
-        if self._folder.finish_file.exists() and self._folder.cycle_model(cycles).exists():
-            self._federation.note(f"The run ends with cycle {cycles}, as it was told to.")
+    def _check_finish(self, under_way: int) -> None:
+        last = under_way - 1
+        if self._folder.finish_file.exists() and self._folder.cycle_model(last).exists():
+            self._federation.note(f"The run ends with cycle {last}, as it was told to.")
             raise _ToldToFinish
 
-    def _finish(self) -> None:
-        self._folder.keep_last_model(len(self._progress.cycles))
-        self._federation.tell(messages.Finish(run=self._federation.run))
+    def _finish(self, progress: Progress) -> None:
+        federation = self._federation
+        self._folder.keep_last_model(len(progress.cycles))
+        federation.tell(federation.members(), messages.Finish(run=federation.run))
         self._folder.update_summary(status="finished", waiting=None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -15,35 +14,41 @@ from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol.weights import Weights, sha256_of
 from frugalfed.results.by_patient import ByPatient
+from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.paired import OverAlone, Paired, changes
-from frugalfed.results.run_folder import Cycle
-from frugalfed.strategies.federation import Federation
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.rounds.federation import Federation
+from frugalfed.rounds.progress import Progress
+from frugalfed.rounds.scoring import ScoringRound
 
 TEST_SET, VALIDATION_SET = "test set", "validation set"
 
 
 class Scorer:
-    def __init__(self, federation: Federation, test: Split | None) -> None:
-        self._federation, self._test = federation, test
+    def __init__(self, federation: Federation, folder: RunFolder, test: Split | None) -> None:
+        self._federation = federation
+        self._folder = folder
+        self._test = test
 
-    def __call__(self, earlier_file: Path | None = None) -> Cycle:
-        """A cycle's end names an `earlier_file`. If it exists, it is scored on the same images."""
-        federation, weights = self._federation, self._federation.progress.weights
-        assert weights is not None
-        network, classes, held = federation.network, federation.run.classes, federation.holdings()
+    def __call__(self, progress: Progress, ends_cycle: bool = False) -> Cycle:
+        """At a cycle's end, the last cycle's model is scored on the same images."""
+        federation = self._federation
+        network = federation.network
+        classes = federation.run.classes
+        weights = progress.model
+        held = progress.pins.holdings(federation.aggregator)
         earlier = None
-        if earlier_file is not None and earlier_file.exists():
-            earlier = network.weights_of(SavedModel.read(earlier_file))
+        if ends_cycle and (file := self._folder.cycle_model(len(progress.cycles))).exists():
+            earlier = network.weights_of(SavedModel.read(file))
         parts: dict[str, NamedArrays] = {}
         withheld, gain, over_alone = 0, None, None
         if (test := self._test) is None:
-            alone, sizes = earlier_file is not None and self._may_compare(), federation.census.sizes
-            exchange = federation.evaluation(weights, earlier, alone)
-            sums, parts = federation.scores(exchange, federation.answers(exchange))
-            covered = list(parts)
-            if federation.settings.secure:
-                covered = [site for site in exchange.tasks if sizes[site].held_out]
+            sizes = progress.pins.census.sizes
+            alone = ends_cycle and self._may_compare(progress)
+            scoring = ScoringRound(federation, progress, earlier, alone)
+            sums, parts = scoring.finish(federation.replies(scoring.exchange))
+            covered = list(parts) if federation.aggregator.shows_each_site else scoring.scoring
             total, gain = Evaluation.of_sums(sums, classes), sums.get("gain")
             over_alone = _over_alone([*parts.values()] or [sums], classes)
             withheld = sum(sizes[site].held_out for site in covered or sizes) - total.images
@@ -57,7 +62,7 @@ class Scorer:
             tuning = federation.settings.dataset.validation_images
             covered = [VALIDATION_SET if tuning else TEST_SET]
         return Cycle(
-            labels=federation.census.labels,
+            labels=progress.pins.census.labels,
             label_counts={site: each.label_counts for site, each in held.items()},
             **total.headline(),
             evaluation=total,
@@ -71,19 +76,19 @@ class Scorer:
             over_alone_per_site={
                 site: own for site, each in parts.items() if (own := _over_alone([each], classes))
             },
-            hold_out_left=federation.hold_out_left,
+            hold_out_left=progress.pins.hold_out_left,
             by_patient=test is None or test.groups is not None,
         )
 
-    def _may_compare(self) -> bool:
+    def _may_compare(self, progress: Progress) -> bool:
         federation = self._federation
-        if not (federation.settings.compare_alone and federation.settings.secure):
+        if not federation.settings.compare_alone or federation.aggregator.shows_each_site:
             return federation.settings.compare_alone
-        sizes = federation.census.sizes
+        sizes = progress.pins.census.sizes
         # Their images would be in one total and not in the other, and so show in the difference.
         if lacking := [site for site, own in sizes.items() if own.held_out and not own.labelled]:
             federation.note(
-                f"Warning: cycle {federation.cycle} is not compared with each site alone. Under "
+                f"Warning: cycle {progress.cycle} is not compared with each site alone. Under "
                 "secure sums every site with a hold-out needs labels to train on, and these have "
                 f"none: {', '.join(lacking)}."
             )

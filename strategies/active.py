@@ -1,25 +1,18 @@
 """LoGo's alternation of requests and training (Kim et al., 2023), as a Flower strategy."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
-from frugalfed.core.registry import STRATEGIES
-from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.protocol import messages
-from frugalfed.strategies.federation import Federation
+from frugalfed.rounds import cycle
+from frugalfed.rounds.federation import Federation
+from frugalfed.rounds.requests import wait_for_all
 from frugalfed.strategies.flower import FlowerStrategy
-from frugalfed.strategies.method import Method
-
-
-def method_of(settings: Settings) -> type[Method]:
-    method: type[Method] = STRATEGIES.find(settings.strategy.name)
-    return method
-
-
-def rounds_per_cycle(settings: Settings) -> int:
-    return method_of(settings).options_from(settings).warmup_rounds + settings.rounds
+from frugalfed.strategies.method import method_of as method_of
+from frugalfed.strategies.method import rounds_per_cycle as rounds_per_cycle
 
 
 class Active(FlowerStrategy):
@@ -29,23 +22,25 @@ class Active(FlowerStrategy):
     """
 
     def __init__(self, federation: Federation) -> None:
-        super().__init__(federation, method_of(federation.settings)(federation))
+        super().__init__(federation, method_of(federation.settings)(federation.setup))
         self.total_rounds = federation.settings.cycles * self.inner.rounds
 
-    def position(self, server_round: int) -> tuple[int, int]:
-        cycles, rounds = divmod(server_round - 1, self.inner.rounds)
-        return cycles + 1, rounds + 1
+    def round_in_cycle(self, server_round: int) -> int:
+        return (server_round - 1) % self.inner.rounds + 1
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        federation, (cycle, round_) = self.federation, self.position(server_round)
-        if round_ == 1:
-            last = messages.from_arrays(arrays) if cycle > 1 else None
-            federation.begin_cycle(cycle)
-            self.inner = type(self.inner)(federation)
-            if federation.settings.query.name != NO_QUERY:
-                federation.request_labels(last)
-            if last is not None:
-                arrays = messages.to_arrays(federation.first_weights(last))
+        ended, rounds_done = divmod(server_round - 1, self.inner.rounds)
+        if not rounds_done:
+            self._begin(ended + 1)
+            if ended:  # the first cycle starts from the arrays that the caller gave
+                arrays = messages.to_arrays(self.progress.model)
         return super().configure_train(server_round, arrays, config, grid)
+
+    def _begin(self, number: int) -> None:
+        carried = self.inner.carried() if number > 1 else {}
+        progress = replace(self.progress, method_state=carried)
+        self.progress = cycle.begin(self.federation, progress, number, wait_for_all)
+        self.inner = type(self.inner)(self.federation.setup)
+        self.inner.begin(number, carried)

@@ -1,6 +1,6 @@
 """CBAFed (Li, Li and Wang, 2023): FedAvg+ whose unlabelled images train on pseudo-labels."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -10,10 +10,11 @@ from frugalfed.core.settings import Share
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Metrics
+from frugalfed.rounds.federation import Federation
 from frugalfed.strategies.fedavg import LabelledWeight, mean_of, mean_terms
 from frugalfed.strategies.fedavg_plus import FedAvgPlus, ResidualOptions
-from frugalfed.strategies.method import MODEL_CHANGE, Plan
+from frugalfed.strategies.flower import FlowerStrategy
+from frugalfed.strategies.method import MODEL_CHANGE, Metrics, Plan, Setup
 from frugalfed.strategies.thresholds import balanced_thresholds, tail_classes
 
 
@@ -28,7 +29,9 @@ class CBAFedOptions(ResidualOptions):
     labelled_weight: LabelledWeight | None
 
 
-class CBAFed(FedAvgPlus):
+class CBAFed(FedAvgPlus, FlowerStrategy):
+    """It is its own Flower strategy too, so that `CBAFed(federation).start(...)` runs it."""
+
     objectives = ("supervised", "fixed_pseudo_labels")
     sends = f"{MODEL_CHANGE} in each class"
     Options = CBAFedOptions
@@ -36,9 +39,14 @@ class CBAFed(FedAvgPlus):
     uses_unlabelled = True
     counts: Integers | None = None  # of the last round's labels, true and pseudo
 
+    def __init__(self, setup: Setup) -> None:
+        FedAvgPlus.__init__(self, setup)
+        FlowerStrategy.__init__(self, cast(Federation, setup), self)
+
     def plan(self, round_: int, census: Census) -> Plan:
         terms = mean_terms(self.network.layout, self.options.labelled_weight)
-        terms |= {"class_counts": Term.counts(len(self.classes)), "pseudo_labelled": Term.counts()}
+        terms["class_counts"] = Term.counts(len(self.classes), at_most="images")
+        terms["pseudo_labelled"] = Term.counts(at_most="unlabelled")
         options = self.local_options(round_)
         # With no warm-up at all, round 1 stands in for one: thresholds need counts.
         if round_ <= self.options.warmup_rounds or self.counts is None:

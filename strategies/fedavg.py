@@ -1,16 +1,15 @@
 """FedAvg (McMahan et al., 2017) on the labels that there are."""
 
-from collections.abc import Iterable
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.protocol import averaging
+from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema
-from frugalfed.protocol.weights import Layout, RunningMean, Weights, mix
-from frugalfed.strategies.base import Contribution, CycleStrategy
-from frugalfed.strategies.method import MODEL_CHANGE
+from frugalfed.protocol.weights import Layout, Weights, mix
+from frugalfed.strategies.method import MODEL_CHANGE, Method, Metrics, Plan
 
 LabelledWeight = Annotated[float, Field(gt=0, lt=1)]
 
@@ -33,28 +32,17 @@ def mean_of(previous: Weights, sums: NamedArrays, labelled_weight: float | None)
     return mix(first, second, labelled_weight) if first and second else first or second
 
 
-def average(
-    contributions: Iterable[Contribution], labelled_weight: float | None = None
-) -> Weights | None:
-    """The same, for a method that has each site's own model."""
-    labelled, pseudo = RunningMean(), RunningMean()
-    for each in contributions:
-        if labelled_weight is None:
-            labelled.add(each.weights, each.report.images)
-        else:
-            labelled.add(each.weights, each.report.labelled)
-            pseudo.add(each.weights, each.report.images - each.report.labelled)
-    first, second = labelled.mean(), pseudo.mean()
-    if first is None or second is None or labelled_weight is None:
-        return first or second
-    return mix(first, second, labelled_weight)
-
-
-class FedAvg(CycleStrategy):
+class FedAvg(Method):
     """Sites with labels train on them, and the server takes the mean, weighted by their counts."""
 
     objectives: ClassVar[tuple[str, ...]] = ("supervised",)
     sends = MODEL_CHANGE
+
+    def plan(self, round_: int, census: Census) -> Plan:
+        return Plan("supervised", {}, averaging.terms(self.network.layout))
+
+    def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
+        return averaging.mean_model(previous, sums) or previous, {}
 
 
 STRATEGY = FedAvg

@@ -9,8 +9,7 @@ from frugalfed.core.settings import Share
 from frugalfed.protocol import averaging
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.weights import Weights, mix
-from frugalfed.strategies.base import CycleStrategy, Metrics, Schedule
-from frugalfed.strategies.method import MODEL_CHANGE, Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Method, Metrics, Plan, Schedule
 
 
 class ResidualOptions(Schedule):
@@ -34,7 +33,7 @@ class ResidualOptions(Schedule):
         return self.local_residual if where == "local" else self.global_residual
 
 
-class FedAvgPlus(CycleStrategy):
+class FedAvgPlus(Method):
     objectives: ClassVar[tuple[str, ...]] = ("supervised",)
     sends = MODEL_CHANGE
     Options: ClassVar[type[Schedule]] = ResidualOptions

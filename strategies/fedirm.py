@@ -12,8 +12,7 @@ from frugalfed.core.settings import Share
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Metrics
-from frugalfed.strategies.method import MODEL_CHANGE, Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Metrics, Plan
 from frugalfed.strategies.semi_supervised import SemiOptions, SemiSupervised
 
 

@@ -4,9 +4,8 @@ from pydantic import NonNegativeFloat
 
 from frugalfed.protocol import averaging
 from frugalfed.protocol.census import Census
-from frugalfed.strategies.base import Schedule
 from frugalfed.strategies.fedavg import FedAvg
-from frugalfed.strategies.method import MODEL_CHANGE, Plan
+from frugalfed.strategies.method import MODEL_CHANGE, Plan, Schedule
 
 
 class ProxOptions(Schedule):

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
@@ -10,23 +12,30 @@ from flwr.serverapp.strategy import Strategy
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import GridTransport
 from frugalfed.results.evaluation import Evaluation
-from frugalfed.strategies.exchange import Answer, Exchange
-from frugalfed.strategies.federation import Federation
+from frugalfed.rounds import cycle
+from frugalfed.rounds.exchange import Checked, Exchange
+from frugalfed.rounds.federation import Federation
+from frugalfed.rounds.progress import Progress
+from frugalfed.rounds.scoring import ScoringRound
+from frugalfed.rounds.training import TrainingRound
 from frugalfed.strategies.method import Method
-from frugalfed.strategies.training_round import TrainingRound
 
 
 class FlowerStrategy(Strategy):
-    """One cycle of a method, on a federation from `frugalfed.connect`."""
+    """One cycle of a method, on a federation from `frugalfed.connect`. Flower runs the loop."""
 
     def __init__(self, federation: Federation, method: Method) -> None:
-        self.federation, self.inner = federation, method
+        self.federation = federation
+        self.inner = method
         self._training: TrainingRound | None = None
-        self._evaluation: Exchange | None = None
+        self._scoring: ScoringRound | None = None
 
-    def position(self, server_round: int) -> tuple[int, int]:
-        """The cycle, and the round within it, both from 1."""
-        return self.federation.cycle, server_round
+    @cached_property
+    def progress(self) -> Progress:
+        return cycle.no_progress(self.federation)
+
+    def round_in_cycle(self, server_round: int) -> int:
+        return server_round
 
     def summary(self) -> None:
         logging.getLogger("flwr").info(
@@ -36,34 +45,35 @@ class FlowerStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        round_, weights = self.position(server_round)[1], messages.from_arrays(arrays)
-        self._training = TrainingRound(self.federation, self.inner, round_, weights)
+        progress = replace(self.progress, weights=messages.from_arrays(arrays))
+        round_ = self.round_in_cycle(server_round)
+        self._training = cycle.next_round(self.federation, progress, self.inner, round_)
         return self._transport.addressed(self._training.exchange.packets)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
-        if self._training is None:
+        if (training := self._training) is None:
             raise RuntimeError("aggregate_train was called before configure_train.")
-        weights, metrics = self._training.finish(self._answers(self._training.exchange, replies))
-        return messages.to_arrays(weights), MetricRecord(metrics)
+        self.progress, metrics = training.finish(self._checked(training.exchange, replies))
+        return messages.to_arrays(self.progress.model), MetricRecord(metrics)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._evaluation = None
-        if not self.inner.evaluation_due(self.position(server_round)[1]):
+        self._scoring = None
+        if not self.inner.evaluation_due(self.round_in_cycle(server_round)):
             return []
-        self._evaluation = self.federation.evaluation(messages.from_arrays(arrays))
-        return self._transport.addressed(self._evaluation.packets)
+        progress = replace(self.progress, weights=messages.from_arrays(arrays))
+        self._scoring = ScoringRound(self.federation, progress)
+        return self._transport.addressed(self._scoring.exchange.packets)
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        if self._evaluation is None:
+        if (scoring := self._scoring) is None:
             return None
-        answers = self._answers(self._evaluation, replies)
-        total, _ = self.federation.scores(self._evaluation, answers)
+        total, _ = scoring.finish(self._checked(scoring.exchange, replies))
         figures = Evaluation.of_sums(total, self.inner.classes).headline()
         return MetricRecord({k: v for k, v in figures.items() if v is not None}) or None
 
@@ -72,7 +82,7 @@ class FlowerStrategy(Strategy):
         assert isinstance(self.federation.transport, GridTransport)  # as `connect` makes it
         return self.federation.transport
 
-    def _answers(
+    def _checked(
         self, exchange: Exchange, replies: Iterable[Message]
-    ) -> Iterator[tuple[str, Answer]]:
+    ) -> Iterator[tuple[str, Checked]]:
         return self._transport.received(exchange.packets, replies, exchange.read)

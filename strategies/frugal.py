@@ -17,9 +17,8 @@ from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies import class_mix, muon
-from frugalfed.strategies.base import CycleStrategy, Metrics, Schedule
 from frugalfed.strategies.fedavg import LabelledWeight
-from frugalfed.strategies.method import Plan, Setup
+from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
 
 STEP, FROZEN_STEP = 0.03, 0.1
 ANNEALED = 0.4  # the last share of the rounds, over which the step falls to zero
@@ -74,7 +73,7 @@ def _totals(sites: Sequence[Sizes]) -> Sizes:
     return max(1, sum(each[0] for each in sites)), max(1, sum(each[1] for each in sites))
 
 
-class Frugal(CycleStrategy):
+class Frugal(Method):
     objectives = ("gradient",)
     sends = "one gradient, which can give away much about few images, and its guesses per class"
     allows_site_fraction = False
@@ -82,8 +81,8 @@ class Frugal(CycleStrategy):
     options: FrugalOptions
     uses_unlabelled = True
 
-    def __init__(self, federation: Setup) -> None:
-        super().__init__(federation)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         self._velocity: Floats = np.zeros_like(self.network.layout.empty().floats)
         self._pseudo_counts: Floats = np.zeros(len(self.classes))
 
@@ -106,7 +105,7 @@ class Frugal(CycleStrategy):
             "threshold": options.threshold,
         }
         terms = averaging.terms(self.network.layout, averaging.DESCENT)
-        terms["pseudo_counts"] = Term.counts(len(self.classes))
+        terms["pseudo_counts"] = Term.counts(len(self.classes), at_most="unlabelled")
         return Plan("gradient", common, terms, "images" if uses_pools else "labels")
 
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:

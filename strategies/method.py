@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
+from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import Params, Settings, validated
 from frugalfed.nn.network import Network
 from frugalfed.protocol.census import Census
@@ -28,12 +29,13 @@ class Schedule(Params):
         return self.warmup_epochs or (1 if labelled_sites == 1 else usual)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Setup:
     """What a method knows before any site has answered."""
 
     settings: Settings
     network: Network  # of a frozen model, its head
+    noise: float = 0  # in a private run, the deviation of the noise in a total
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,16 @@ class Method(ABC):
     uses_unlabelled: ClassVar[bool] = False  # for a dry run's estimate
     augments_strongly: ClassVar[bool] = False
     allows_site_fraction: ClassVar[bool] = True
+    needs_each_site: ClassVar[bool] = False  # each site's own counts and model, in place of sums
     # For a site's policy, and not inherited: the objectives that its plans name, and the end of
     # the sentence "In each round, this site sends".
     objectives: ClassVar[tuple[str, ...] | None] = None
     sends: ClassVar[str | None] = None
 
     def __init__(self, setup: Setup) -> None:
-        self.settings, self.network = setup.settings, setup.network
+        self.settings = setup.settings
+        self.network = setup.network
+        self.cycle = 1
         self.classes = self.network.blueprint.classes
         self.options = self.options_from(self.settings)
         self.rounds = self.options.warmup_rounds + self.settings.rounds
@@ -82,10 +87,9 @@ class Method(ABC):
             )
         return validated(cls.Options, settings.strategy.options, "strategy")
 
-    @classmethod
-    def needs_each_site(cls) -> bool:
-        """Whether it works from each site's own counts and model, and not from sums."""
-        return False
+    def begin(self, cycle: int, carried: NamedArrays) -> None:
+        """Take what the last cycle has `carried`. In mid-cycle, `load_state` follows instead."""
+        self.cycle = cycle
 
     @abstractmethod
     def plan(self, round_: int, census: Census) -> Plan:
@@ -102,11 +106,14 @@ class Method(ABC):
     def load_state(self, state: NamedArrays) -> None:  # noqa: B027 (most methods have no state)
         """Go on from a checkpoint."""
 
+    def carried(self) -> NamedArrays:
+        """What the next cycle's method is to `begin` with. Sites get it with their request."""
+        return {}
+
     def epochs(self, round_: int, census: Census) -> int:
         if round_ > self.options.warmup_rounds:
             return self.settings.train.epochs
-        labelled = sum(bool(site.labelled) for site in census.sizes.values())
-        return self.options.epochs_in_warmup(labelled, self.settings.train.epochs)
+        return self.options.epochs_in_warmup(census.labelled_sites, self.settings.train.epochs)
 
     def lr_scale(self, round_: int) -> float:
         full_rate_rounds = round(self.settings.train.lr_drop_after * self.settings.rounds)
@@ -115,3 +122,12 @@ class Method(ABC):
     def evaluation_due(self, round_: int) -> bool:
         every, last = self.settings.eval_every, self.settings.eval_last
         return round_ > self.rounds - last or (every is not None and round_ % every == 0)
+
+
+def method_of(settings: Settings) -> type[Method]:
+    method: type[Method] = STRATEGIES.find(settings.strategy.name)
+    return method
+
+
+def rounds_per_cycle(settings: Settings) -> int:
+    return method_of(settings).options_from(settings).warmup_rounds + settings.rounds

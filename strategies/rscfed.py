@@ -12,8 +12,9 @@ from frugalfed.core.seeds import stream
 from frugalfed.core.settings import Share
 from frugalfed.protocol.messages import Holdings
 from frugalfed.protocol.weights import Layout, RunningMean, Weights
-from frugalfed.strategies.base import Contribution, Metrics, Schedule
-from frugalfed.strategies.fedavg import FedAvg
+from frugalfed.rounds.own_models import Contribution
+from frugalfed.strategies.base import CycleStrategy
+from frugalfed.strategies.method import Metrics, Schedule
 
 
 class RSCOptions(Schedule):
@@ -51,7 +52,7 @@ def group_model(
     return weighted(models, np.exp(logs - logs.max()))
 
 
-class RSCFed(FedAvg):
+class RSCFed(CycleStrategy):
     """It measures how far each site's model lies from the others, so sums are not enough."""
 
     objectives = ("supervised", "mean_teacher")
@@ -62,12 +63,11 @@ class RSCFed(FedAvg):
     uses_unlabelled = True
     _groups: Sequence[Sequence[str]] = ()  # of the round that is under way
 
-    def copies(self, round_: int) -> dict[str, int]:
-        federation, options = self.federation, self.options
+    def copies(self, round_: int, sites: Sequence[str]) -> dict[str, int]:
+        options = self.options
         if round_ <= options.warmup_rounds:
-            return super().copies(round_)
-        sites = list(federation.census.sizes)
-        rng = stream(federation.settings.seed, "groups", federation.cycle, round_)
+            return super().copies(round_, sites)
+        rng = stream(self.settings.seed, "groups", self.cycle, round_)
         self._groups = [
             [sites[at] for at in sorted(rng.permutation(len(sites))[: options.group_size])]
             for _ in range(options.groups)

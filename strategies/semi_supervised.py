@@ -9,9 +9,8 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Share
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.base import Metrics, Schedule
 from frugalfed.strategies.fedavg import FedAvg, LabelledWeight, mean_of, mean_terms
-from frugalfed.strategies.method import Plan
+from frugalfed.strategies.method import Metrics, Plan, Schedule
 
 
 class SemiOptions(Schedule):

@@ -20,7 +20,7 @@ from frugalfed.results.run_folder import RunFolder
 from frugalfed.simulation.ray_engine import quiet_ray_environment
 from frugalfed.simulation.run import Simulation
 from frugalfed.simulation.sites import SimulatedSites
-from frugalfed.strategies.active import rounds_per_cycle
+from frugalfed.strategies.method import rounds_per_cycle
 
 # Flower imports the ClientApp just before it starts Ray, and offers no other hook.
 os.environ.update(quiet_ray_environment())

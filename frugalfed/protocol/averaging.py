@@ -3,20 +3,27 @@
 import numpy as np
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.protocol.sums import Schema, Term
+from frugalfed.protocol.sums import Extent, Schema, Term
 from frugalfed.protocol.weights import Layout, Weights
 
 # The means that a site can add its trained model to, named by the images that weight it.
 ALL, LABELLED, POOL = "all", "labelled", "pool"
 DESCENT = "descent"  # the mean of minus the gradients
+EXTENTS: dict[str, Extent] = {
+    ALL: "images",
+    LABELLED: "labelled",
+    POOL: "unlabelled",
+    DESCENT: "share",
+}
 
 
 def terms(layout: Layout, mean: str = ALL) -> Schema:
     empty = layout.empty()
+    extent = EXTENTS[mean]
     return {
-        f"{mean}.change": Term(shape=empty.floats.shape, dtype="float32"),
+        f"{mean}.change": Term(shape=empty.floats.shape, dtype="float32", change_times=extent),
         f"{mean}.counters": Term(shape=empty.integers.shape),
-        f"{mean}.weight": Term(low=0),
+        f"{mean}.weight": Term(low=0, at_most=extent),
     }
 
 
@@ -42,10 +49,6 @@ def of_model(
         if f"{mean}.change" in schema:
             arrays |= weighted(difference(model, received), weight, mean)
     return arrays
-
-
-def is_of_model(name: str) -> bool:
-    return name.rpartition(".")[0] in (ALL, LABELLED, POOL)
 
 
 def mean_model(previous: Weights, sums: NamedArrays, mean: str = ALL) -> Weights | None:

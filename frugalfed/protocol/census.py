@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from scipy.special import gammaln
 
 from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.protocol.messages import Sizes
-from frugalfed.protocol.sums import Schema, Term, Total, zeros
+from frugalfed.protocol.sums import Extent, Schema, Term, Total, zeros
 
 CONCENTRATIONS = np.geomspace(300, 0.1, 36)  # falling, so that a tie trusts the counts least
 
@@ -61,3 +63,30 @@ class Census:
     def labels(self) -> int:
         """The hold-outs' included."""
         return sum(site.labelled + site.held_out for site in self.sizes.values())
+
+    @property
+    def labelled_sites(self) -> int:
+        return sum(bool(site.labelled) for site in self.sizes.values())
+
+    def extents(self, site: str, with_pool: bool) -> dict[Extent, float]:
+        """How much that site can weigh in a round, with its unlabelled images or without."""
+        labelled = self.sizes[site].labelled
+        pool = self.sizes[site].unlabelled * with_pool
+        all_labelled, all_unlabelled = self._images
+        share = max(labelled / max(1, all_labelled), pool / max(1, all_unlabelled))
+        return {
+            "labelled": labelled,
+            "unlabelled": pool,
+            "images": labelled + pool,
+            "share": 1.001 * share,  # with room for rounding
+        }
+
+    def largest(self, with_pool: bool) -> dict[Extent, float]:
+        """Each extent's most over the sites."""
+        each = [self.extents(site, with_pool) for site in self.sizes]
+        return {kind: max((own[kind] for own in each), default=0) for kind in get_args(Extent)}
+
+    @cached_property
+    def _images(self) -> tuple[int, int]:
+        sizes = self.sizes.values()
+        return sum(site.labelled for site in sizes), sum(site.unlabelled for site in sizes)

@@ -24,7 +24,7 @@ from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
 
 VERSION = version("frugalfed")
-PROTOCOL = 2  # raise it when the meaning of a message changes. Sites and server need the same
+PROTOCOL = 3  # raise it when the meaning of a message changes. Sites and server need the same
 ENCODER, GIVEN, SUMS = "encoder/", "given/", "sums"
 
 
@@ -187,7 +187,6 @@ class Trained(Reply):
     pseudo_labelled: NonNegativeInt
     class_counts: list[NonNegativeInt]  # of both kinds of label
     unlabelled: NonNegativeInt = 0  # images trained on without a fixed label
-    statistics: list[float] = Field(default_factory=list)  # a method's own, per class
     steps: NonNegativeInt
     loss_sum: float
     kept_state: bool
@@ -318,5 +317,7 @@ def _joined(dtype: np.dtype[Any], shape: tuple[int, ...], parts: list[NDArray[An
 
 def _view(array: Array) -> NDArray[Any]:
     """What `array.numpy()` gives, read-only and with no copy."""
-    header_bytes = 10 + int.from_bytes(array.data[8:10], "little")  # in version 1 of the format
-    return np.frombuffer(array.data, array.dtype, offset=header_bytes).reshape(array.shape)
+    file = io.BytesIO(array.data)
+    npy.read_magic(file)
+    shape, _, dtype = npy.read_array_header_1_0(file)
+    return np.frombuffer(array.data, dtype, offset=file.tell()).reshape(shape)

@@ -11,6 +11,9 @@ from pydantic import NonNegativeInt
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params
 
+# How much a site holds: its images of that kind, or its share of all the sites' images.
+Extent = Literal["labelled", "unlabelled", "images", "share"]
+
 
 class Term(Params):
     """One array of a reply: its shape, its type, and the range of one site's values."""
@@ -19,10 +22,12 @@ class Term(Params):
     dtype: Literal["float32", "float64", "int64"] = "float64"
     low: float | None = None
     high: float | None = None
+    at_most: Extent | None = None  # a site's values add up to no more than this
+    change_times: Extent | None = None  # the values are a change of weights, times at most this
 
     @classmethod
-    def counts(cls, *shape: int) -> "Term":
-        return cls(shape=shape, dtype="int64", low=0)
+    def counts(cls, *shape: int, at_most: Extent | None = None) -> "Term":
+        return cls(shape=shape, dtype="int64", low=0, at_most=at_most)
 
     @property
     def size(self) -> int:
@@ -76,15 +81,12 @@ def in_wire_order(schema: Schema) -> list[str]:
 
 def from_wire(schema: Schema, data: memoryview) -> NamedArrays:
     """Read-only views of one buffer, since each array of a message costs Flower its own calls."""
-    if len(data) != sum(term.size * np.dtype(term.dtype).itemsize for term in schema.values()):
+    names = in_wire_order(schema)
+    layout = np.dtype([(name, schema[name].dtype, schema[name].shape) for name in names])
+    if len(data) != layout.itemsize:
         raise Unfit("an array has the wrong shape")
-    arrays: NamedArrays = {}
-    used = 0
-    for name in in_wire_order(schema):
-        term = schema[name]
-        arrays[name] = np.frombuffer(data, term.dtype, term.size, used).reshape(term.shape)
-        used += arrays[name].nbytes
-    return arrays
+    record = np.ndarray((), layout, data)
+    return {name: record[name] for name in names}
 
 
 class Total:

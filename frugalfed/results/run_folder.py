@@ -5,7 +5,6 @@ import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from datetime import date, datetime
 from importlib.metadata import version
 from itertools import count
@@ -13,51 +12,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import Field, TypeAdapter, ValidationError
-from safetensors import SafetensorError
-from safetensors.numpy import save
+from pydantic import TypeAdapter, ValidationError
 
 from frugalfed.core import formats
-from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, Settings
 from frugalfed.core.yaml_file import read_yaml
-from frugalfed.nn.blueprint import MODEL_FILE, read_tensors
+from frugalfed.nn.blueprint import MODEL_FILE
 from frugalfed.protocol.roster import Roster, fingerprint
-from frugalfed.results.evaluation import HEADLINE, Evaluation
-from frugalfed.results.paired import OverAlone, Paired
+from frugalfed.results.checkpoint import Checkpoint
+from frugalfed.results.cycle import Cycle as Cycle
+from frugalfed.results.evaluation import HEADLINE
 
 # Format 2 adds `models/`, and settings whose defaults do as format 1 did.
 STEPS: formats.Steps = {2: dict}
 FORMAT = formats.newest(STEPS)
 PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn", "pillow")
-
-
-class Cycle(Params):
-    """How a cycle ended."""
-
-    labels: int  # the hold-outs included
-    label_counts: dict[str, list[int]]  # trained on, per site and class
-    accuracy: float | None
-    balanced_accuracy: float | None
-    auc: float | None
-    evaluation: Evaluation
-    per_site: dict[str, Evaluation]  # where sites score their own hold-outs
-    withheld: int  # held-out images that sites kept out of their figures, as too few
-    evaluated_on: list[str]
-    model_sha256: str
-    # Per real site: its new labels that the model before had a guess for, and the wrong guesses.
-    corrections: dict[str, tuple[int, int]] = Field(default_factory=dict)
-    gain: Paired | None = None  # over the model of the cycle before, on this cycle's images
-    over_alone: OverAlone | None = None  # with compare_alone, in total over the sites
-    over_alone_per_site: dict[str, OverAlone] = Field(default_factory=dict)
-    hold_out_left: int | None = None  # the sites' held-out images that can still be labelled
-    by_patient: bool = False  # whether the intervals allow for patients with several images
-
-    @property
-    def training_labels(self) -> int:
-        return sum(map(sum, self.label_counts.values()))
 
 
 class Waiting(Params):
@@ -82,12 +53,6 @@ class Summary(Params):
     waiting: Waiting | None = None
     classes: tuple[str, ...] = ()
     cycles: tuple[Cycle, ...] = ()
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    state: dict[str, Any]
-    arrays: NamedArrays
 
 
 class RunFolder:
@@ -163,6 +128,7 @@ class RunFolder:
         write_json(self._summary_file, summary.model_dump(mode="json"))
 
     def summarise(self, cycles: Sequence[Cycle], classes: Sequence[str], seconds: float) -> None:
+        self.report_file.unlink(missing_ok=True)  # it tells of an earlier cycle
         headline = cycles[-1].model_dump(include={*HEADLINE, "labels", "model_sha256"})
         self.update_summary(
             **headline, classes=tuple(classes), cycles=tuple(cycles), seconds=round(seconds, 2)
@@ -252,22 +218,14 @@ class RunFolder:
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         with self.metrics_file.open("ab") as file:
             os.fsync(file.fileno())
-            metadata = {"state": json.dumps(checkpoint.state), "metrics_bytes": str(file.tell())}
-        write_bytes(self._checkpoint_file, save(checkpoint.arrays, metadata))
+            metrics_bytes = file.tell()
+        checkpoint.write(self._checkpoint_file, metrics_bytes)
 
     def rewind(self) -> Checkpoint | None:
         """Return the last checkpoint, and drop the metrics and models that came after it."""
         checkpoint, kept = None, 0
         if self._checkpoint_file.exists():
-            try:
-                arrays, metadata = read_tensors(self._checkpoint_file)
-            except SafetensorError:
-                raise InputError(
-                    f"{self._checkpoint_file} is damaged. Restore it, or delete it to start again "
-                    "from round 1 with the same labels."
-                ) from None
-            checkpoint = Checkpoint(json.loads(metadata["state"]), arrays)
-            kept = int(metadata["metrics_bytes"])
+            checkpoint, kept = Checkpoint.read(self._checkpoint_file)
         with self.metrics_file.open("a+b") as file:
             file.seek(0)
             whole = file.truncate(file.read(kept).rfind(b"\n") + 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from flwr.serverapp import Grid
 
+from frugalfed.aggregate.choice import aggregator_for
 from frugalfed.client.query.pool import Query
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
@@ -20,17 +21,16 @@ from frugalfed.data.dataset import Dataset, Split, load_dataset
 from frugalfed.nn.device import check_support, pick_device
 from frugalfed.nn.network import ModelFactory
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.privacy import check_private
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.rounds.federation import Federation
 from frugalfed.server.connect import build_network, common_classes, meet
-from frugalfed.server.loop import Loop, recorded
+from frugalfed.server.loop import Loop
+from frugalfed.server.record import recorded
 from frugalfed.simulation.local_engine import local_grid
 from frugalfed.simulation.ray_engine import ray_grid
 from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.sites import SimulatedSites, shares_folder
-from frugalfed.strategies.active import rounds_per_cycle
-from frugalfed.strategies.federation import Federation
-from frugalfed.strategies.secure import check_secure
+from frugalfed.strategies.method import rounds_per_cycle
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,14 @@ class Simulation:
         """Start or resume the run, on the engine that it names unless a grid is given."""
         settings = self._settings
         local = grid is None and settings.engine.name == "local"
-        # Sites never repeat an older step of a secure run, so it has a checkpoint for each.
-        in_memory = local and not settings.secure and settings.site_count <= MOST_SITES_IN_MEMORY
+        # Where sites never repeat a step, each step needs its checkpoint.
+        repeats = aggregator_for(settings).repeats_steps
+        in_memory = local and repeats and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
             run = RunSpec(id=folder.id, settings=settings.for_sites())
             transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
             folder.keep_roster(run.roster)
-            federation = Federation(transport, run, *self._built, folder.append_log)
+            federation = Federation.of(transport, run, *self._built, folder.append_log)
             Loop(federation, folder, self._test, in_memory).run()
 
     @contextmanager
@@ -88,7 +89,8 @@ class Simulation:
         try:
             if self._shares is not None:
                 self._shares.save(data)
-                if not (settings.secure or settings.is_private):
+                aggregator = aggregator_for(settings)
+                if aggregator.shows_each_site and aggregator.is_exact:
                     write_json(folder.path / "partition.json", self._shares.class_counts())
             if grid is not None:
                 yield grid
@@ -104,12 +106,9 @@ class Simulation:
 
 
 def _check_methods(settings: Settings, custom: Custom) -> None:
-    if settings.is_private:
-        check_private(settings)
+    aggregator_for(settings).check(None if settings.sites == (ALL_SITES,) else settings.site_count)
     if not rounds_per_cycle(settings):
         raise InputError("The run has no round to train. Set rounds=1 or more.")
-    if settings.secure:
-        check_secure(settings, None if settings.sites == (ALL_SITES,) else settings.site_count)
     if settings.query.name != NO_QUERY:
         if custom.query is None:
             QUERIES.build(settings.query.name, settings.query.options)

@@ -9,7 +9,8 @@ from safetensors.numpy import load_file
 
 import frugalfed
 from frugalfed.core.files import replacing
-from frugalfed.results.run_folder import Checkpoint, RunFolder, Tail
+from frugalfed.results.checkpoint import Checkpoint
+from frugalfed.results.run_folder import RunFolder, Tail
 
 
 @pytest.fixture

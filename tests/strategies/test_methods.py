@@ -11,9 +11,9 @@ from frugalfed.protocol import averaging, messages
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Total
 from frugalfed.protocol.weights import Layout, Slot
+from frugalfed.rounds.own_models import Contribution
 from frugalfed.strategies import fedirm, rscfed
-from frugalfed.strategies.base import Contribution
-from frugalfed.strategies.fedavg import average, mean_of, mean_terms
+from frugalfed.strategies.fedavg import mean_of, mean_terms
 
 LABELLED, UNLABELLED = ([3, 1, 0], 0), ([0, 0, 0], 9)
 ONE_NUMBER = Layout((Slot("w", (1,), True),))
@@ -72,13 +72,12 @@ def trajectory(method, rounds):
     return values[1:]
 
 
-def average_from_sums(updates, labelled_weight=None):
+def average(updates, labelled_weight=None):
     sums = summed(mean_terms(ONE_NUMBER, labelled_weight), scalar(5), updates)
     return mean_of(scalar(5), sums, labelled_weight)
 
 
-@pytest.mark.parametrize("average", [average, average_from_sums])
-def test_the_average_counts_images(average):
+def test_the_average_counts_images():
     updates = [sent(0, labelled=1), sent(8, pseudo=3), sent(99)]
     assert average(updates).floats == 6
     assert average(updates, labelled_weight=0.5).floats == 4
@@ -189,9 +188,8 @@ def test_rscfeds_group_model():
 
 def test_rscfed_trains_a_model_for_each_place_in_a_group():
     method = strategy("strategy=rscfed strategy.warmup_rounds=0")
-    census = Census.of(*[UNLABELLED] * 10)
-    method.federation = SimpleNamespace(settings=method.settings, cycle=1, census=census)
-    first, second = (list(method.copies(round_).values()) for round_ in (1, 2))
+    sites = [f"site{index}" for index in range(10)]
+    first, second = (list(method.copies(round_, sites).values()) for round_ in (1, 2))
     assert sum(first) == sum(second) == 15
     assert first != second
     assert 1 < max(first) <= 3
@@ -199,7 +197,7 @@ def test_rscfed_trains_a_model_for_each_place_in_a_group():
 
 def test_only_rscfed_needs_each_sites_model():
     names = config_names("strategy")
-    assert [name for name in names if STRATEGIES.find(name).needs_each_site()] == ["rscfed"]
+    assert [name for name in names if STRATEGIES.find(name).needs_each_site] == ["rscfed"]
 
 
 @pytest.mark.parametrize("name", ["fed_consist", "fixmatch", "flexmatch"])

@@ -18,8 +18,7 @@ from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import Weights
-from frugalfed.strategies.active import method_of
-from frugalfed.strategies.method import Setup
+from frugalfed.strategies.method import Setup, method_of
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "frugalfed"]

@@ -1,0 +1,1 @@
+"""How the server adds up the sites' replies: plain, masked or noised."""

@@ -1,0 +1,1 @@
+"""The server's side of a cycle. Each step takes a `Progress`, and returns the next one."""

@@ -11,8 +11,8 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from frugalfed.core.settings import Settings
+from frugalfed.flower.grid import SimpleGrid, act_as_server, set_message_id
 from frugalfed.nn.device import pick_device
-from frugalfed.simulation.grid import SimpleGrid, act_as_server, set_message_id
 from frugalfed.simulation.process import FIRST_NODE, SiteProcess, responder
 from frugalfed.simulation.sites import SimulatedSites
 

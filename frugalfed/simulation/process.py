@@ -16,8 +16,8 @@ from flwr.app import Context, Message, RecordDict
 
 from frugalfed.client.app import client_app
 from frugalfed.core.errors import FrugalfedError, InputError
+from frugalfed.flower.grid import SERVER_NODE
 from frugalfed.nn import device
-from frugalfed.simulation.grid import SERVER_NODE
 from frugalfed.simulation.sites import SITE_KEY, SimulatedSites
 
 FIRST_NODE = SERVER_NODE + 1

@@ -2,23 +2,19 @@
 
 import logging
 import os
-import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Context, Message
-from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp import Grid
 
 from frugalfed.client.app import client_app
-from frugalfed.core.errors import FrugalfedError
 from frugalfed.core.files import cache_folder
 from frugalfed.core.settings import Settings
+from frugalfed.flower.ray_runtime import lent_grid
 from frugalfed.nn.device import pick_device
-from frugalfed.simulation.grid import SimpleGrid
 from frugalfed.simulation.local_engine import worker_count
 from frugalfed.simulation.sites import SimulatedSites
 
@@ -58,47 +54,11 @@ def _quietly(cluster: bool) -> Iterator[None]:
         os.environ.update(environment)
 
 
-class _WatchedGrid(SimpleGrid):
-    """Flower's grid, but waiting on it fails once the runtime behind it has ended."""
-
-    def __init__(self, grid: "Future[Grid]", runtime: "Future[None]") -> None:
-        self._grid, self._runtime = grid, runtime
-
-    def get_node_ids(self) -> Iterable[int]:
-        return self._alive().get_node_ids()
-
-    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        return self._alive().push_messages(messages)
-
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
-        return self._alive().pull_messages(message_ids)
-
-    def _alive(self) -> Grid:
-        either: list[Future[Any]] = [self._grid, self._runtime]
-        wait(either, return_when=FIRST_COMPLETED)
-        if self._runtime.done():
-            cause = self._runtime.exception()
-            while cause is not None and cause.__cause__ is not None:
-                cause = cause.__cause__
-            raise FrugalfedError(f"Ray stopped: {cause}")
-        return self._grid.result()
-
-
 @contextmanager
 def ray_grid(sites: SimulatedSites, count: int, settings: Settings) -> Iterator[Grid]:
-    """Run Flower's runtime in a thread, whose ServerApp only lends its grid to this one."""
     engine = settings.engine
     if not engine.gpus_per_site and pick_device(settings.device).type != "cpu":
         log.warning("Warning: Ray hides GPUs from the sites. Add engine.gpus_per_site=1, or 0.5.")
-    lent: Future[Grid] = Future()
-    returned = threading.Event()
-    server_app = ServerApp()
-
-    @server_app.main()
-    def lend(grid: Grid, context: Context) -> None:
-        lent.set_result(grid)
-        returned.wait()
-
     init: dict[str, Any] = {"address": engine.address or "local", "log_to_driver": False}
     if engine.address is None:
         init["num_cpus"] = worker_count(settings, count) * settings.threads
@@ -106,12 +66,6 @@ def ray_grid(sites: SimulatedSites, count: int, settings: Settings) -> Iterator[
         "init_args": init,
         "client_resources": {"num_cpus": settings.threads, "num_gpus": engine.gpus_per_site},
     }
-    with _quietly(cluster=engine.address is not None), ThreadPoolExecutor(1) as thread:
-        from flwr.simulation import run_simulation  # imports Ray, which reads the variables then
-
-        app = client_app(replace(sites, roaming=True))
-        runtime = thread.submit(run_simulation, server_app, app, count, "ray", backend)
-        try:
-            yield _WatchedGrid(lent, runtime)
-        finally:
-            returned.set()
+    app = client_app(replace(sites, roaming=True))
+    with _quietly(cluster=engine.address is not None), lent_grid(app, count, backend) as grid:
+        yield grid

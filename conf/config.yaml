@@ -10,6 +10,7 @@ defaults:
   - optional published/dataset: ${dataset}_${strategy} # a paper's values for this pair
   - optional published/model: ${model}_${strategy}
   - experiment: null
+  - private: null # the preset's `private_form`, which a privacy budget brings in
   - variant: null # code or paper, where the two differ
   - optional published/strategy: ${variant}_${strategy}
   - optional published/query: ${variant}_${query}
@@ -35,14 +36,20 @@ run_dir: null
 start_from: null
 superlink: null
 sites: [] # real sites in place of a partitioned data set: folders, or under `submit` their names
-secure: false # true: sites mask their replies, so that the server learns only their total
+# true: sites mask their replies, so that the server learns only their total. auto masks a
+# deployment or a private run, if it has three sites and its method allows it
+secure: auto
+secure_contributors: 3 # under secure=true, the fewest sites whose labels must be in a total
+private_form: null # a preset names the file in private/ that it takes under a privacy budget
 compare_alone: false # true: each real site also trains alone, and the report says which is better
 quorum: null # in a deployment, the fewest sites that a round goes on with; null is all
 deadline_seconds: 3600 # in a deployment, how long a site has for one task
 label_deadline_hours: null # go on this long after a request, with the labels that have come
 
 privacy:
-  epsilon: null # differential privacy per patient, for the whole run; smaller is stricter
+  # Differential privacy per patient, for the whole run; smaller is stricter, and null is none.
+  # auto is 8 in a deployment whose method can be private, and none on this machine
+  epsilon: auto
   delta: 1.0e-5
 
 query:
@@ -57,6 +64,9 @@ model:
 
 dataset:
   path: null
+  file: null # which of a collection's files, as for MedMNIST
+  groups: null # `folder`, or a pattern that finds the patient in a file's path
+  decoder: 3 # the rules that turn a file into pixels; 2 is for start_from a model that has them
   labels: null # with dataset=folder, a sheet of image, label and, if known, group, source and split
   keep_groups: true # a patient or lesion stays at one site, and out of the validation images
   size: null # null is that of the pretrained weights, or else 32
@@ -75,6 +85,7 @@ augment:
 
 partition:
   sites: 5
+  sources: [] # with partition=by_source, those to use; empty is all, by name
   alpha: 0.8
   min_images: 10 # per site, in a plain Dirichlet split
   imbalance: 1 # the first class's size over the last's
@@ -94,6 +105,10 @@ train:
   keep_momentum: true # from round to round, at each site
   weight_decay: 5.0e-4
   clip_norm: 5
+
+engine:
+  gpus_per_site: 0 # with engine=ray
+  address: null
 
 hydra:
   output_subdir: null

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from frugalfed.aggregate.choice import protection_of
 from frugalfed.client.query.pool import Query
 from frugalfed.config import settings_for, split_overrides
 from frugalfed.core.errors import InputError, WaitingForLabels
@@ -113,6 +114,7 @@ def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
     settings = folder.settings
     try:
         with following(folder, rounds_per_cycle(settings)) if progress else nullcontext():
+            folder.append_log(protection_of(settings))
             if settings.superlink is None:
                 simulation.run(folder)
             else:

@@ -16,9 +16,10 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from frugalfed import protection
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.registry import CUSTOM, DATASETS, MODELS, QUERIES, STRATEGIES
 from frugalfed.core.settings import ALL_SITES, Settings
@@ -39,8 +40,6 @@ GROUPS = (
     "warmup",
 )
 PATH_KEYS = ("run_dir", "start_from", "dataset.path", "dataset.labels", "model.pretrained")
-# One cycle, since cycles share the budget, and random requests gain nothing from a model.
-PRIVATE_MEDICAL = ("strategy=private", "query=random", "cycles=1", "query.budget=60", "rounds=16")
 NO_WARMUP = {"warmup_rounds": 0, "warmup_epochs": None}  # the keys that every strategy has
 
 
@@ -146,33 +145,32 @@ def with_defaults(overrides: Sequence[str]) -> list[str]:
     return [*added, *overrides]
 
 
-def _private_if_asked(overrides: Sequence[str]) -> list[str]:
-    """Under a privacy budget, `experiment=medical` takes the methods that it permits."""
-    given = dict(text.partition("=")[::2] for text in overrides)
-    if given.get("experiment") != "medical" or given.get("privacy.epsilon", "null") == "null":
-        return list(overrides)
-    return [*(each for each in PRIVATE_MEDICAL if each.partition("=")[0] not in given), *overrides]
-
-
 def compose_job(overrides: Sequence[str]) -> Settings:
-    overrides = _private_if_asked(overrides)
+    values = _composed(overrides)
+    epsilon = protection.epsilon_for(values)
+    if epsilon is not None and values["private_form"]:
+        values = _composed([f"private={values['private_form']}", *overrides])
+    values["privacy"]["epsilon"] = epsilon
+    if masks_left_open := values["secure"] == protection.AUTO:
+        values["secure"] = False
+    for key in ("epochs_of", "private_form"):  # they serve only to compose
+        values.pop(key, None)
+    settings = completed(values)
+    if settings.superlink is None:
+        settings = settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
+    return protection.masked_if_possible(settings) if masks_left_open else settings
+
+
+def _composed(overrides: Sequence[str]) -> Any:
+    """Hydra's values, as plain containers."""
     with own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         try:
-            return settings_from(compose(CONFIG_NAME, list(overrides)))
+            return OmegaConf.to_container(compose(CONFIG_NAME, list(overrides)), resolve=True)
         except yaml.MarkedYAMLError as error:  # in a file on the user's `hydra.searchpath`
             name = error.problem_mark.name if error.problem_mark else "A config file"
             raise InputError(syntax_error(name, error)) from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise InputError(_advice(error, overrides)) from None
-
-
-def settings_from(config: DictConfig) -> Settings:
-    values: Any = OmegaConf.to_container(config, resolve=True)
-    values.pop("epochs_of", None)  # a preset's own look-up table
-    settings = completed(values)
-    if settings.superlink is not None:
-        return settings
-    return settings.model_copy(update={"sites": tuple(map(_absolute, settings.sites))})
 
 
 @contextmanager

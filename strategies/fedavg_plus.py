@@ -19,7 +19,7 @@ class ResidualOptions(Schedule):
     residual_keep: Share  # the paper's alpha 1
     local_anchor: Literal["received", "first_epoch"]
     warmup_residual: Literal["none", "local", "global", "both"] | None  # None: as after it
-    first_global_mix: PositiveInt | None = None  # rounds after the warm-up
+    first_global_mix: PositiveInt | None  # rounds after the warm-up
 
     def mixes_at(self, round_: int) -> bool:
         if self.first_global_mix is None or round_ <= self.warmup_rounds:

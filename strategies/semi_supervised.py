@@ -22,8 +22,8 @@ class ThresholdOptions(SemiOptions):
 
 
 class BatchOptions(ThresholdOptions):
-    unlabelled_weight: NonNegativeFloat = 1  # FixMatch's lambda
-    unlabelled_ratio: PositiveInt = 1  # FixMatch's mu
+    unlabelled_weight: NonNegativeFloat  # FixMatch's lambda
+    unlabelled_ratio: PositiveInt  # FixMatch's mu
 
     def of_objective(self) -> dict[str, Any]:
         return {

@@ -7,6 +7,7 @@ defaults:
   - override /query: variance
 
 name: medical
+private_form: medical
 cycles: 3
 rounds: 4 # one on the labels, and three with pseudo-labels
 model:

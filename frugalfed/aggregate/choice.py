@@ -12,3 +12,17 @@ def aggregator_for(settings: Settings, roster: Roster = ()) -> Aggregator:
     if settings.is_private:
         return (NoisedAndMasked if settings.secure else Noised)(settings, roster)
     return (Masked if settings.secure else Aggregator)(settings, roster)
+
+
+def protection_of(settings: Settings) -> str:
+    """What protects the run's patients, in sentences for its start and its report."""
+    if settings.is_private:
+        epsilon = f"epsilon {settings.privacy.epsilon:g}, delta {settings.privacy.delta:g}"
+        noise = "sites mask their replies and share the noise"
+        noise = noise if settings.secure else "each site adds all of the noise"
+        return f"This run is private ({epsilon}, per patient): {noise}."
+    text = "This run is exact: it adds no noise"
+    text += ", and sites mask their replies." if settings.secure else ", and no masks."
+    if settings.is_deployed:
+        return f"{text} The server can tell of single patients."
+    return f"{text} To see what a deployment gets, use experiment=medical privacy.epsilon=8."

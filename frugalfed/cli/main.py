@@ -44,8 +44,9 @@ groups:
 
 common settings (--show prints them all):
   seed=1 rounds=10 cycles=3 query.budget=20 partition.sites=5 device=cpu run_dir=DIR
-  secure=true  the server learns only totals over three or more sites
-  privacy.epsilon=8  with experiment=medical, differential privacy per patient
+  privacy.epsilon=8  with experiment=medical, differential privacy per patient: the default in a
+                     deployment, where null makes the run exact
+  secure=true  the server learns only totals over three or more sites: likewise the default there
   sites=[DIR,DIR]  real site folders in place of a partitioned data set
   dataset.labels=SHEET  simulate on the images that a sheet names and labels
   model.pretrained=true model.frozen=true  train only a head on ImageNet features

@@ -21,6 +21,7 @@ from frugalfed.core.errors import InputError, choices
 Share = Annotated[float, Field(ge=0, le=1)]
 Epsilon = Annotated[float, Field(ge=0.01, le=50)]
 Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
+MOST_SIZE = 2048  # of a model's input, in pixels a side
 NO_QUERY = "none"
 ALL_SITES = "*"  # in `sites`: every site of the federation, also those that join later
 
@@ -79,15 +80,15 @@ class Method(Params):
 
 
 class ModelSettings(Method):
-    pretrained: bool | str = False  # true, or a file or folder; only the server reads it
-    frozen: bool = False
-    feature_precision: Literal["auto", "float32", "bf16", "int8"] = "float32"
+    pretrained: bool | str  # true, or a file or folder; only the server reads it
+    frozen: bool
+    feature_precision: Literal["auto", "float32", "bf16", "int8"]
 
 
 class QuerySettings(Method):
     budget: PositiveFloat
-    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0  # of each request at a real site
-    random_cycles: NonNegativeInt = 0
+    hold_out: Annotated[float, Field(ge=0, le=0.5)]  # of each request at a real site
+    random_cycles: NonNegativeInt
 
     @field_validator("budget")
     @classmethod
@@ -104,10 +105,11 @@ class QuerySettings(Method):
 class Preprocessing(Params):
     """How an image becomes a model's input. Mean and std are of pixels scaled to 0..1."""
 
-    size: PositiveInt
+    size: Annotated[int, Field(gt=0, le=MOST_SIZE)]
     channels: Literal[1, 3]
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
+    decoder: Literal[2, 3] = 3  # which rules turn a file into pixels; a stored model keeps its own
 
     @model_validator(mode="after")
     def _one_value_per_channel(self) -> Self:
@@ -119,15 +121,16 @@ class Preprocessing(Params):
 class DatasetSettings(Preprocessing):
     name: str
     path: str | None
-    file: str | None = None  # which of a collection's files
-    labels: str | None = None  # a sheet, in place of a folder per class
-    keep_groups: bool = False
+    file: str | None  # which of a collection's files
+    labels: str | None  # a sheet, in place of a folder per class
+    groups: str | None  # `folder`, or a pattern that finds the patient in a file's path
+    keep_groups: bool
     train_images: PositiveInt | None
     validation_images: NonNegativeInt
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(size=self.size, channels=self.channels, mean=self.mean, std=self.std)
+        return Preprocessing(**{key: getattr(self, key) for key in Preprocessing.model_fields})
 
 
 class AugmentSettings(Params):
@@ -139,14 +142,14 @@ class AugmentSettings(Params):
 class PartitionSettings(Params):
     name: Literal["equal", "dirichlet", "dirichlet_equal", "by_source"]
     sites: PositiveInt
-    sources: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()  # one per site
+    sources: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]  # one per site
     alpha: PositiveFloat
     min_images: PositiveInt
     imbalance: Annotated[float, Field(ge=1)]
     labelled_sites: NonNegativeInt
     labelled_share: Share
-    covering: bool = False
-    filling: bool = False
+    covering: bool
+    filling: bool
 
     @model_validator(mode="after")
     def _labelled_sites_exist(self) -> Self:
@@ -170,14 +173,14 @@ class TrainSettings(Params):
 
 class EngineSettings(Params):
     name: Literal["local", "ray"]
-    workers: PositiveInt | None = None
-    gpus_per_site: NonNegativeFloat = 0
-    address: str | None = None
+    workers: PositiveInt | None
+    gpus_per_site: NonNegativeFloat
+    address: str | None
 
 
 class PrivacySettings(Params):
-    epsilon: Epsilon | None = None  # None is no differential privacy
-    delta: Delta = 1e-5
+    epsilon: Epsilon | None  # None is no differential privacy
+    delta: Delta
 
 
 class Settings(Params):
@@ -187,22 +190,23 @@ class Settings(Params):
     seed: NonNegativeInt
     cycles: PositiveInt
     rounds: NonNegativeInt
-    site_fraction: Annotated[float, Field(gt=0, le=1)] = 1
+    site_fraction: Annotated[float, Field(gt=0, le=1)]
     eval_every: PositiveInt | None
-    eval_last: PositiveInt = 1
+    eval_last: PositiveInt
     restart: bool
     device: str
     threads: PositiveInt
     precision: Literal["float32", "bf16"]
     compile: bool
-    scoring_batch: PositiveInt | None = None
+    scoring_batch: PositiveInt | None
     run_dir: str | None
     start_from: str | None
     superlink: str | None
     sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
-    secure: bool = False
-    compare_alone: bool = False
-    privacy: PrivacySettings = PrivacySettings()
+    secure: bool
+    secure_contributors: PositiveInt
+    compare_alone: bool
+    privacy: PrivacySettings
     quorum: PositiveInt | None
     deadline_seconds: PositiveFloat
     label_deadline_hours: NonNegativeFloat | None
@@ -238,6 +242,11 @@ class Settings(Params):
         return self.privacy.epsilon is not None
 
     @property
+    def is_deployed(self) -> bool:
+        """Whether real sites serve it from other machines."""
+        return self.superlink is not None and bool(self.sites)
+
+    @property
     def site_count(self) -> int:
         return len(self.sites) or self.partition.sites
 
@@ -247,12 +256,15 @@ class Settings(Params):
         values = self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
         if not (self.dataset.labels or self.dataset.name in ("isic2018", "ham10000")):
             values["dataset"].pop("keep_groups", None)  # the others have no groups
+        if not (self.sites or self.dataset.name in ("folder", "isic2018", "ham10000")):
+            values["dataset"].pop("decoder", None)  # the others are arrays, and not files
         return values
 
     def for_sites(self) -> Self:
         """Only what is listed. The server's paths and addresses are not for a site to act on."""
         values = self.model_dump(include=_FOR_SITES)
-        values["dataset"]["path"] = None
+        values["dataset"] |= dict.fromkeys(("path", "labels", "groups"))
+        values["engine"] |= {"workers": None, "gpus_per_site": 0, "address": None}
         values["model"]["pretrained"] = False
         return self.model_validate(values | _BLANK)
 
@@ -261,7 +273,7 @@ _FOR_SITES: dict[str, Any] = {
     **dict.fromkeys(("name", "seed", "cycles", "rounds", "eval_every", "eval_last"), True),
     **dict.fromkeys(("restart", "device", "threads", "precision", "compile"), True),
     **dict.fromkeys(("scoring_batch", "secure", "privacy", "quorum", "deadline_seconds"), True),
-    **dict.fromkeys(("compare_alone", "site_fraction"), True),
+    **dict.fromkeys(("compare_alone", "site_fraction", "secure_contributors"), True),
     **dict.fromkeys(("strategy", "query", "model", "augment", "partition", "train"), True),
     "dataset": {*Preprocessing.model_fields, "name", "file", "keep_groups"}
     | {"train_images", "validation_images"},

@@ -15,14 +15,14 @@ from frugalfed.core.files import write_bytes
 from frugalfed.nn.blueprint import read_tensors
 
 
-def _with_pins(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 always says which cycle each site has pinned last."""
+def _to_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 says which cycle each site has pinned last, and hashes the model in another way."""
     cycles = enumerate(state["cycles"], 1)
     ended = {site: number for number, cycle in cycles for site in cycle["label_counts"]}
-    return {"pinned": ended or dict.fromkeys(state["sites"], 1)} | state
+    return {"pinned": ended or dict.fromkeys(state["sites"], 1)} | state | {"digest": None}
 
 
-STEPS: formats.Steps = {2: _with_pins}  # a file with no number is of format 1
+STEPS: formats.Steps = {2: _to_2}  # a file with no number is of format 1
 
 
 @dataclass(frozen=True)

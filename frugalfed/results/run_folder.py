@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date, datetime
 from importlib.metadata import version
 from itertools import count
@@ -24,10 +24,8 @@ from frugalfed.protocol.roster import Roster, fingerprint
 from frugalfed.results.checkpoint import Checkpoint
 from frugalfed.results.cycle import Cycle as Cycle
 from frugalfed.results.evaluation import HEADLINE
+from frugalfed.results.run_formats import FORMAT, STEPS
 
-# Format 2 adds `models/`, and settings whose defaults do as format 1 did.
-STEPS: formats.Steps = {2: dict}
-FORMAT = formats.newest(STEPS)
 PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn", "pillow")
 
 
@@ -91,6 +89,7 @@ class RunFolder:
         }
         with _locked(path):
             check_unused(path)  # again, now that no other run can take it
+            _keep_private(path)
             write_bytes(path / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
         return cls(path)
 
@@ -98,6 +97,7 @@ class RunFolder:
     def writing(self) -> Iterator[None]:
         """Be the folder's one writer."""
         with _locked(self.path):
+            _keep_private(self.path)
             for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
             yield
@@ -296,6 +296,12 @@ def _claim(settings: Settings) -> Path:
         except FileExistsError:
             continue
         return path
+
+
+def _keep_private(path: Path) -> None:
+    """Its checkpoint and models can tell of patients, so only its owner may look inside."""
+    with suppress(PermissionError):  # another user's folder, which they have chosen to share
+        path.chmod(0o700)
 
 
 def _locked(path: Path) -> AbstractContextManager[None]:

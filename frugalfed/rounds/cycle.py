@@ -27,13 +27,17 @@ def resumed(federation: Federation, stored: Progress) -> Progress:
     """A checkpoint's progress, if it is of this model and these sites."""
     fresh = no_progress(federation)
     same_sites = federation.transport.members_change or stored.sites == fresh.sites
-    if stored.digest != fresh.digest or not same_sites:
+    same_model = stored.digest in (None, fresh.digest) and federation.network.layout.fits(
+        stored.model
+    )
+    if not (same_model and same_sites):
         raise FrugalfedError(
             "The model, the classes or the sites are not those of the checkpoint, whose sites "
             f"are {', '.join(stored.sites)}. Restore them, or start a new run."
         )
     # A site that has joined since waits for the next cycle.
-    return replace(stored, sites=[site for site in fresh.sites if site in stored.sites])
+    sites = [site for site in fresh.sites if site in stored.sites]
+    return replace(stored, digest=fresh.digest, sites=sites)
 
 
 def begin(

@@ -16,7 +16,7 @@ STORED_AS_THEY_ARE = ("digest", "sites", "done", "seconds", "consensus", "accept
 
 @dataclass(frozen=True)
 class Progress:
-    digest: str  # of the model and the classes
+    digest: str | None  # of the model and the classes, where the checkpoint has one
     sites: list[str]  # those of this cycle
     done: int = 0  # rounds, over all cycles
     seconds: float = 0

@@ -56,7 +56,7 @@ def test_a_tail_waits_for_the_end_of_a_line(tmp_path):
 
 def test_a_newer_format_is_refused(folder):
     config = folder.path / "config.yaml"
-    config.write_text(config.read_text().replace("format: 2", "format: 3"))
+    config.write_text(config.read_text().replace("format: 3", "format: 4"))
     with pytest.raises(frugalfed.InputError, match="newer"):
         RunFolder(folder.path)
 
@@ -65,7 +65,7 @@ def test_a_newer_format_is_refused(folder):
 def test_the_files_of_a_finished_run():
     result = tiny("strategy=fedavg query=random")
     summary = json.loads((result.run_dir / "summary.json").read_text())
-    assert (summary["format"], summary["status"], summary["labels"]) == (2, "finished", 80)
+    assert (summary["format"], summary["status"], summary["labels"]) == (3, "finished", 80)
     assert [cycle["labels"] for cycle in summary["cycles"]] == [40, 80]
     assert (
         summary["accuracy"] == summary["cycles"][-1]["accuracy"] == result.metrics[-1]["accuracy"]

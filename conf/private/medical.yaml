@@ -1,0 +1,10 @@
+# @package _global_
+# What experiment=medical becomes under a privacy budget. docs/differential-privacy.md has the reasons.
+defaults:
+  - override /strategy: private
+  - override /query: random
+
+cycles: 1
+rounds: 16
+query:
+  budget: 60

@@ -147,9 +147,8 @@ def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
     assert "federation renew" in cli("status", "fed")
     lab.start("server", *COMMAND, "federation", "start", "fed")
     proxy = free_port()
-    Path("proxy.conf").write_text(
-        f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\nBasicAuth me secret\n"
-    )
+    config = f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\nBasicAuth me secret\n"
+    Path("proxy.conf").write_text(config)
     lab.start("proxy", "tinyproxy", "-d", "-c", "proxy.conf")
     lab.lone_node("east", "fed/sites/east", "--proxy", f"http://me:secret@127.0.0.1:{proxy}")
     lab.says("east", "certificate has expired")

@@ -3,24 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Inputs, Integers
+from frugalfed.data.cases import UNLABELLED as UNLABELLED
+from frugalfed.data.cases import Cases
 from frugalfed.nn.blueprint import SavedModel
 
-UNLABELLED = -1
+PatientsKnown = Literal["all", "some", "none"]
 
 
 @dataclass(frozen=True)
 class SiteImages:
-    """Distinct images in the order of their ids, with the labels that may be seen."""
+    """Cases as a model takes them: one row each, in order of id, with the labels it may see."""
 
     ids: Sequence[str]
     pixels: Inputs  # [M, C, H, W]; often memory-mapped, and with other images too
     rows: Integers  # [N] rows of `pixels`
     labels: Integers  # [N] positions in the run's classes, or UNLABELLED
     patients: Integers | None = None  # [N] equal for one patient's images, where that is known
+    patient_keys: Sequence[str] | None = None  # [N] likewise, and the same in every cycle
+
+    @classmethod
+    def of(cls, cases: Cases, pixels: Inputs, keys: Sequence[str] | None = None) -> "SiteImages":
+        return cls(cases.ids, pixels, cases.first_frames, cases.labels, cases.patients, keys)
 
 
 class Site(Protocol):
@@ -41,11 +48,15 @@ class Site(Protocol):
 
     @property
     def min_images(self) -> int:
-        """The fewest held-out images that a figure may rest on, if it leaves the site."""
+        """The fewest patients that a figure may rest on, if it leaves the site."""
 
     @property
     def cache(self) -> Path:
-        """The folder for encoders and features. Runs share it, and it can be deleted."""
+        """The folder for features. Runs share it, and it can be deleted."""
+
+    @property
+    def models(self) -> Path:
+        """The folder for models and their encoders."""
 
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""
@@ -58,6 +69,9 @@ class Site(Protocol):
 
     def hold_out_candidates(self) -> Sequence[str]:
         """The ids of held-out images that nobody has labelled. No query may see them."""
+
+    def hold_out_pool(self, cycle: int) -> SiteImages:
+        """The held-out images that have a label or may be asked for. No query may see them."""
 
     def hold_out_part(self, budget: int) -> int:
         """How much of a site's first, random request goes to those."""

@@ -19,10 +19,9 @@ from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Preprocessing
+from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol.messages import RunSpec
-
-ID_BYTES = 16
 
 
 def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
@@ -38,13 +37,13 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
     with site.writing() as db:
         found = hold_out.records(db, site.config)
     position = {None: UNLABELLED} | {name: index for index, name in enumerate(classes)}
-    ids = bytes.fromhex("".join(each.image for each in found))
     return {
-        "ids": np.frombuffer(ids, np.uint8).reshape(-1, ID_BYTES),
+        "ids": pinned.as_array(each.image for each in found),
         "labels": np.array([position[each.label] for each in found], np.int64),
         "skipped": np.array([each.skipped for each in found], bool),
         "held_out": np.array([each.held_out for each in found], bool),
         "patients": np.unique([each.patient for each in found], return_inverse=True)[1],
+        "patient_keys": pinned.as_array(content_id(each.patient.encode()) for each in found),
     }
 
 
@@ -55,10 +54,11 @@ def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> 
 def _images(
     site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing
 ) -> SiteImages:
-    ids, rows = pinned.ids_of(taken), np.flatnonzero(wanted)
-    pixels = cache.pixel_array(site, ids, inputs.size, inputs.channels)
-    patients = taken["patients"][rows] if "patients" in taken else None  # 0.1.0 pinned none
-    return SiteImages([ids[row] for row in rows], pixels, rows, taken["labels"][rows], patients)
+    cases = pinned.cases_of(taken)
+    pixels = cache.pixel_array(site, cases.ids, inputs.size, inputs.channels)
+    rows = np.flatnonzero(wanted)
+    keys = pinned.ids_of(taken, "patient_keys")
+    return SiteImages.of(cases.take(rows), pixels, [keys[row] for row in rows])
 
 
 class RealSite:
@@ -85,6 +85,10 @@ class RealSite:
     def cache(self) -> Path:
         return self._site.cache
 
+    @property
+    def models(self) -> Path:
+        return self._site.models
+
     def problems(self) -> int:
         return len(check(self._site).all_problems)
 
@@ -105,6 +109,11 @@ class RealSite:
     def hold_out_candidates(self) -> Sequence[str]:
         with self._site.writing() as db:
             return hold_out.unlabelled(db, self._site.config)
+
+    def hold_out_pool(self, cycle: int) -> SiteImages:
+        taken = snapshot(self._site, self._run.classes)
+        wanted = taken["held_out"] & ~taken["skipped"]
+        return _images(self._site, taken, wanted, self._run.settings.dataset)
 
     def hold_out_part(self, budget: int) -> int:
         config = self._site.config
@@ -139,13 +148,14 @@ class RealSite:
     def corrections(self, cycle: int) -> tuple[int, int] | None:
         with self._site.reading() as db:
             guesses = requests.guessed_classes(db, self._run.id, cycle)
-        taken = self._pin(cycle)
-        wrong = [
-            guesses[key] != self._run.classes[label]
-            for row, label in zip(taken["ids"], taken["labels"], strict=True)
-            if label != UNLABELLED and (key := row.tobytes().hex()) in guesses
-        ]
-        return (len(wrong), sum(wrong)) if len(wrong) >= self.min_images else None
+        cases = pinned.cases_of(self._pin(cycle))
+        guessed = np.array([image in guesses for image in cases.ids], bool)
+        cases = cases.take(np.flatnonzero(guessed & (cases.labels != UNLABELLED)))
+        if len(np.unique(cases.patients)) < self.min_images:
+            return None
+        answers = (self._run.classes[label] for label in cases.labels)
+        pairs = zip(cases.ids, answers, strict=True)
+        return len(cases), sum(guesses[image] != answer for image, answer in pairs)
 
     def held_out(self, cycle: int) -> SiteImages:
         return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)

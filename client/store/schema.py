@@ -98,6 +98,17 @@ CREATE TABLE erasures (count INTEGER NOT NULL);
 INSERT INTO erasures VALUES (0);
 """
 
+_PAGE_RESTARTS = """
+-- Each address at which the labelling page was served, the latest last. While its printed link
+-- works, the row says whose that is.
+CREATE TABLE pages (address TEXT PRIMARY KEY, name TEXT, token_sha256 TEXT);
+-- Each class that was split, so that the page can refuse an answer that was chosen before.
+CREATE TABLE splits (number INTEGER PRIMARY KEY, class TEXT NOT NULL);
+-- Tells this site from others of the same name, in a browser that keeps unsent answers.
+CREATE TABLE site_key (key TEXT NOT NULL);
+INSERT INTO site_key VALUES (lower(hex(randomblob(8))));
+"""
+
 
 def _guesses_as_data(db: sqlite3.Connection) -> None:
     """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
@@ -117,6 +128,7 @@ STEPS: dict[int, list[Change]] = {
         _IDENTITY,
         _PAGE,
     ],
+    3: [_PAGE_RESTARTS],
 }
 FORMAT = max(STEPS)
 

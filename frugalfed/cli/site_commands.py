@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from frugalfed.cli import site_changes
+from frugalfed.cli import page_commands, site_changes
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,16 +65,7 @@ def add_to(commands: "Commands") -> "Commands":
         action="store_true",
         help="let runs go on after an older backup is back",
     )
-    label = command("label", _label, "serve the labelling page")
-    label.add_argument("--name", help="who answers by the printed link; by default the login name")
-    label.add_argument("--port", type=int, help="by default 8765, or any free one")
-    label.add_argument("--listen", default="127.0.0.1", metavar="HOST[:PORT]", help="needs TLS")
-    label.add_argument("--cert", type=Path, help="a TLS certificate, in PEM")
-    label.add_argument("--key", type=Path, help="its private key")
-    invite = command("invite", _invite, "make an annotator's link; with no name, list who has one")
-    invite.add_argument("name", nargs="?", metavar="NAME")
-    invite.add_argument("--url", default="https://HOST:8765", help="where the page is served")
-    command("revoke", _revoke, "end an annotator's link").add_argument("name", metavar="NAME")
+    page_commands.add_to(command)
     record = command("answers", _answers, "write every answer: who gave it, how, and its note")
     record.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new CSV file")
     export = command("export", _export, "write the open requests, with previews")
@@ -241,30 +232,6 @@ def _export(options: argparse.Namespace) -> None:
         f"4. Import {options.out}, label, and export as JSON for `frugalfed site import`",
         sep="\n",
     )
-
-
-def _label(options: argparse.Namespace) -> None:
-    from frugalfed.client.page.server import serve_page
-
-    serve_page(
-        _open(options), options.listen, options.port, options.cert, options.key, options.name
-    )
-
-
-def _invite(options: argparse.Namespace) -> None:
-    from frugalfed.client.page import annotators
-
-    if options.name is None:
-        print(*annotators.names(_open(options)) or ["Nobody has a link."], sep="\n")
-    else:
-        print(f"{options.url.rstrip('/')}/?token={annotators.invite(_open(options), options.name)}")
-
-
-def _revoke(options: argparse.Namespace) -> None:
-    from frugalfed.client.page import annotators
-
-    annotators.revoke(_open(options), options.name)
-    print(f"The link of {options.name} no longer works. Their answers stay.")
 
 
 def _answers(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
 from frugalfed.core.settings import site_name
+from frugalfed.data.cases import Cases
 from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.simulation.shares import Shares
@@ -26,7 +28,7 @@ class VirtualSite:
         self, shares: Shares, index: int, order: Sequence[str], folder: Path, cache: Path
     ) -> None:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
-        self.cache = cache
+        self.cache = self.models = cache
         self.name, self.classes = site_name(index), shares.classes
         self._shares, self._folder = shares, folder
         rows: dict[str, int] = {}
@@ -54,6 +56,9 @@ class VirtualSite:
     def hold_out_candidates(self) -> Sequence[str]:
         return []
 
+    def hold_out_pool(self, cycle: int) -> SiteImages:
+        return self.held_out(cycle)
+
     def hold_out_part(self, budget: int) -> int:
         return 0
 
@@ -74,8 +79,8 @@ class VirtualSite:
         known = self._shares.known[self._rows] | [key in asked for key in self._ids]
         labels = np.full(len(self._ids), UNLABELLED)
         labels[known] = self._positions[self._shares.labels[self._rows[known]]]
-        patients = self._shares.patients[self._rows]
-        return SiteImages(self._ids, self._shares.images, self._rows, labels, patients)
+        cases = Cases.of_images(self._ids, self._shares.patients[self._rows], labels)
+        return SiteImages.of(replace(cases, frames=self._rows), self._shares.images)
 
     def corrections(self, cycle: int) -> None:
         """Nothing: a test set says what the labels bought."""

@@ -93,4 +93,4 @@ def check_private(settings: Settings) -> None:
         problem = "protects patients, so it needs their groups. Set dataset.keep_groups=true"
     else:
         return
-    raise Refusal(f"privacy.epsilon {problem}.")
+    raise Refusal(f"privacy.epsilon {problem}, or add privacy.epsilon=null for an exact run.")

@@ -66,10 +66,12 @@ def size_in_bytes(site: SiteFolder) -> int:
     return sum(path.stat().st_size for path in site.cache.glob("*"))
 
 
-def original(site: SiteFolder, image: str, small: bool = False) -> Image.Image | None:
+def original(
+    site: SiteFolder, image: str, small: bool = False, decoder: int = images.DECODER
+) -> Image.Image | None:
     """Decode an image from a file that still holds it, if there is one."""
     found = source(site, image)
-    return found and images.decode(*found, small)
+    return found and images.decode(*found, small, decoder)
 
 
 def source(site: SiteFolder, image: str) -> tuple[Path, bytes] | None:
@@ -92,17 +94,20 @@ def thumbnail(site: SiteFolder, image: str) -> Image.Image | None:
     return Image.frombytes(row[1], row[2:4], row[4]) if row else original(site, image, small=True)
 
 
-def pixel_array(site: SiteFolder, ids: Sequence[str], size: int, channels: int) -> Pixels:
+def pixel_array(
+    site: SiteFolder, ids: Sequence[str], size: int, channels: int, decoder: int = images.DECODER
+) -> Pixels:
     """[len(ids), channels, size, size], memory-mapped."""
     shape = (len(ids), channels, size, size)
     if not ids:
         return np.empty(shape, np.uint8)
-    path = site.cache / f"{size}x{channels}-{images.content_id(''.join(ids).encode())}.npy"
+    digest = images.content_id("".join(ids).encode())
+    path = site.cache / f"{size}x{channels}-decoder{decoder}-{digest}.npy"
     if not _is_whole(path, shape):
         with replacing(path) as file:
             header = {"descr": "|u1", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
-            for chunk in _fitted(site, ids, size, channels):
+            for chunk in _fitted(site, ids, size, channels, decoder):
                 file.write(np.stack(chunk).tobytes())
     path.touch()
     pixels: Pixels = np.load(path, mmap_mode="c")
@@ -123,16 +128,16 @@ def _modified(path: Path) -> int:
 
 
 def _fitted(
-    site: SiteFolder, ids: Sequence[str], size: int, channels: int
+    site: SiteFolder, ids: Sequence[str], size: int, channels: int, decoder: int
 ) -> Iterator[list[Pixels]]:
     small = size <= images.THUMBNAIL_SIDE
 
     def decoded(image: str) -> tuple[str, Image.Image]:
-        if (found := original(site, image, small)) is None:
+        if (found := original(site, image, small, decoder)) is None:
             raise Refusal("An image of this cycle has gone. Restore it, or start a new run.")
         return image, found
 
-    if not small:
+    if not small or decoder != images.DECODER:  # thumbnails are the newest decoder's
         yield from in_chunks(
             lambda key: images.fit(decoded(key)[1], size, channels), ids, "Decoding"
         )

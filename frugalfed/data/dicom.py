@@ -1,4 +1,4 @@
-"""Single-frame DICOM, shown as the standard says (PS3.3 C.7.6.3, C.11 and C.7.6.16).
+"""DICOM, shown as the standard says (PS3.3 C.7.6.3, C.11 and C.7.6.16).
 
 The look-up tables are applied here, since pydicom 3.0's own functions overflow on 8-bit tables,
 ignore a palette's byte order and refuse headers that scanners write.
@@ -17,43 +17,88 @@ from pydicom import Dataset, uid
 from pydicom.pixels.processing import apply_color_lut
 
 from frugalfed.core.arrays import Floats, Mask
-from frugalfed.data.dicom_pixels import stored_values
+from frugalfed.data.dicom_geometry import pixel_sides, shutter_of
+from frugalfed.data.dicom_pixels import StoredFrames
+from frugalfed.data.dicom_tags import Frame, listed, number, text
 from frugalfed.data.picture import (
+    Between,
     Deep,
+    Frames,
+    Origin,
     Picture,
+    Reading,
     Shade,
+    Shutter,
+    Units,
     Unsupported,
-    Values,
-    between,
-    check_size,
     deep_colour,
+    either,
     not_finite,
-    own_span,
+    unchanged,
 )
+from frugalfed.data.stretch import Span, Values, extremes
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _COLOURS = ("Red", "Green", "Blue")
+_STORAGE = "1.2.840.10008.5.1.4.1.1"
+_ANGIOGRAPHY = (f"{_STORAGE}.12.1", f"{_STORAGE}.12.2", f"{_STORAGE}.12.3")
+# Objects that have pixels, by modality: what each is, and its storage classes.
+_NO_PICTURES = {
+    "RTDOSE": ("radiation dose map", (f"{_STORAGE}.481.2",)),
+    "SEG": ("segmentation", (f"{_STORAGE}.66.4", f"{_STORAGE}.66.7", f"{_STORAGE}.66.8")),
+}
 
 # They name no file, and may quote a patient's details. What matters to the picture is an error.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 
 
-def read_dicom(content: bytes, max_pixels: int) -> Picture:
+def read_dicom(content: bytes, reading: Reading) -> Frames:
     data = pydicom.dcmread(io.BytesIO(content), force=True)
+    _check_is_picture(data)
+    reading.check_size(data.Columns, data.Rows)
+    data.NumberOfFrames = int(number(data, "NumberOfFrames") or 1)
+    _fill_in(data)
+    stored = StoredFrames(data)
+    return Frames(stored.count, lambda at: _picture(stored.values(at), Frame(data, at), reading))
+
+
+def _check_is_picture(data: Dataset) -> None:
+    for modality, (what, classes) in _NO_PICTURES.items():
+        if text(data, "Modality") == modality or text(data, "SOPClassUID") in classes:
+            raise Unsupported(f"it is a DICOM {what}, and no picture of a patient. Remove it")
     if not any(key in data for key in _PIXELS):
         if "Rows" in data and "BitsAllocated" in data:
             raise Unsupported("it has a DICOM header but no pixels. Copy it again, or remove it")
         raise Unsupported("it holds no DICOM picture. Remove it")
-    data.NumberOfFrames = int(_number(data, "NumberOfFrames") or 1)
-    check_size(data.Columns, data.Rows, data.NumberOfFrames, max_pixels)
-    _fill_in(data)
-    values = stored_values(data, max_pixels)
+
+
+def _picture(values: Values, frame: Frame, reading: Reading) -> Picture:
+    data = frame.data
+    shutter = shutter_of(frame) if reading.as_displayed else None
+    if values.ndim == 3 or _has_palette(data):
+        stored = _colour(values, data, reading)
+    else:
+        stored = _grey(values, frame, shutter, reading)
     optics = (data.get("OpticalPathSequence") or [data])[0]
     return Picture(
-        _colour(values, data) if values.ndim == 3 or _has_palette(data) else _grey(values, data),
+        stored,
         profile=data.get("ICCProfile") or optics.get("ICCProfile"),
-        patient=_text(data, "PatientID"),
-        issuer=_text(data, "IssuerOfPatientID"),
+        aspect=reading.aspect(*pixel_sides(frame)),
+        shutter=shutter,
+        origin=_origin(frame),
+    )
+
+
+def _origin(frame: Frame) -> Origin:
+    data = frame.data
+    of_frame = text(frame.group("FrameAnatomySequence"), "FrameLaterality")
+    return Origin(
+        patient=text(data, "PatientID"),
+        issuer=text(data, "IssuerOfPatientID"),
+        study=text(data, "StudyInstanceUID"),
+        series=text(data, "SeriesInstanceUID"),
+        instance=text(data, "SOPInstanceUID"),
+        laterality=text(data, "ImageLaterality") or of_frame or text(data, "Laterality"),
     )
 
 
@@ -75,29 +120,6 @@ def _fill_in(data: Dataset) -> None:
         raise Unsupported(f"its colours are {data.PhotometricInterpretation}. Export it as RGB")
 
 
-def _listed(value: Any) -> list[Any]:
-    several = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-    return [each for each in (value if several else [value]) if each not in (None, "")]
-
-
-def _text(data: Dataset, key: str) -> str:
-    return "\\".join(map(str, _listed(data.get(key)))).strip(" \0")
-
-
-def _number(data: Dataset, key: str) -> float | None:
-    """A tag's first value. An empty tag is as none."""
-    return next((float(each) for each in _listed(data.get(key)) if str(each).strip()), None)
-
-
-def _group(data: Dataset, key: str) -> Dataset:
-    """Enhanced files keep in functional groups what others have at the top level."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        if data.get(groups) and (items := data[groups][0].get(key)):
-            item: Dataset = items[0]
-            return item
-    return data
-
-
 @dataclass(frozen=True)
 class _Table:
     entries: Values
@@ -112,7 +134,7 @@ class _Table:
             order = "<" if data.file_meta.TransferSyntaxUID.is_little_endian else ">"
             entries = np.frombuffer(content, f"{order}u2").astype("<u2")
         else:
-            entries = np.array(_listed(content), np.int64).astype("<u2")
+            entries = np.array(listed(content), np.int64).astype("<u2")
         if len(entries) < count and len(entries) == (count + 1) // 2:  # two to a word
             entries, bits = entries.view(np.uint8), 8
         if len(entries) < count:
@@ -124,7 +146,7 @@ class _Table:
 
     @classmethod
     def first_of(cls, items: Any, data: Dataset, signed: bool) -> "_Table | None":
-        if not (items and _listed(items[0].get("LUTData")) and items[0].get("LUTDescriptor")):
+        if not (items and listed(items[0].get("LUTData")) and items[0].get("LUTDescriptor")):
             return None
         return cls.read(items[0].LUTDescriptor, items[0].LUTData, data, signed)
 
@@ -140,11 +162,11 @@ def _has_palette(data: Dataset) -> bool:
     return bool(data.PhotometricInterpretation == "PALETTE COLOR")
 
 
-def _colour(values: Values, data: Dataset) -> Image.Image | Deep:
+def _colour(values: Values, data: Dataset, reading: Reading) -> Image.Image | Deep:
     if not _has_palette(data):
         if values.dtype == np.uint8:
             return Image.fromarray(values)
-        return deep_colour(values, 2**data.BitsStored - 1)
+        return deep_colour(values, 2**data.BitsStored - 1, reading)
     if "RedPaletteColorLookupTableData" in data:
         tables = [
             _Table.read(
@@ -166,44 +188,73 @@ def _colour(values: Values, data: Dataset) -> Image.Image | Deep:
     return Image.merge("RGB", [Deep(values, shade).image() for shade in shades])
 
 
-def _grey(values: Values, data: Dataset) -> Deep:
+def _grey(values: Values, frame: Frame, shutter: Shutter | None, reading: Reading) -> Deep:
+    data = frame.data
     blank = _blank(values, data)
-    modality = _modality(_group(data, "PixelValueTransformationSequence"), data, values)
-    rescaled = modality or (lambda stored: stored)
-    ends = np.array(own_span(values, blank))
-    if isinstance(modality, _Table):  # which need not rise or fall throughout
-        ends = np.unique(values if blank is None else values[~blank]).astype(np.float64)
-    seen = rescaled(ends)
-    signed = values.dtype.kind != "u" or bool(seen.min(initial=0) < 0 or rescaled(np.zeros(1)) < 0)
-    whole = values.dtype.kind != "f" and not (rescaled(np.array([0.0, 1.0])) % 1).any()
+    unseen = either(blank, shutter.hidden if shutter else None)
+    transformation = frame.group("PixelValueTransformationSequence")
+    skipped = reading.as_displayed and _is_for_measuring_only(transformation, data)
+    modality = None if skipped else _modality(transformation, data, values)
+    rescaled = modality or unchanged
 
-    source = _group(data, "FrameVOILUTSequence")
+    def in_units(stored: Span) -> Span:
+        ends = np.array(stored)
+        if isinstance(modality, _Table):  # which need not rise or fall throughout
+            ends = np.unique(values if unseen is None else values[~unseen]).astype(np.float64)
+            ends = ends[(stored[0] <= ends) & (ends <= stored[1])]
+        return extremes(rescaled(ends))
+
+    lowest = min(in_units(extremes(values, unseen))[0], rescaled(np.zeros(1))[0])
+    signed = values.dtype.kind != "u" or bool(lowest < 0)
+    whole = values.dtype.kind != "f" and not (rescaled(np.array([0.0, 1.0])) % 1).any()
+    source = frame.group("FrameVOILUTSequence")
     voi = _voi_table(source, data, signed) or _window(source, whole)
     if voi is None and modality is None and values.dtype == np.uint8:
-        voi = between(0, 2 ** min(data.BitsStored, 8) - 1)
-    shade = voi or between(*own_span(seen))
+        voi = Between(0, 2 ** min(data.BitsStored, 8) - 1)
+    shade = voi or Between(*in_units(reading.span(values, unseen)))
     presentation = _presentation(data)
-    return Deep(values, lambda stored: presentation(shade(rescaled(stored))), blank)
+
+    unit = "HU" if modality and _is_hounsfield(transformation, data) else ""
+    window = shade if isinstance(shade, Between) else None
+    if window is None and unit:  # its units matter more to a reader than its curve
+        window = Between(*in_units(reading.span(values, unseen)))
+    if window and presentation(np.zeros(1)) > presentation(np.ones(1)):
+        window = Between(window.white, window.black)
+    units = Units(window, rescaled, unit) if window else None
+    return Deep(values, lambda stored: presentation(shade(rescaled(stored))), blank, units=units)
+
+
+def _is_for_measuring_only(transformation: Dataset, data: Dataset) -> bool:
+    """Angiography's and fluoroscopy's modality step undoes a logarithm (PS3.3 C.8.7.1.1.2)."""
+    has_table = bool(transformation.get("ModalityLUTSequence"))
+    return text(data, "SOPClassUID") in _ANGIOGRAPHY or (
+        has_table and text(data, "Modality") in ("XA", "RF")
+    )
+
+
+def _is_hounsfield(transformation: Dataset, data: Dataset) -> bool:
+    is_ct = text(data, "Modality") == "CT" or text(data, "SOPClassUID") == uid.CTImageStorage
+    return (text(transformation, "RescaleType") or ("HU" if is_ct else "")) == "HU"
 
 
 def _blank(values: Values, data: Dataset) -> Mask | None:
     """Pixels that only pad the picture to a rectangle, or that are no number."""
     blank = not_finite(values)
     prefix = next(key for key in _PIXELS if key in data).removesuffix("Data")
-    ends = [_number(data, f"{prefix}Padding{part}") for part in ("Value", "RangeLimit")]
+    ends = [number(data, f"{prefix}Padding{part}") for part in ("Value", "RangeLimit")]
     if ends[0] is None:
         return blank
     given = np.array([end for end in ends if end is not None])
     if values.dtype.kind != "f" and values.itemsize == 2:  # often written with the wrong sign
         given = given.astype(np.int64).astype(values.dtype)
     padding: Mask = (values >= given.min()) & (values <= given.max())
-    return padding if blank is None else padding | blank
+    return either(padding, blank)
 
 
 def _modality(source: Dataset, data: Dataset, values: Values) -> Shade | None:
     if table := _Table.first_of(source.get("ModalityLUTSequence"), data, values.dtype.kind == "i"):
         return table
-    slope, intercept = _number(source, "RescaleSlope"), _number(source, "RescaleIntercept")
+    slope, intercept = number(source, "RescaleSlope"), number(source, "RescaleIntercept")
     if slope is None and intercept is None:
         return None
     return lambda stored: stored * (slope or 1) + (intercept or 0)
@@ -219,25 +270,25 @@ def _voi_table(source: Dataset, data: Dataset, signed: bool) -> Shade | None:
 
 
 def _window(source: Dataset, whole_numbers: bool) -> Shade | None:
-    centre, width = _number(source, "WindowCenter"), _number(source, "WindowWidth")
+    centre, width = number(source, "WindowCenter"), number(source, "WindowWidth")
     if centre is None or width is None or width <= 0:
         return None
-    function = _text(source, "VOILUTFunction").upper()
+    function = text(source, "VOILUTFunction").upper()
     if function == "SIGMOID":
         return lambda values: 1 / (1 + np.exp(-4 * (values - centre) / width))
     # LINEAR counts whole numbers, and has no meaning for the narrow windows of PET or ADC maps.
     if function == "LINEAR_EXACT" or width < 1 or (width == 1 and not whole_numbers):
-        return between(centre - width / 2, centre + width / 2)
+        return Between(centre - width / 2, centre + width / 2)
     if width == 1:
         return lambda values: (values > centre - 0.5).astype(np.float64)
-    return between(centre - width / 2, centre + width / 2 - 1)
+    return Between(centre - width / 2, centre + width / 2 - 1)
 
 
 def _presentation(data: Dataset) -> Shade:
     if table := _Table.first_of(data.get("PresentationLUTSequence"), data, signed=False):
         return lambda levels: table.shade(levels * (len(table.entries) - 1) + table.first)
     # An X-ray often has both, which say the same thing.
-    inverse = _text(data, "PresentationLUTShape").upper() == "INVERSE"
+    inverse = text(data, "PresentationLUTShape").upper() == "INVERSE"
     if inverse or data.PhotometricInterpretation == "MONOCHROME1":
         return lambda levels: 1 - levels
     return lambda levels: levels

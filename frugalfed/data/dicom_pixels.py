@@ -12,9 +12,10 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels.processing import convert_color_space
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels.utils import get_expected_length, pixel_array
 
-from frugalfed.data.picture import Unsupported, Values, check_size
+from frugalfed.data.picture import Unsupported
+from frugalfed.data.stretch import Values
 
 _JFIF, _ADOBE, _SCAN, _LOSSLESS, _JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
 _FRAME_HEADERS = (0xC0, 0xC1, 0xC2, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS)
@@ -28,28 +29,42 @@ _CODED = {
 }
 
 
-def stored_values(data: Dataset, max_pixels: int) -> Values:
-    """[H, W], or [H, W, 3] as RGB."""
-    syntax = data.file_meta.TransferSyntaxUID
-    if syntax in _CODED:
-        frames = list(generate_frames(data.PixelData, number_of_frames=1))
-        check_size(data.Columns, data.Rows, len(frames), max_pixels)
-        values, is_rgb = _decoded(frames[0], data)
-    elif syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
-        values, is_rgb = _plain(data), False
-        if values.ndim > (2 if data.SamplesPerPixel == 1 else 3):  # more than the header counts
-            check_size(data.Columns, data.Rows, len(values), max_pixels)
-    else:
-        raise Unsupported(
-            f"there is no decoder for its pixels ({syntax.name}). Export it uncompressed"
-        )
-    if values.ndim == 3 and not is_rgb and data.PhotometricInterpretation.startswith("YBR"):
-        return _from_ybr(values, data)
-    return values
+class StoredFrames:
+    """The frames that a file holds, which may be more than its header counts."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._syntax = syntax = data.file_meta.TransferSyntaxUID
+        self._coded: list[bytes] = []
+        declared: int = data.NumberOfFrames
+        if syntax in _CODED or syntax == uid.RLELossless:
+            self._coded = list(generate_frames(data.PixelData, number_of_frames=declared))
+            held = len(self._coded)
+        elif syntax in uid.UncompressedTransferSyntaxes:
+            length, expected = len(data.get("PixelData") or b""), get_expected_length(data)
+            held = declared * length // expected if length > expected + 1 else declared
+        else:
+            raise Unsupported(
+                f"there is no decoder for its pixels ({syntax.name}). Export it uncompressed"
+            )
+        self.count = data.NumberOfFrames = max(declared, held)
+
+    def values(self, at: int) -> Values:
+        """[H, W], or [H, W, 3] as RGB."""
+        data = self._data
+        if self._syntax in _CODED:
+            values, is_rgb = _decoded(self._coded[at], data)
+        else:
+            values, is_rgb = _plain(data, at if self.count > 1 else None), False
+        if values.ndim > (2 if data.SamplesPerPixel == 1 else 3) and not self._coded:
+            raise ValueError("it holds more pixels than its header counts")
+        if values.ndim == 3 and not is_rgb and data.PhotometricInterpretation.startswith("YBR"):
+            return _from_ybr(values, data)
+        return values
 
 
-def _plain(data: Dataset) -> Values:
-    values = pixel_array(data, raw=True, correct_unused_bits=False)
+def _plain(data: Dataset, at: int | None) -> Values:
+    values = pixel_array(data, index=at, raw=True, correct_unused_bits=False)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if "PixelData" not in data or data.BitsAllocated == 1:
         return values

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+KINDS = "JPEG, PNG, TIFF, DICOM, BMP, WebP, HEIC, AVIF, GIF, JPEG 2000, PNM, PCX or TGA"
 SUFFIXES = frozenset(
     {".bmp", ".dcm", ".dicom", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png"}
-    | {".dib", ".hif", ".ima", ".mpo", ".tif", ".tiff", ".webp"}
+    | {".dib", ".hif", ".ima", ".mpo", ".tif", ".tiff", ".webp", ".avif", ".gif", ".pcx", ".tga"}
+    | {".j2c", ".j2k", ".jp2", ".jpf", ".jpx", ".pbm", ".pfm", ".pgm", ".pnm", ".ppm"}
 )
 # Listed so that they are reported as unreadable, with the formats to convert them to.
-UNSUPPORTED = frozenset(
-    {".avif", ".cr2", ".dng", ".gif", ".j2c", ".j2k", ".jp2", ".jpx", ".jxl", ".ndpi", ".nef"}
-    | {".nii", ".pbm", ".pgm", ".pnm", ".ppm", ".svs"}
-)
+UNSUPPORTED = frozenset({".cr2", ".dng", ".jxl", ".ndpi", ".nef", ".nii", ".svs"})
 DOCUMENTS = frozenset(
     {".csv", ".ini", ".json", ".log", ".md", ".ods", ".tab", ".tsv", ".txt", ".xls", ".xlsx"}
     | {".xml", ".yaml", ".yml"}
@@ -24,12 +23,14 @@ LEFTOVERS = (".bak", ".crdownload", ".old", ".orig", ".part", ".partial", ".thm"
 DICOM_MARK = slice(128, 132)
 START = DICOM_MARK.stop  # the bytes that tell a file's kind
 EXAMPLES = 3
+LONGEST_PATH = 4096  # bytes, that Linux opens
 
 MASK = "it seems to be a mask of an image beside it. If it is an image to classify, rename it"
-_UNKNOWN = "it is no JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM file. Convert or unpack any image"
+_UNKNOWN = f"it is no {KINDS} file. Convert or unpack any image"
 _DANGLING = "it is a link to something that is not there. Mount or restore that, or remove it"
 _HIDDEN = "its name starts with a dot, which hides it. Rename it"
 _LEFTOVER = "it is named as a backup or an unfinished copy. Rename it if it is neither"
+_TOO_DEEP = "its path is too long to open. Move it nearer to the top"
 _SYSTEM = "it is hidden, or the system's own"
 _DOCUMENT = "it is a sheet or a note"
 _LOOP = "it is a link back to a folder above it"
@@ -39,9 +40,15 @@ _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
     "WEBP": rb"RIFF.{4}WEBP",
-    "HEIF": rb".{4}ftyp(hei[cxms]|hev[cx]|mif1)",
+    "AVIF": rb".{4}ftyp(avi[fs]|m[is]f1(.{4}){1,5}avi[fs])",
+    "HEIF": rb".{4}ftyp(hei[cxms]|hev[cxms]|m[is]f1)",
+    "GIF": rb"GIF8[79]a",
+    "JPEG2000": rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51",
+    # A sheet may start with the patient P1, so a size or a comment must follow.
+    "PPM": rb"P[1-6f](\s+\d+\s+\d+\s|\s*[\r\n]#|\ #)",
+    "PCX": rb"\x0a[\0\x02-\x05]\x01[\x01\x02\x04\x08]",
     # With no preamble: an early tag of group 2 or 8, then its type or a short length.
     "DICOM": rb"([\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2}|.\0\0\0)",
 }
@@ -86,11 +93,11 @@ def kind_of(start: bytes) -> str | None:
 
 def image_files(folder: Path) -> Iterator[Path]:
     """Images at any depth, in a fixed order. `listing` also tells what is left out."""
-    return (each for each in _walk(folder, (str(folder.resolve()),)) if isinstance(each, Path))
+    return (each for each in _walk(folder) if isinstance(each, Path))
 
 
 def listing(folder: Path) -> Listing:
-    found = list(_walk(folder, (str(folder.resolve()),)))
+    found = list(_walk(folder))
     return Listing(
         [each for each in found if isinstance(each, Path)],
         [each for each in found if isinstance(each, PassedOver)],
@@ -113,13 +120,28 @@ def summary(passed_over: Iterable[PassedOver], root: Path) -> list[str]:
     ]
 
 
-def _walk(
-    folder: Path, real: tuple[str, ...], masked: frozenset[str] = frozenset()
-) -> Iterator[Path | PassedOver]:
-    """`real` has the paths, without links, of the folders down to this one.
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+    real: tuple[str, ...]  # the paths, without links, of the folders down to this one
+    masked: frozenset[str] = frozenset()  # the stems of the images whose masks it is named for
 
-    `masked` has the stems of the images whose masks this folder is named for.
-    """
+
+def _walk(top: Path) -> Iterator[Path | PassedOver]:
+    """Depth first and without recursion, since folders nest deeper than Python's calls can."""
+    opened = [_entries(_Folder(top, (str(top.resolve()),)))]
+    while opened:
+        found = next(opened[-1], None)
+        if found is None:
+            opened.pop()
+        elif isinstance(found, _Folder):
+            opened.append(_entries(found))
+        else:
+            yield found
+
+
+def _entries(within: _Folder) -> Iterator[Path | PassedOver | _Folder]:
+    folder, real, masked = within.path, within.real, within.masked
     if real[-1] in real[:-1]:
         yield PassedOver(folder, _LOOP)
         return
@@ -134,11 +156,13 @@ def _walk(
         path = folder / entry.name
         if reason := _by_name(entry.name):
             yield PassedOver(path, reason)
+        elif len(os.fsencode(entry.path)) >= LONGEST_PATH:
+            yield PassedOver(path, _TOO_DEEP)
         elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (true of a loop too)
             yield PassedOver(path, _DANGLING)
         elif entry.is_dir():
             below = str(path.resolve()) if entry.is_symlink() else real[-1] + os.sep + entry.name
-            yield from _walk(path, (*real, below), _images_beside(entry, entries, stems))
+            yield _Folder(path, (*real, below), _images_beside(entry, entries, stems))
         elif reason := (_by_kind(path) if entry.is_file() else _UNKNOWN):
             yield PassedOver(path, reason)
         elif may_have_masks and _is_mask(entry.name, stems, masked):
@@ -176,6 +200,8 @@ def _by_kind(path: Path) -> str | None:
         return f"it cannot be opened ({error.strerror}). Check its permissions"
     if kind is None:
         return _DOCUMENT if suffix in DOCUMENTS else _UNKNOWN
+    if kind == "PPM" and suffix in DOCUMENTS:  # such as a sheet that starts `P1 0 1`
+        return _DOCUMENT
     return _LEFTOVER if kind != "DICOM" and path.name.lower().endswith(LEFTOVERS) else None
 
 

@@ -4,38 +4,30 @@ import hashlib
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import InputError
-from frugalfed.data.image_files import START, kind_of
-from frugalfed.data.picture import (
-    Deep,
-    Picture,
-    Unsupported,
-    changes_colours,
-    check_size,
-    deep_colour,
-    deep_grey,
-    too_large,
-)
+from frugalfed.data import pillow_formats
+from frugalfed.data.image_files import KINDS, START, kind_of
+from frugalfed.data.picture import Depth, Frames, Origin, Picture, Reading, Unsupported, too_large
 
-DECODER = 2  # goes up whenever some file decodes to other pixels, so that caches are renewed
+# Goes up whenever some file decodes to other pixels, so that caches are renewed. A model records
+# the number that it was trained with, and `Reading` keeps the rules of each.
+DECODER = 3
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 2**30
 THUMBNAIL_SIDE = 256  # a site caches its images at this size at most
-FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF")  # those that Pillow reads for us
 
+_KIND_BY_SUFFIX = {".dcm": "DICOM", ".dicom": "DICOM", ".tga": "TGA"}  # which may have no mark
 _NO_MEMORY = "there is too little memory to decode it. Keep the file, free some and try again"
 
-pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # refused below
 
@@ -47,13 +39,11 @@ class Unreadable(InputError):
 
 
 @dataclass(frozen=True)
-class Examined:
+class Examined(Origin):
     thumbnail: Image.Image
     look: str  # the hash of the thumbnail
     blank: bool  # all of one colour
     pixel_id: str  # of the stored pixels, so that it outlasts any change of metadata
-    patient: str  # DICOM's PatientID, or empty
-    issuer: str  # of that id, or empty
 
 
 def content_id(content: bytes) -> str:
@@ -72,47 +62,66 @@ def read_content(path: Path) -> bytes:
         raise Unreadable(path, f"{error.strerror}. Check its permissions") from None
 
 
-def decode(path: Path, content: bytes | None = None, small: bool = False) -> Image.Image:
-    """The picture as 8-bit grey or RGB; with `small`, at most THUMBNAIL_SIDE on each side."""
-    with _opened(path, content, small) as picture:
-        image = picture.shown(THUMBNAIL_SIDE if small else None)
-        return image.copy() if image.format else image  # which lets go of the file
+def decode(
+    path: Path, content: bytes | None = None, small: bool = False, decoder: int = DECODER
+) -> Image.Image:
+    """A file's one picture as 8-bit grey or RGB; with `small`, at most THUMBNAIL_SIDE a side."""
+    with _opened(path, content, small, decoder) as found:
+        return _detached(found.only(), small)
+
+
+def frames(
+    path: Path, content: bytes | None = None, small: bool = False, decoder: int = DECODER
+) -> Iterator[Image.Image]:
+    """Each of a file's pictures in turn, as `decode` would give it from a file of its own."""
+    with _opened(path, content, small, decoder) as found:
+        for at in range(found.count):
+            yield _detached(found.picture(at), small)
+
+
+def _detached(picture: Picture, small: bool) -> Image.Image:
+    image = picture.shown(THUMBNAIL_SIDE if small else None)
+    return image.copy() if image.format else image  # which lets go of the file
 
 
 def examine(path: Path, content: bytes | None = None) -> Examined:
     """All that a site keeps of a file. A large JPEG is hashed at the scale of its decoding."""
-    with _opened(path, content, small=True) as picture:
+    with _opened(path, content, small=True) as found:
+        picture = found.only()
         thumbnail = picture.shown(THUMBNAIL_SIDE)
         values = thumbnail.tobytes()
         look = content_id(values)
         stored = look if thumbnail is picture.stored else content_id(picture.stored_bytes())
         pixel_id = content_id(f"{picture.size()} {stored}".encode())
     blank = values.startswith(memoryview(values)[3:])  # each pixel is as the one before
-    return Examined(thumbnail, look, blank, pixel_id, picture.patient, picture.issuer)
+    return Examined(thumbnail, look, blank, pixel_id, **vars(picture.origin))
+
+
+def depth(path: Path, content: bytes | None = None) -> Depth | None:
+    """`decode`'s picture in the file's own units. None if that adds nothing."""
+    with _opened(path, content, small=False) as found:
+        return found.only().depth()
 
 
 def full_depth(path: Path, content: bytes | None = None) -> NDArray[np.float32] | None:
     """`decode`'s picture from 0 to 1, neither rounded nor clipped. None if that adds nothing."""
-    with _opened(path, content, small=False) as picture:
-        return picture.full_depth()
+    found = depth(path, content)
+    return None if found is None else (found.values - found.black) / (found.white - found.black)
 
 
 def decoded_otherwise_before(path: Path) -> bool:
-    """Whether decoder 1, of release 0.1.0, may have given other pixels. Reads only the header."""
+    """Whether an earlier decoder may have given other pixels. Reads only the header."""
     try:
         with path.open("rb") as file:
-            start = file.read(START)
-            if kind_of(start) in ("DICOM", "TIFF", None) or _is_deep_png(start):
-                return True
-            with Image.open(file, formats=FORMATS) as image:
-                return changes_colours(image.info.get("icc_profile"))
+            kind = kind_of(file.read(START))
+            return kind in ("DICOM", "TIFF", None) or not pillow_formats.is_ordinary(file)
     except Exception:  # decoding it will say what is wrong
         return True
 
 
-def model_input(path: Path, size: int, channels: int) -> Pixels:
+def model_input(path: Path, size: int, channels: int, decoder: int = DECODER) -> Pixels:
     """What a model sees of a file: the same whether or not it comes by way of a site's cache."""
-    return fit(decode(path, small=size <= THUMBNAIL_SIDE), size, channels)
+    return fit(decode(path, small=size <= THUMBNAIL_SIDE, decoder=decoder), size, channels)
 
 
 def fit(image: Image.Image, size: int, channels: int) -> Pixels:
@@ -133,18 +142,25 @@ def as_png(image: Image.Image, longest_side: int | None = None) -> bytes:
 
 
 @contextmanager
-def _opened(path: Path, content: bytes | None, small: bool) -> Iterator[Picture]:
+def _opened(
+    path: Path, content: bytes | None, small: bool, decoder: int = DECODER
+) -> Iterator[Frames]:
     """Whatever goes wrong with the picture, also while it is used, names the file."""
     content = read_content(path) if content is None else content
+    kind = kind_of(content[:START]) or _KIND_BY_SUFFIX.get(path.suffix.lower())
+    if kind is None:
+        raise Unreadable(path, f"it is no {KINDS} file. Convert or remove it")
+    reading = Reading(decoder, MAX_PIXELS, 2 * THUMBNAIL_SIDE if small else None)
     try:
-        yield _read(path, content, small)
+        with _open(kind, content, reading) as found:
+            yield found
     except Unsupported as error:
         raise Unreadable(path, str(error)) from None
     except Image.DecompressionBombError:
         raise Unreadable(path, too_large(MAX_PIXELS)) from None
     except UnidentifiedImageError:
-        kinds = "JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM"
-        raise Unreadable(path, f"it is not a whole {kinds} file. Convert or remove it") from None
+        reason = f"it is not a whole {kind} file. Copy it again, or remove it"
+        raise Unreadable(path, reason) from None
     except Exception as error:  # decoders raise all kinds on damaged files
         if _is_for_lack_of_memory(error):
             reason = _NO_MEMORY
@@ -164,43 +180,14 @@ def _is_for_lack_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or "memory" in str(error).lower()
 
 
-def _read(path: Path, content: bytes, small: bool) -> Picture:
-    """The kind of file is told by its content. pydicom and tifffile are slow to import."""
-    kind = kind_of(content[:START])
-    if kind == "DICOM" or (kind is None and path.suffix.lower() in (".dcm", ".dicom")):
+def _open(kind: str, content: bytes, reading: Reading) -> AbstractContextManager[Frames]:
+    """pydicom and tifffile are slow to import."""
+    if kind == "DICOM":
         from frugalfed.data.dicom import read_dicom
 
-        return read_dicom(content, MAX_PIXELS)
+        return nullcontext(read_dicom(content, reading))
     if kind == "TIFF":
-        from frugalfed.data.tiff import read_tiff
+        from frugalfed.data.tiff import open_tiff
 
-        return read_tiff(content, MAX_PIXELS)
-    file = Image.open(io.BytesIO(content), formats=FORMATS)
-    # Further frames of a JPEG or a HEIC are only its previews and depth maps.
-    frames = 1 if file.format in ("MPO", "HEIF") else getattr(file, "n_frames", 1)
-    check_size(file.width, file.height, frames, MAX_PIXELS)
-    if small:  # a large JPEG decodes several times faster at a fraction of its size
-        file.draft(None, (2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
-    file.load()
-    return Picture(
-        _deep_png(file, content) if _is_deep_png(content) else file,
-        file.getexif().get(ExifTags.Base.Orientation, 1),
-        file.info.get("icc_profile"),
-    )
-
-
-def _is_deep_png(start: bytes) -> bool:
-    return start.startswith(b"\x89PNG") and start[24:25] == b"\x10"
-
-
-def _deep_png(file: Image.Image, content: bytes) -> Deep:
-    """Pillow clips grey at 255 and keeps colour's high byte: a 12-bit scan turns white or black."""
-    if file.mode.startswith("I"):
-        return deep_grey(np.asarray(file))
-    import imagecodecs
-
-    values, white = imagecodecs.png_decode(content), 2**16 - 1
-    opacity = values[..., -1] / np.float32(white) if values.shape[2] in (2, 4) else None
-    if values.shape[2] == 2:
-        return deep_grey(values[..., 0], opacity=opacity)
-    return deep_colour(values[..., :3], white, opacity)
+        return open_tiff(content, reading)
+    return nullcontext(pillow_formats.read(kind, content, reading))

@@ -1,20 +1,20 @@
-"""What every decoder gives: a file's stored pixels, and how a viewer would show them."""
+"""What every format's reader gives: a file's stored pixels, and how a viewer would show them."""
 
-import io
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms
+from PIL import Image
 
 from frugalfed.core.arrays import Floats, Mask
+from frugalfed.data.colour_profiles import in_srgb, plain, to_srgb
+from frugalfed.data.stretch import Span, Values, extremes, without_outliers
 
-Values = NDArray[Any]
 Shade = Callable[[Floats], Floats]  # stored values to 0 (black) and 1 (white), not clipped
 
+MOST_OBLONG = 20  # no pixel's sides differ by more, so such a header is wrong
+MOST_ENLARGED = 50_000_000  # pixels; beyond this, oblong ones are made square by shrinking
 # By the orientation tag of EXIF and TIFF.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -35,11 +35,71 @@ def too_large(max_pixels: int) -> str:
     return f"it has over {max_pixels // 10**6} megapixels. Save it smaller"
 
 
-def check_size(width: int, height: int, frames: int, max_pixels: int) -> None:
-    if width * height > max_pixels:
-        raise Unsupported(too_large(max_pixels))
-    if frames > 1:
-        raise Unsupported(f"it has {frames} frames. Save each as a file of its own")
+@dataclass(frozen=True)
+class Reading:
+    """How a file is to be read: by which decoder's rules, and within which limits."""
+
+    decoder: int
+    max_pixels: int
+    enough: int | None = None  # a side at which a large picture may be decoded, to save time
+
+    @property
+    def as_displayed(self) -> bool:
+        """Whether outliers, oblong pixels, shutters and the like are heeded. Not by decoder 2."""
+        return self.decoder >= 3
+
+    def check_size(self, width: int, height: int) -> None:
+        if width * height > self.max_pixels:
+            raise Unsupported(too_large(self.max_pixels))
+
+    def span(self, values: Values, blank: Mask | None) -> Span:
+        """The values to show as black and white, where the file names none."""
+        return without_outliers(values, blank) if self.as_displayed else extremes(values, blank)
+
+    def aspect(self, width: float, height: float) -> float:
+        """A pixel's height over its width."""
+        return aspect_of(width, height) if self.as_displayed else 1
+
+
+def aspect_of(width: float, height: float) -> float:
+    """1 if the sides are unknown, beyond belief, or equal but for rounding."""
+    if not (width > 0 and height > 0):
+        return 1
+    return height / width if 1.01 < max(height / width, width / height) <= MOST_OBLONG else 1
+
+
+@dataclass(frozen=True)
+class Between:
+    """The shade that runs evenly from black to white."""
+
+    black: float
+    white: float
+
+    def __call__(self, values: Floats) -> Floats:
+        return (values - self.black) / (self.white - self.black or 1)
+
+
+def unchanged(values: Floats) -> Floats:
+    return values
+
+
+@dataclass(frozen=True)
+class Units:
+    """What a file's values measure."""
+
+    window: Between  # in these units
+    of_stored: Callable[[Floats], Floats] = unchanged
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Depth:
+    """A picture in its file's own units, neither rounded nor clipped."""
+
+    values: NDArray[np.float32]  # [H, W] or [H, W, 3]; padding and shutters hold the darkest
+    black: float  # as it is usually shown; above `white` for a negative
+    white: float
+    unit: str  # HU for CT, and otherwise empty
 
 
 @dataclass(frozen=True)
@@ -50,22 +110,30 @@ class Deep:
     shade: Shade
     blank: Mask | None = None  # padding and values that are no number, which show as black
     opacity: Floats | None = None  # [H, W], from 0 to 1
-
-    def levels(self) -> NDArray[np.float32]:
-        levels = self._mapped(lambda values: self.shade(values).astype(np.float32))
-        if self.blank is not None:
-            levels[self.blank] = levels[~self.blank].min(initial=0)
-        if self.opacity is not None:
-            levels *= self.opacity if levels.ndim == 2 else self.opacity[..., None]
-        return levels
+    units: Units | None = None  # unless the shades are all that the values mean
 
     def image(self) -> Image.Image:
         if self.opacity is not None:
-            return Image.fromarray(_eight_bits(self.levels()))
+            return Image.fromarray(_eight_bits(self.depth().values))
         pixels = self._mapped(lambda values: _eight_bits(self.shade(values)))
         if self.blank is not None:
             pixels[self.blank] = 0
         return Image.fromarray(pixels)
+
+    def depth(self, hidden: Mask | None = None) -> Depth:
+        units = self.units if self.opacity is None else None
+        units = units or Units(Between(0, 1), self.shade)
+        black, white = float(units.window.black), float(units.window.white)
+        values = self._mapped(lambda stored: units.of_stored(stored).astype(np.float32))
+        if self.blank is not None or hidden is not None:
+            seen = values if self.blank is None else values[~self.blank]
+            darkest = seen.max(initial=black) if black > white else seen.min(initial=black)
+            for mask in (self.blank, hidden):
+                if mask is not None:
+                    values[mask] = darkest
+        if self.opacity is not None:
+            values *= self.opacity if values.ndim == 2 else self.opacity[..., None]
+        return Depth(values, black, white if white != black else black + 1, units.name)
 
     def _mapped(self, work: Callable[[Floats], Values]) -> Values:
         values = self.values
@@ -83,31 +151,59 @@ def _eight_bits(levels: Floats) -> Values:
 
 
 @dataclass(frozen=True)
+class Shutter:
+    """The part of a picture that its file says to cover."""
+
+    hidden: Mask  # [H, W]
+    shade: float  # from 0 (black) to 1
+
+    def over(self, image: Image.Image) -> Image.Image:
+        pixels = np.array(image)
+        pixels[self.hidden] = round(255 * self.shade)
+        return Image.fromarray(pixels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Whose picture it is and of which examination, as DICOM says. Empty where nothing is said."""
+
+    patient: str = ""
+    issuer: str = ""  # of the patient's id
+    study: str = ""  # these three are UIDs
+    series: str = ""
+    instance: str = ""
+    laterality: str = ""  # such as L or R
+
+
+@dataclass(frozen=True)
 class Picture:
     stored: Image.Image | Deep
     orientation: int = 1
     profile: bytes | None = None  # ICC
-    patient: str = ""
-    issuer: str = ""
+    aspect: float = 1  # a stored pixel's height over its width
+    shutter: Shutter | None = None
+    origin: Origin = field(default_factory=Origin)
 
     def shown(self, longest_side: int | None = None) -> Image.Image:
         """Upright 8-bit grey or sRGB. Each side is shrunk to `longest_side` on its own."""
         image = self.stored.image() if isinstance(self.stored, Deep) else self.stored
-        image = _plain(self._upright(image), self.profile)
-        if longest_side is not None and max(image.size) > longest_side:
-            sides = min(image.width, longest_side), min(image.height, longest_side)
-            image = image.resize(sides, Image.Resampling.BILINEAR)
-        return _in_srgb(image, self.profile) if self.profile else image
+        image = plain(image, self.profile)
+        if self.shutter is not None:
+            image = self.shutter.over(image)
+        image = self._placed(image, longest_side)
+        return in_srgb(image, self.profile) if self.profile else image
 
-    def full_depth(self) -> NDArray[np.float32] | None:
-        if not isinstance(self.stored, Deep) or _to_srgb(self.profile, self._mode()):
+    def depth(self) -> Depth | None:
+        """None if it would show no more than `shown` does."""
+        if not isinstance(self.stored, Deep) or to_srgb(self.profile, self._mode()):
             return None
-        levels = self.stored.levels()
+        found = self.stored.depth(self.shutter.hidden if self.shutter else None)
         planes = [
-            np.array(self._upright(Image.fromarray(plane)))
-            for plane in np.atleast_3d(levels).transpose(2, 0, 1)
+            np.array(self._placed(Image.fromarray(plane)))
+            for plane in np.atleast_3d(found.values).transpose(2, 0, 1)
         ]
-        return planes[0] if levels.ndim == 2 else np.dstack(planes)
+        values = planes[0] if found.values.ndim == 2 else np.dstack(planes)
+        return Depth(values, found.black, found.white, found.unit)
 
     def size(self) -> tuple[int, int]:
         """Width and height, as stored."""
@@ -118,87 +214,76 @@ class Picture:
     def stored_bytes(self) -> bytes:
         """The same from every lossless format, whatever its header says of showing it."""
         if not isinstance(self.stored, Deep):
-            return _plain(self.stored, None).tobytes()
+            return plain(self.stored, None).tobytes()
         values = self.stored.values
         return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
 
     def _mode(self) -> str:
         return "L" if isinstance(self.stored, Deep) and self.stored.values.ndim == 2 else "RGB"
 
-    def _upright(self, image: Image.Image) -> Image.Image:
-        return image.transpose(_TURNS[self.orientation]) if self.orientation in _TURNS else image
+    def _placed(self, image: Image.Image, longest_side: int | None = None) -> Image.Image:
+        """Upright, and with square pixels."""
+        width, height = self._square_size()
+        if self.orientation in _TURNS:
+            image = image.transpose(_TURNS[self.orientation])
+            width, height = (height, width) if self.orientation > 4 else (width, height)
+        sides = min(width, longest_side or width), min(height, longest_side or height)
+        return image if sides == image.size else image.resize(sides, Image.Resampling.BILINEAR)
+
+    def _square_size(self) -> tuple[int, int]:
+        """The coarser side is enlarged, so that no detail is lost."""
+        width, height = self.size()
+        enlarge = width * height * max(self.aspect, 1 / self.aspect) <= MOST_ENLARGED
+        if (self.aspect > 1) == enlarge:
+            return width, max(1, round(height * self.aspect))
+        return max(1, round(width / self.aspect)), height
 
 
-def between(black: float, white: float) -> Shade:
-    return lambda values: (values - black) / (white - black or 1)
+@dataclass(frozen=True)
+class Frames:
+    """A file's pictures, each decoded when it is asked for."""
+
+    count: int
+    picture: Callable[[int], Picture]
+
+    def only(self) -> Picture:
+        if self.count > 1:
+            raise Unsupported(f"it has {self.count} frames. Save each as a file of its own")
+        return self.picture(0)
+
+
+def either(first: Mask | None, second: Mask | None) -> Mask | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first | second
 
 
 def not_finite(values: Values) -> Mask | None:
     return ~np.isfinite(values) if values.dtype.kind == "f" else None
 
 
-def own_span(values: Values, blank: Mask | None = None) -> tuple[float, float]:
-    """The lowest and the highest value that is part of the picture."""
-    seen = values if blank is None else values[~blank]
-    return (float(seen.min()), float(seen.max())) if seen.size else (0, 0)
-
-
-def deep_grey(values: Values, white_is_zero: bool = False, opacity: Floats | None = None) -> Deep:
+def deep_grey(
+    values: Values, reading: Reading, opacity: Floats | None = None, white_is_zero: bool = False
+) -> Deep:
     """Stretched, since the file does not say how many of its bits the detector filled."""
-    blank = not_finite(values)
-    low, high = own_span(values, blank)
-    return Deep(values, between(high, low) if white_is_zero else between(low, high), blank, opacity)
+    low, high = _visible_span(values, reading, opacity)
+    shade = Between(high, low) if white_is_zero else Between(low, high)
+    return Deep(values, shade, not_finite(values), opacity, Units(shade))
 
 
-def deep_colour(values: Values, white: float, opacity: Floats | None = None) -> Deep:
+def deep_colour(
+    values: Values, white: float, reading: Reading, opacity: Floats | None = None
+) -> Deep:
     """True to its scale if it uses it. The 10 to 14 bits of a camera are stretched, as grey is."""
-    blank = not_finite(values)
-    low, high = own_span(values, blank)
+    low, high = _visible_span(values, reading, opacity)
     to_scale = low >= 0 and white / 4 < high <= white
-    return Deep(values, between(0, white) if to_scale else between(low, high), blank, opacity)
+    shade = Between(0, white) if to_scale else Between(low, high)
+    return Deep(values, shade, not_finite(values), opacity, Units(shade))
 
 
-def _plain(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if image.mode == "CMYK" and (transform := _to_srgb(profile, "CMYK")):
-        return transform.apply(image)
-    if image.has_transparency_data:
-        # Dropping the alpha channel would show colours that no viewer shows.
-        black = Image.new("RGBA", image.size, "black")
-        return Image.alpha_composite(black, image.convert("RGBA")).convert("RGB")
-    mode = "L" if image.mode in ("1", "L") else "RGB"
-    return image if image.mode == mode else image.convert(mode)
-
-
-def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    if transform := _to_srgb(profile, "L"):  # grey with transparency is RGB by now
-        return transform.apply(image.convert("L")).convert(image.mode)
-    if image.mode == "RGB" and (transform := _to_srgb(profile, "RGB")):
-        return transform.apply(image)
-    return image
-
-
-def changes_colours(profile: bytes | None) -> bool:
-    return any(_to_srgb(profile, mode) for mode in ("RGB", "L", "CMYK"))
-
-
-@lru_cache(maxsize=32)
-def _to_srgb(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None if the profile changes nothing. As in a browser, one that does not fit is ignored."""
-    if not profile or profile[16:20].strip() != (b"GRAY" if mode == "L" else mode.encode()):
-        return None
-    try:
-        transform = ImageCms.buildTransform(
-            io.BytesIO(profile),
-            ImageCms.createProfile("sRGB"),
-            mode,
-            "RGB",
-            # The shortcut for grey is several shades out near black.
-            flags=ImageCms.Flags.NOOPTIMIZE if mode == "L" else ImageCms.Flags.NONE,
-        )
-    except ImageCms.PyCMSError:
-        return None
-    # There are many sRGB profiles, which differ by rounding alone.
-    grid = np.mgrid[0:256:17, 0:256:17, 0:256:17].T.reshape(1, -1, 3).astype(np.uint8)
-    probe = Image.fromarray(grid).convert(mode)
-    moved = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
-    return transform if np.abs(moved).max() > 2 else None
+def _visible_span(values: Values, reading: Reading, opacity: Floats | None) -> Span:
+    unseen = not_finite(values)
+    if opacity is not None and reading.as_displayed:
+        clear = opacity == 0 if values.ndim == 2 else (opacity == 0)[..., None]
+        unseen = either(unseen, np.broadcast_to(clear, values.shape))
+    return reading.span(values, unseen)

@@ -1,25 +1,28 @@
-"""TIFF in any layout, depth and byte order: the one full-size picture in a file."""
+"""TIFF in any layout, depth and byte order: the full-size pictures in a file."""
 
 import io
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from frugalfed.data.picture import (
+    Between,
     Deep,
+    Frames,
     Picture,
+    Reading,
     Unsupported,
-    Values,
-    between,
-    check_size,
     deep_colour,
     deep_grey,
 )
+from frugalfed.data.stretch import Values
 
-MOST_PAGES = 64  # no pyramid has so many levels, so a longer stack is refused unread
+MOST_LEVELS = 64  # no pyramid has more, so each page of a longer file is a frame
+COMPARED_SIDE = 16
 _CHANNELS = {
     PHOTOMETRIC.MINISBLACK: 1,
     PHOTOMETRIC.MINISWHITE: 1,
@@ -33,21 +36,79 @@ _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its remarks name no file
 
 
-def read_tiff(content: bytes, max_pixels: int) -> Picture:
+@contextmanager
+def open_tiff(content: bytes, reading: Reading) -> Iterator[Frames]:
     with TiffFile(io.BytesIO(content)) as file:
-        page = _main_page(file, max_pixels)
+        yield _Tiff(file, content, reading).frames()
+
+
+class _Tiff:
+    def __init__(self, file: TiffFile, content: bytes, reading: Reading) -> None:
+        self._file, self._content, self._reading = file, content, reading
+        self._last: tuple[TiffPage, Values] | None = None
+
+    def frames(self) -> Frames:
+        file = self._file
+        if len(file.pages) > MOST_LEVELS:
+            return Frames(len(file.pages), lambda at: self._picture(file.pages[at].aspage()))
+        pages = self._full_size_pages()
+        depths = [self._depth(page) for page in pages]
+        starts = np.cumsum([0, *depths])
+
+        def picture(at: int) -> Picture:
+            index = int(np.searchsorted(starts, at, side="right")) - 1
+            return self._picture(pages[index], at - int(starts[index]))
+
+        return Frames(sum(depths), picture)
+
+    def _full_size_pages(self) -> list[TiffPage]:
+        pages = [page for page in _pages(self._file) if not page.is_mask]
+        if not pages:
+            raise ValueError("it has no page")
+        whole = [page for page in pages if not page.is_reduced]
+        main = max(whole or pages, key=lambda page: page.imagewidth * page.imagelength)
+        self._reading.check_size(main.imagewidth, main.imagelength)
+        smaller = [page for page in whole or pages if _has_shape_of_copy(page, main)]
+        if whole and smaller:  # not marked as copies, so only their pictures can tell
+            original = self._picture(main).shown(16 * COMPARED_SIDE)
+            smaller = [page for page in smaller if _alike(self._picture(page).shown(), original)]
+        return [page for page in whole or pages if not any(page is each for each in smaller)]
+
+    def _depth(self, page: TiffPage) -> int:
+        """ImageJ can store a whole stack behind one page."""
+        stacked = (self._file.imagej_metadata or {}).get("images", 1)
+        return int(max(page.imagedepth, stacked if len(self._file.pages) == 1 else 1))
+
+    def _picture(self, page: TiffPage, layer: int = 0) -> Picture:
+        self._reading.check_size(page.imagewidth, page.imagelength * self._depth(page))
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         # Some programs overstate the length of uncompressed data, which is checked when read.
-        if page.compression != COMPRESSION.NONE and max(ends) > len(content):
+        if page.compression != COMPRESSION.NONE and max(ends) > len(self._content):
             raise ValueError("it is cut short")
+        orientation = int(page.tags.valueof("Orientation", 1))
+        across, down = (_resolution(page, key) for key in ("XResolution", "YResolution"))
         if _is_for_pillow(page):
-            image = Image.open(io.BytesIO(content), formats=["TIFF"])
+            image = Image.open(io.BytesIO(self._content), formats=["TIFF"])
             image.seek(page.index)
             image.load()  # which also turns it upright
-            return Picture(image, profile=page.iccprofile)
+            sides = (across, down) if orientation > 4 else (down, across)
+            return Picture(image, profile=page.iccprofile, aspect=self._reading.aspect(*sides))
         if page.compression not in TIFF.DECOMPRESSORS:
             raise Unsupported("there is no decoder for its compression. Save it with LZW, or none")
-        return Picture(_stored(page), int(page.tags.valueof("Orientation", 1)), page.iccprofile)
+        stored = _stored(page, self._samples(page)[layer], self._reading)
+        return Picture(stored, orientation, page.iccprofile, self._reading.aspect(down, across))
+
+    def _samples(self, page: TiffPage) -> Values:
+        """[depth, height, width, samples]."""
+        if self._last is None or self._last[0] is not page:
+            _kind(page)  # refuses what is no picture, before it is decoded
+            if self._depth(page) > page.imagedepth:
+                samples = self._file.asarray()
+            else:  # [separate samples, depth, height, width, interleaved samples]
+                samples = np.moveaxis(page.asarray(squeeze=False, maxworkers=1), 0, -1)
+            shape = self._depth(page), page.imagelength, page.imagewidth, -1
+            self._last = page, samples.reshape(shape)
+        return self._last[1]
 
 
 def _pages(file: TiffFile) -> Iterator[TiffPage]:
@@ -57,26 +118,32 @@ def _pages(file: TiffFile) -> Iterator[TiffPage]:
         yield from (below.aspage() for below in page.pages or ())
 
 
-def _main_page(file: TiffFile, max_pixels: int) -> TiffPage:
-    if len(file.pages) > MOST_PAGES:
-        check_size(0, 0, len(file.pages), max_pixels)
-    pages = [page for page in _pages(file) if not page.is_mask]
-    if not pages:
-        raise ValueError("it has no page")
-    whole = [page for page in pages if not page.is_reduced] or pages
-    main = max(whole, key=lambda page: page.imagewidth * page.imagelength)
-    frames = sum(page.imagedepth for page in whole if not _is_smaller_copy(page, main))
-    # ImageJ can store a whole stack behind one page.
-    frames = max(frames, (file.imagej_metadata or {}).get("images", 1))
-    check_size(main.imagewidth, main.imagelength, frames, max_pixels)
-    return main
-
-
-def _is_smaller_copy(page: TiffPage, main: TiffPage) -> bool:
-    """A thumbnail or a pyramid's level that is not marked as one: the same shape, smaller."""
+def _has_shape_of_copy(page: TiffPage, main: TiffPage) -> bool:
+    """As a thumbnail or a pyramid's level has: the same shape, smaller."""
     scale = max(page.imagewidth, page.imagelength) / max(main.imagewidth, main.imagelength)
     gaps = page.imagewidth - scale * main.imagewidth, page.imagelength - scale * main.imagelength
     return bool(scale < 0.6 and max(map(abs, gaps)) < 2)
+
+
+def _alike(small: Image.Image, large: Image.Image) -> bool:
+    """Whether they are one picture, though a thumbnail may have another contrast."""
+    sides = min(small.width, COMPARED_SIDE), min(small.height, COMPARED_SIDE)
+    first, second = (
+        np.asarray(each.resize(sides, Image.Resampling.BOX).convert("RGB"), float).reshape(-1, 3)
+        for each in (small, large)
+    )
+    if np.abs(first - second).mean() < 8:
+        return True
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    return bool((first * second).sum() > 0.95 * np.linalg.norm(first) * np.linalg.norm(second))
+
+
+def _resolution(page: TiffPage, key: str) -> float:
+    """Pixels per unit of length, or 0."""
+    value = page.tags.valueof(key, 0)
+    if isinstance(value, tuple) and len(value) == 2:
+        return float(value[0] / value[1]) if value[1] else 0
+    return float(value) if isinstance(value, int | float) else 0
 
 
 def _is_for_pillow(page: TiffPage) -> bool:
@@ -88,16 +155,13 @@ def _is_for_pillow(page: TiffPage) -> bool:
     return bool(page.photometric == PHOTOMETRIC.CIELAB or page.compression == COMPRESSION.OJPEG)
 
 
-def _stored(page: TiffPage) -> Image.Image | Deep:
+def _stored(page: TiffPage, samples: Values, reading: Reading) -> Image.Image | Deep:
     kind, bits, channels = _kind(page), page.bitspersample, _CHANNELS[_kind(page)]
     has_alpha = bool(page.extrasamples) and page.extrasamples[0] in _ALPHA
     if kind == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and not page.extrasamples:
         has_alpha = True  # some programs leave the tag out
     if channels == 1 and page.samplesperpixel > 1 + has_alpha:
         raise Unsupported(f"it has {page.samplesperpixel} grey channels. Save it as grey or RGB")
-    # [separate samples, depth, height, width, interleaved samples] to [height, width, samples]
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    samples = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     samples = samples.astype(np.uint8) if samples.dtype == bool else samples
     values = samples[..., 0] if channels == 1 else samples[..., :channels]
     white = 1 if samples.dtype.kind == "f" else 2**bits - 1
@@ -112,13 +176,13 @@ def _stored(page: TiffPage) -> Image.Image | Deep:
         values, white = _palette(page)[values], 255
     if values.dtype != np.uint8:
         if values.ndim == 3:
-            return deep_colour(values, white, opacity)
-        return deep_grey(values, kind == PHOTOMETRIC.MINISWHITE, opacity)
+            return deep_colour(values, white, reading, opacity)
+        return deep_grey(values, reading, opacity, white_is_zero=kind == PHOTOMETRIC.MINISWHITE)
     if kind == PHOTOMETRIC.MINISWHITE:
         values = white - values
     if white == 255 and opacity is None:
         return Image.fromarray(values)
-    return Deep(values, between(0, white), opacity=opacity).image()
+    return Deep(values, Between(0, white), opacity=opacity).image()
 
 
 def _kind(page: TiffPage) -> PHOTOMETRIC:

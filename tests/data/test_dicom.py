@@ -13,7 +13,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from frugalfed.data.image_files import image_files
-from frugalfed.data.images import Unreadable, decode, examine, full_depth
+from frugalfed.data.images import Unreadable, decode, depth, examine
 
 ROW = np.array([[0, 100, 200, 300, 400, 500]], np.uint16)
 EVEN = [0, 51, 102, 153, 204, 255]
@@ -174,7 +174,8 @@ def test_lossless_compression_changes_neither_the_picture_nor_its_id(syntax, kin
     bits = 8 if kind == "colour" else 12
     frame = LOSSLESS[syntax](values.view(np.uint16) & 4095 if kind == "signed" else values, bits)
     plain = examine(write(values, BitsStored=bits))
-    assert examine(write(values, syntax=syntax, frame=frame, BitsStored=bits)) == plain
+    packed = examine(write(values, syntax=syntax, frame=frame, BitsStored=bits))
+    assert (packed.thumbnail, packed.pixel_id) == (plain.thumbnail, plain.pixel_id)
     expected = COLOUR if kind == "colour" else RAMP * 255
     assert np.abs(np.asarray(plain.thumbnail, int) - expected).max() < 1
 
@@ -222,8 +223,117 @@ def test_an_anonymiser_changes_the_patient_and_not_the_pixel_id():
     assert named.pixel_id == bare.pixel_id != examine(write(ROW + 1)).pixel_id
 
 
-def test_full_depth_keeps_what_the_window_cuts_off():
-    assert full_depth(write(ROW, **WINDOW)).tolist() == [[-0.5, 0, 0.5, 1, 1.5, 2]]
+def test_the_examination_and_the_side_are_read():
+    uids = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.3", "SOPInstanceUID": "1.4"}
+    found = examine(write(ROW, ImageLaterality="L", Laterality="R", **uids))
+    assert (found.study, found.series, found.instance) == ("1.2", "1.3", "1.4")
+    assert (found.laterality, examine(write(ROW, Laterality="R")).laterality) == ("L", "R")
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"Modality": "CT"}, (100, 300, "HU")),
+        ({"Modality": "CT", "RescaleType": "US"}, (100, 300, "")),
+        ({"Modality": "CT", "VOILUTFunction": "SIGMOID"}, (-100, 400, "HU")),
+        ({"Modality": "CR", "PhotometricInterpretation": "MONOCHROME1"}, (300, 100, "")),
+    ],
+)
+def test_depth_is_in_the_files_units_and_keeps_what_the_window_cuts_off(tags, expected):
+    found = depth(write(ROW, RescaleIntercept=-100, **WINDOW, **tags))
+    assert found.values.tolist() == [[-100, 0, 100, 200, 300, 400]]
+    assert (found.black, found.white, found.unit) == expected
+
+
+@pytest.mark.parametrize(
+    ("tags", "applied"),
+    [
+        ({"SOPClassUID": uid.XRayAngiographicImageStorage}, False),
+        ({"SOPClassUID": uid.XRayRadiofluoroscopicImageStorage}, False),
+        ({"Modality": "XA"}, False),
+        ({"Modality": "CR"}, True),
+    ],
+)
+def test_angiographys_modality_table_is_not_for_display(tags, applied):
+    squared = item(LUTDescriptor=("US", [501, 0, 16]), LUTData=words(np.arange(501) ** 2 // 4))
+    expected = [0, 10, 41, 92, 163, 255] if applied else EVEN
+    assert shown(ROW, ModalityLUTSequence=[squared], **tags).tolist() == expected
+
+
+RECTANGLE = {
+    "ShutterShape": "RECTANGULAR",
+    "ShutterLeftVerticalEdge": 2,
+    "ShutterRightVerticalEdge": 5,
+    "ShutterUpperHorizontalEdge": 3,
+    "ShutterLowerHorizontalEdge": 4,
+}
+CIRCLE = {
+    "ShutterShape": "CIRCULAR",
+    "CenterOfCircularShutter": [3, 4],
+    "RadiusOfCircularShutter": 2,
+}
+TRIANGLE = {"ShutterShape": "POLYGONAL", "VerticesOfThePolygonalShutter": [1, 2, 4, 2, 4, 5]}
+BOTH = RECTANGLE | CIRCLE | {"ShutterShape": ["RECTANGULAR", "CIRCULAR"]}
+ENHANCED = [item(FrameDisplayShutterSequence=[item(**RECTANGLE)])]
+OPEN = "####### " * 5
+
+
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize(
+    ("tags", "visible"),
+    [
+        (RECTANGLE, "....... ....... .####.. .####.. ......."),
+        (CIRCLE, "...#... ..###.. .#####. ..###.. ...#..."),
+        (TRIANGLE, ".#..... .##.... .###... .####.. ......."),
+        (BOTH, "....... ....... .####.. ..###.. ......."),
+        ({"SharedFunctionalGroupsSequence": ENHANCED}, "....... ....... .####.. .####.. ......."),
+        ({"ShutterShape": "CIRCULAR"}, OPEN),
+        (dict.fromkeys(RECTANGLE, 0) | {"ShutterShape": "RECTANGULAR"}, OPEN),
+    ],
+)
+def test_a_shutter_of_each_shape(tags, visible, colour):
+    found = shown(np.full((5, 7, 3) if colour else (5, 7), 200, np.uint8), **tags)
+    expected = [[200 * (each == "#") for each in row] for row in visible.split()]
+    assert np.atleast_3d(found)[..., 0].tolist() == expected
+
+
+def test_a_bitmap_shutter():
+    data = pydicom.dcmread(write(np.full((4, 4), 200, np.uint8), ShutterShape="BITMAP"))
+    data.ShutterOverlayGroup = 0x6000
+    for element, value in {0x10: 4, 0x11: 4, 0x100: 1, 0x102: 0}.items():
+        data.add_new((0x6000, element), "US", value)
+    diagonal = np.packbits(np.eye(4, dtype=bool), bitorder="little")
+    data.add_new((0x6000, 0x3000), "OW", diagonal.tobytes())
+    data.save_as("x.dcm")
+    assert np.array_equal(decode(Path("x.dcm")), 200 - 200 * np.eye(4))
+
+
+def test_a_circular_shutter_is_round_on_oblong_pixels():
+    tags = CIRCLE | {"CenterOfCircularShutter": [25, 50], "RadiusOfCircularShutter": 40}
+    visible = shown(np.full((50, 100), 200, np.uint8), PixelSpacing=[2, 1], **tags) > 50
+    assert [visible.any(axis).sum() for axis in (0, 1)] == pytest.approx([81, 81], abs=3)
+
+
+@pytest.mark.parametrize(("given", "covered"), [(0, 0), (2**16 - 1, 255)])
+def test_what_a_shutter_covers_has_its_shade_and_is_left_out_of_the_stretch(given, covered):
+    values = np.array([[4000, *ROW[0], 4000]], np.uint16)
+    tags = RECTANGLE | {"ShutterRightVerticalEdge": 7, "ShutterUpperHorizontalEdge": 1}
+    tags |= {"ShutterPresentationValue": given, "PhotometricInterpretation": "MONOCHROME1"}
+    assert shown(values, **tags).tolist() == [covered, *EVEN[::-1], covered]
+
+
+@pytest.mark.parametrize(
+    ("tags", "what"),
+    [
+        ({"SOPClassUID": uid.RTDoseStorage}, "radiation dose map"),
+        ({"Modality": "RTDOSE"}, "radiation dose map"),
+        ({"SOPClassUID": uid.SegmentationStorage}, "segmentation"),
+        ({"Modality": "SEG"}, "segmentation"),
+    ],
+)
+def test_a_dose_map_and_a_segmentation_are_no_images(tags, what):
+    with pytest.raises(Unreadable, match=f"cannot be read: it is a DICOM {what}"):
+        shown(ROW, **tags)
 
 
 def test_a_large_picture_gets_the_shades_of_a_small_one():
@@ -246,6 +356,12 @@ def test_a_file_with_no_preamble_and_no_extension(syntax):
     "pattern", ["MR_small*", "rtdose*_1frame*", "liver*", "SC_rgb_rle_??bit.dcm", "SC_rgb_*gdcm.*"]
 )
 def test_pydicoms_files_of_one_picture_in_several_encodings_agree(pattern):
-    first, *others = (np.asarray(decode(path), int) for path in sorted(INSTALLED.glob(pattern)))
+    def as_image(path):
+        """Those of 1 and 32 bits are a segmentation and a dose map, so give them another kind."""
+        content = path.read_bytes().replace(b"RTDOSE", b"OT    ").replace(b"SEG ", b"OT  ")
+        content = content.replace(b".1.1.481.2", b".1.1.481.1").replace(b".1.1.66.4", b".1.1.77.1")
+        return np.asarray(decode(path, content), int)
+
+    first, *others = map(as_image, sorted(INSTALLED.glob(pattern)))
     assert (first.max(), bool(others)) == (255, True)
     assert all(np.abs(each - first).mean() < 3 for each in others)

@@ -1,6 +1,10 @@
+import contextlib
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
+from picture_files import save
 from PIL import Image
 
 from frugalfed.data.image_files import MASK, listing, summary
@@ -10,13 +14,30 @@ from frugalfed.data.images import decode
 def put(*names, kind="PNG"):
     for name in names:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (8, 8), "grey").save(name, kind)
+        save(Image.new("RGB", (8, 8), "grey"), name, kind)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF"])
+@pytest.mark.parametrize(
+    "kind", ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF", "JPEG2000", "PPM", "PCX"]
+)
 def test_an_image_with_no_extension_or_a_wrong_one_is_read(kind):
     put("IMG.001", "PHOTO1", "x.dcm", kind=kind)
     assert [decode(path).size for path in listing(Path()).images] == [(8, 8)] * 3
+
+
+@pytest.mark.parametrize(("depth", "found"), [(1100, 1), (2100, 0)])
+def test_folders_nested_deeper_than_python_recurses(depth, found):
+    with contextlib.chdir("."):
+        for _ in range(depth):
+            Path("d").mkdir()
+            os.chdir("d")
+        Path("x.png").touch()
+    try:
+        listed = listing(Path())
+    finally:
+        subprocess.run(["rm", "-r", "d"], check=True)  # Python's own removal recurses
+    too_deep = [each for each in listed.passed_over if "too long to open" in each.reason]
+    assert (len(listed.images), len(too_deep)) == (found, 1 - found)
 
 
 def test_every_file_is_an_image_or_has_a_reason():

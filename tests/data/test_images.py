@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 from dicom_files import write
+from picture_files import png, save, save_deep
 from PIL import Image, ImageCms
 from pydicom.uid import JPEGBaseline8Bit, RLELossless, SecondaryCaptureImageStorage, generate_uid
 
@@ -27,20 +28,21 @@ def pixels(name):
     ("name", "mode"),
     [
         *((f"x.{suffix}", "RGB") for suffix in ("jpg", "png", "tif", "bmp", "webp", "heic")),
+        *((f"x.{suffix}", "RGB") for suffix in ("avif", "gif", "jp2", "j2k", "ppm", "pcx", "tga")),
         *(("x.png", "P"), ("x.png", "RGBA"), ("x.jpg", "CMYK"), ("x.tif", "CMYK")),
     ],
 )
 def test_every_format_and_mode_shows_the_same_picture(name, mode):
     picture = Image.fromarray(COLOUR)
-    (picture.quantize() if mode == "P" else picture.convert(mode)).save(name)
+    save(picture.quantize() if mode == "P" else picture.convert(mode), name)
     assert np.abs(pixels(name) - COLOUR).mean() < 3
 
 
-@pytest.mark.parametrize("name", ["x.jpg", "x.tif", "x.webp", "x.heic"])
+@pytest.mark.parametrize("name", ["x.jpg", "x.tif", "x.webp", "x.heic", "x.avif"])
 def test_exif_rotation_is_applied_once(name):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be turned a quarter clockwise
-    Image.fromarray(COLOUR).save(name, exif=exif.tobytes())
+    save(Image.fromarray(COLOUR), name, exif=exif.tobytes())
     assert np.abs(pixels(name) - np.rot90(COLOUR, -1)).mean() < 5
 
 
@@ -53,6 +55,40 @@ def test_colours_under_full_transparency_stay_hidden():
 def test_a_12_bit_ramp_is_neither_white_nor_dark(name, kind):
     Image.fromarray(TWELVE_BITS.astype(kind)).save(name)
     assert np.abs(pixels(name) - TWELVE_BITS / 4095 * 255).max() <= 0.501
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("name", ["x.heic", "x.avif", "x.jp2", "x.pgm"])
+@pytest.mark.parametrize("colour", [False, True])
+def test_10_and_12_bits_are_not_white(name, bits, colour):
+    picture = (COLOUR if colour else RAMP) / 252
+    save_deep((picture * (2**bits - 1)).round().astype(np.uint16), name, bits)
+    assert np.abs(pixels(name) - picture * 255).mean() < 2
+
+
+@pytest.mark.parametrize(
+    ("bits", "row", "clear", "expected"),
+    [
+        (1, [0, 1], 1, [0, 0]),
+        (2, [1, 2, 3], 2, [85, 0, 255]),
+        (4, [0, 5, 15], 15, [0, 85, 0]),
+        (8, [9, 85, 255], 255, [9, 85, 0]),
+        (16, [100, 200, 400, 65535], 65535, [0, 85, 255, 0]),
+    ],
+)
+def test_a_grey_pngs_transparent_value_is_black(bits, row, clear, expected):
+    Path("x.png").write_bytes(png(row, bits, clear))
+    assert np.asarray(decode(Path("x.png")).convert("L")).tolist() == [expected]
+    assert images.decoded_otherwise_before(Path("x.png"))
+
+
+def test_only_a_file_that_is_cut_short_is_called_not_whole():
+    Path("x.gif").write_bytes(b"GIF89a\1")
+    Path("x.nii").write_bytes(bytes(400))
+    with pytest.raises(Unreadable, match="not a whole GIF file"):
+        decode(Path("x.gif"))
+    with pytest.raises(Unreadable, match=r"it is no JPEG, .* file\. Convert"):
+        decode(Path("x.nii"))
 
 
 def write_dicom(name, values, kind="MONOCHROME2", compress=False, **header):
@@ -92,14 +128,6 @@ def test_compressed_colour_dicom_with_no_extension_is_found():
     Path("notes.txt").write_text("no image")
     assert list(image_files(Path())) == [Path("1.2.840.7")]
     assert np.array_equal(pixels("1.2.840.7"), COLOUR)
-
-
-def test_several_frames_are_refused():
-    write_dicom("x.dcm", np.stack([RAMP, RAMP]))
-    Image.fromarray(RAMP).save("x.tif", save_all=True, append_images=[Image.fromarray(RAMP)])
-    for name in ("x.dcm", "x.tif"):
-        with pytest.raises(Unreadable, match=f"{name} cannot be read: it has 2 frames"):
-            decode(Path(name))
 
 
 @pytest.mark.parametrize("name", ["x.png", "x.dcm", "x.heic"])
@@ -163,7 +191,7 @@ def test_a_colour_profile_is_applied(name):
     if name == "x.dcm":
         write(np.asarray(picture), ICCProfile=ADOBE)
     else:
-        picture.save(name, icc_profile=ADOBE, **({} if name == "x.tif" else {"quality": 100}))
+        save(picture, name, icc_profile=ADOBE, **({} if name == "x.tif" else {"quality": 100}))
     assert np.abs(pixels(name) - RED).max() <= 3
     assert np.abs(model_input(Path(name), 4, 3).T.astype(int) - RED).max() <= 3
     assert images.decoded_otherwise_before(Path(name))
@@ -195,13 +223,13 @@ def test_the_pixel_id_outlasts_metadata_and_a_lossless_change_of_format():
     assert other != same[0]
 
 
-def test_full_depth_is_upright_and_unrounded():
+def test_depth_is_upright_and_unrounded():
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(TWELVE_BITS).save("deep.png", exif=exif)
     Image.fromarray(RAMP).save("flat.png")
-    assert np.allclose(images.full_depth(Path("deep.png")), np.rot90(TWELVE_BITS, -1) / 4095)
-    assert images.full_depth(Path("flat.png")) is None
+    assert np.allclose(images.depth(Path("deep.png")).values, np.rot90(TWELVE_BITS, -1))
+    assert images.depth(Path("flat.png")) is None
 
 
 TOO_LITTLE_MEMORY = """

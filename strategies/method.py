@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import STRATEGIES
-from frugalfed.core.settings import Params, Settings, validated
+from frugalfed.core.settings import Params, SiteSettings, validated
 from frugalfed.nn.network import Network
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Sizes
@@ -33,7 +33,7 @@ class Schedule(Params):
 class Setup:
     """What a method knows before any site has answered."""
 
-    settings: Settings
+    settings: SiteSettings
     network: Network  # of a frozen model, its head
     noise: float = 0  # in a private run, the deviation of the noise in a total
 
@@ -74,7 +74,7 @@ class Method(ABC):
         self.rounds = self.options.warmup_rounds + self.settings.rounds
 
     @classmethod
-    def options_from(cls, settings: Settings) -> Schedule:
+    def options_from(cls, settings: SiteSettings) -> Schedule:
         if cls.augments_strongly and settings.model.frozen:
             raise InputError(
                 f"strategy={settings.strategy.name} distorts images, and a frozen model trains on "
@@ -124,10 +124,10 @@ class Method(ABC):
         return round_ > self.rounds - last or (every is not None and round_ % every == 0)
 
 
-def method_of(settings: Settings) -> type[Method]:
+def method_of(settings: SiteSettings) -> type[Method]:
     method: type[Method] = STRATEGIES.find(settings.strategy.name)
     return method
 
 
-def rounds_per_cycle(settings: Settings) -> int:
+def rounds_per_cycle(settings: SiteSettings) -> int:
     return method_of(settings).options_from(settings).warmup_rounds + settings.rounds

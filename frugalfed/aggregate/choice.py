@@ -3,11 +3,11 @@
 from frugalfed.aggregate.masked import Masked
 from frugalfed.aggregate.noised import Noised, NoisedAndMasked
 from frugalfed.aggregate.plain import Aggregator
-from frugalfed.core.settings import Settings
+from frugalfed.core.settings import Settings, SiteSettings
 from frugalfed.protocol.roster import Roster
 
 
-def aggregator_for(settings: Settings, roster: Roster = ()) -> Aggregator:
+def aggregator_for(settings: SiteSettings, roster: Roster = ()) -> Aggregator:
     """Until the sites have met there is no roster, and it can only `check`."""
     if settings.is_private:
         return (NoisedAndMasked if settings.secure else Noised)(settings, roster)

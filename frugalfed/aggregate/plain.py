@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.core.settings import Settings
+from frugalfed.core.settings import SiteSettings
 from frugalfed.protocol import sums
 from frugalfed.protocol.fixed_point import MaskedTotal
 from frugalfed.protocol.messages import Packet
@@ -23,7 +23,7 @@ class Aggregator:
     repeats_steps = True  # whether a site answers an earlier step again, for a resumed run
     fewest_contributors = 1  # sites whose own images must be in a total
 
-    def __init__(self, settings: Settings, roster: Roster = ()) -> None:
+    def __init__(self, settings: SiteSettings, roster: Roster = ()) -> None:
         self.settings = settings
         self.roster = roster
 

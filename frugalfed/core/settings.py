@@ -183,8 +183,8 @@ class PrivacySettings(Params):
     delta: Delta
 
 
-class Settings(Params):
-    """Everything that decides a run."""
+class SiteSettings(Params):
+    """What sites and methods are told of a run."""
 
     name: Annotated[str, Field(pattern=r"^[\w.+-]+$", coerce_numbers_to_str=True)]
     seed: NonNegativeInt
@@ -199,17 +199,12 @@ class Settings(Params):
     precision: Literal["float32", "bf16"]
     compile: bool
     scoring_batch: PositiveInt | None
-    run_dir: str | None
-    start_from: str | None
-    superlink: str | None
-    sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
     secure: bool
     secure_contributors: PositiveInt
     compare_alone: bool
     privacy: PrivacySettings
     quorum: PositiveInt | None
     deadline_seconds: PositiveFloat
-    label_deadline_hours: NonNegativeFloat | None
     strategy: Method
     query: QuerySettings
     model: ModelSettings
@@ -217,7 +212,6 @@ class Settings(Params):
     augment: AugmentSettings
     partition: PartitionSettings
     train: TrainSettings
-    engine: EngineSettings
 
     @field_validator("device")
     @classmethod
@@ -241,6 +235,17 @@ class Settings(Params):
     def is_private(self) -> bool:
         return self.privacy.epsilon is not None
 
+
+class Settings(SiteSettings):
+    """Everything that decides a run: also the server's own paths and addresses."""
+
+    run_dir: str | None
+    start_from: str | None
+    superlink: str | None
+    sites: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...]
+    label_deadline_hours: NonNegativeFloat | None
+    engine: EngineSettings
+
     @property
     def is_deployed(self) -> bool:
         """Whether real sites serve it from other machines."""
@@ -260,25 +265,9 @@ class Settings(Params):
             values["dataset"].pop("decoder", None)  # the others are arrays, and not files
         return values
 
-    def for_sites(self) -> Self:
-        """Only what is listed. The server's paths and addresses are not for a site to act on."""
-        values = self.model_dump(include=_FOR_SITES)
+    def for_sites(self) -> SiteSettings:
+        """Without the server's paths, which are not for a site to know or to act on."""
+        values = self.model_dump(include=set(SiteSettings.model_fields))
         values["dataset"] |= dict.fromkeys(("path", "labels", "groups"))
-        values["engine"] |= {"workers": None, "gpus_per_site": 0, "address": None}
         values["model"]["pretrained"] = False
-        return self.model_validate(values | _BLANK)
-
-
-_FOR_SITES: dict[str, Any] = {
-    **dict.fromkeys(("name", "seed", "cycles", "rounds", "eval_every", "eval_last"), True),
-    **dict.fromkeys(("restart", "device", "threads", "precision", "compile"), True),
-    **dict.fromkeys(("scoring_batch", "secure", "privacy", "quorum", "deadline_seconds"), True),
-    **dict.fromkeys(("compare_alone", "site_fraction", "secure_contributors"), True),
-    **dict.fromkeys(("strategy", "query", "model", "augment", "partition", "train"), True),
-    "dataset": {*Preprocessing.model_fields, "name", "file", "keep_groups"}
-    | {"train_images", "validation_images"},
-    "engine": {"name"},
-}
-_BLANK = dict.fromkeys(("run_dir", "start_from", "superlink", "label_deadline_hours")) | {
-    "sites": ()
-}
+        return SiteSettings.model_validate(values)

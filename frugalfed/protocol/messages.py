@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.core.settings import Params, Settings
+from frugalfed.core.settings import Params, SiteSettings
 from frugalfed.protocol.inline import arrays_of, part
 from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
@@ -34,7 +34,7 @@ class RunSpec(Params):
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # sites name a folder after it
     version: str = VERSION
     protocol: int = PROTOCOL
-    settings: Settings
+    settings: SiteSettings
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
     encoder: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen

@@ -7,7 +7,7 @@ from kit import TINY, network_for
 
 import frugalfed
 from frugalfed.client import relay
-from frugalfed.core.settings import _BLANK, _FOR_SITES, DatasetSettings, Settings
+from frugalfed.core.settings import DatasetSettings, Settings
 from frugalfed.protocol import averaging, messages
 from frugalfed.protocol.census import census_terms
 from frugalfed.protocol.messages import Packet
@@ -133,8 +133,12 @@ def test_a_task_has_only_listed_settings_and_none_is_left_out_by_oversight():
     given = "run_dir=/ward start_from=/ward dataset=folder dataset.path=/ward"
     given += " model.pretrained=/ward engine=ray engine.address=ward"
     values = frugalfed.configure(given).model_dump() | {"sites": ["/ward"], "notes": "ward"}
-    values["dataset"]["labels"] = "/ward"
+    values["dataset"] |= {"labels": "/ward", "groups": "ward"}
     sent = Later(**values).for_sites()
     assert "ward" not in sent.model_dump_json()
-    assert {*_FOR_SITES, *_BLANK} == set(Settings.model_fields)
-    assert {*_FOR_SITES["dataset"], "path", "labels"} == set(DatasetSettings.model_fields)
+    free_text = {
+        key
+        for key, field in DatasetSettings.model_fields.items()
+        if field.annotation in (str, str | None)
+    }
+    assert free_text == {"name", "file", "path", "labels", "groups"}  # a new one may be a path

@@ -24,11 +24,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python scripts/licences.py --quiet
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	scripts/cpu-torch $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e .
 	touch $@
 

@@ -30,7 +30,7 @@ def test_a_wheel_an_sdist_and_a_git_url_each_install_every_file(tmp_path):
     for name in PARTS:
         unwanted = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, Path("source", name), symlinks=True, ignore=unwanted)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "LICENSE", "README.md"):
         shutil.copy(ROOT / name, "source")
     git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for words in ("init", "add .", "commit -m source"):
@@ -53,10 +53,11 @@ def test_a_wheel_an_sdist_and_a_git_url_each_install_every_file(tmp_path):
             "frugalfed",
             "bin",
         }
+        assert list(Path(kind).glob("*.dist-info/licenses/LICENSE"))
     shutil.rmtree("source")
     code = (
-        "import sys; sys.path.insert(0, 'sdist'); import frugalfed.cli.main as cli; "
-        "import frugalfed.server as server; assert 'sdist' in server.__file__; sys.exit(cli.main())"
+        "import sys; sys.path.insert(0, 'wheel'); import frugalfed.cli.main as cli; "
+        "import frugalfed.server as server; assert 'wheel' in server.__file__; sys.exit(cli.main())"
     )
     run(sys.executable, "-c", code, "simulate", *TINY, "engine.workers=1", "run_dir=run")
     assert summary_of("run")["status"] == "finished"

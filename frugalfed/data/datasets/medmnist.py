@@ -2,9 +2,12 @@
 
 import zipfile
 import zlib
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import yaml
 
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import DatasetSettings
@@ -12,11 +15,16 @@ from frugalfed.data.dataset import Dataset
 from frugalfed.data.datasets.published import folder_for, from_torchvision, unavailable
 
 KEYS = ("train_images", "train_labels", "test_images", "test_labels")
+DOWNLOADS = "https://zenodo.org/records/10519652/files"
+
+
+@cache
+def published_sets() -> dict[str, Any]:
+    """Each set's classes, and the checksums of its files."""
+    return dict(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()))
 
 
 def medmnist(settings: DatasetSettings) -> Dataset:
-    from medmnist import INFO  # the publishers' addresses, checksums and class names
-
     path = _locate(settings)
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -25,12 +33,12 @@ def medmnist(settings: DatasetSettings) -> Dataset:
         raise InputError(f"{path} is damaged, or is no MedMNIST file. Fetch it again.") from None
     if labels.size != len(labels) or images.shape[3:] not in ((), (1,), (3,)):
         raise InputError(f"{path} is 3D, or has several labels per image. Use another of the sets.")
-    known = INFO.get(path.stem.partition("_")[0])
+    known = published_sets().get(path.stem.partition("_")[0])
     try:
         return Dataset.from_arrays(
             images,
             labels,
-            classes=known and list(known["label"].values()),
+            classes=known and known["classes"],
             test_images=test_images,
             test_labels=test_labels,
         )
@@ -39,22 +47,21 @@ def medmnist(settings: DatasetSettings) -> Dataset:
 
 
 def _locate(settings: DatasetSettings) -> Path:
-    from medmnist import INFO
     from torchvision.datasets.utils import download_url
 
     if settings.path is not None and Path(settings.path).is_file():
         return Path(settings.path)
-    sources = {
-        f"{name}{size}": (info[f"url{size}"], info[f"MD5{size}"])
-        for name, info in INFO.items()
-        for size in ("", "_64", "_128", "_224")
-        if info["task"] != "multi-label, binary-class" and not name.endswith("3d")
+    checksums = {
+        name: md5 for each in published_sets().values() for name, md5 in each["files"].items()
     }
-    if (stem := (settings.file or "").removesuffix(".npz")) not in sources:
+    stem = (settings.file or "").removesuffix(".npz")
+    if stem not in checksums:
         raise InputError(
-            f"Give dataset.path an .npz file, or dataset.file a name. {choices(stem, sources)}"
+            f"Give dataset.path an .npz file, or dataset.file a name. {choices(stem, checksums)}"
         )
-    (url, checksum), path = sources[stem], folder_for(settings) / f"{stem}.npz"
+    url = f"{DOWNLOADS}/{stem}.npz?download=1"
+    checksum = checksums[stem]
+    path = folder_for(settings) / f"{stem}.npz"
     if settings.path is None:
         from_torchvision(settings, lambda to, _: download_url(url, to, path.name, checksum), [url])
     if not path.is_file():

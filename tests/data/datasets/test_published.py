@@ -13,6 +13,7 @@ import frugalfed
 from frugalfed import InputError
 from frugalfed.core.registry import DATASETS
 from frugalfed.data.datasets.isic2018 import STEM
+from frugalfed.data.datasets.medmnist import published_sets
 
 
 def load(name, *overrides):
@@ -74,12 +75,11 @@ def test_a_pickle_with_another_checksum_is_never_opened(monkeypatch):
 
 
 def test_a_download_is_checked_and_kept(served, monkeypatch):
-    from medmnist import INFO
-
     files.medmnist(served / "dermamnist.npz", 7)
     with pytest.raises(InputError, match="could not be downloaded"):
         load("dermamnist")
-    monkeypatch.setitem(INFO["dermamnist"], "MD5", utils.calculate_md5(served / "dermamnist.npz"))
+    checksum = utils.calculate_md5(served / "dermamnist.npz")
+    monkeypatch.setitem(published_sets()["dermamnist"]["files"], "dermamnist", checksum)
     load("dermamnist")
     shutil.rmtree(served)
     assert len(load("dermamnist").train) == files.COUNT

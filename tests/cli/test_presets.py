@@ -2,7 +2,7 @@ from pathlib import Path
 
 import published_files
 import pytest
-from kit import config_names, configured, tiny
+from kit import config_names, configured, summary_of, tiny
 from sites import cli, read_csv
 
 import frugalfed
@@ -22,9 +22,9 @@ SMALL = [
 ]
 
 
-@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"recommended", "medical"}))
+@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"medical"}))
 def test_every_preset_runs_a_round(name, monkeypatch):
-    """The other two are for site folders, and run in test_frozen.py and test_medical.py."""
+    """`medical` needs real weights, and runs in test_medical.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
     cheaper = {
@@ -33,7 +33,10 @@ def test_every_preset_runs_a_round(name, monkeypatch):
         "cbafed_isic2018": "dataset.size=56 augment.resize=60",
     }
     result = frugalfed.simulate(f"experiment={name}", *SMALL, cheaper.get(name, ""), progress=False)
-    assert result.metrics[0]["sites"]
+    (line,) = result.metrics
+    assert 0 < line["loss"] < 20  # neither untrained nor diverged
+    assert line["steps"] >= line["sites"] >= 1
+    assert summary_of(result.run_dir)["status"] == "finished"
 
 
 def test_presets_have_the_papers_values():

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import shlex
-import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import hydra
+from hydra import initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 from pydantic import BaseModel
@@ -22,12 +22,12 @@ from frugalfed.core.settings import Settings
 from frugalfed.report.figures import percent
 from frugalfed.report.terminal import console, show_rows
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.strategies.active import method_of
+from frugalfed.strategies.method import method_of
 
 
 def job_digest(settings: Settings) -> str:
     """Of what decides the result. A setting or an option that is added later leaves it as it is."""
-    values = settings.deciding(exclude_defaults=True)
+    values = settings.deciding()
     options = {"strategy": method_of(settings).options_from(settings)}
     for registry in (QUERIES, MODELS):
         if (chosen := getattr(settings, registry.kind)).name in registry.names():
@@ -101,15 +101,13 @@ def _launch(
     def run_numbered(values: DictConfig) -> None:
         run_job(*jobs[values.job])
 
-    # `hydra.main` is the public way to launchers, and it reads nothing but the command line.
     own_files = config.quoted(f"run_dir={parent / '.hydra'}", sweep=False).partition("=")[2]
     words = [f"hydra.sweep.dir={own_files}", *hydra_overrides, f"+job=range({len(jobs)})"]
-    given, sys.argv = sys.argv, ["frugalfed", "--multirun", *words]
-    try:
-        with config.own_hydra():
-            hydra.main(f"pkg://{config.CONFIG_MODULE}", config.CONFIG_NAME, "1.3")(run_numbered)()
-    finally:
-        sys.argv = given
+    # `hydra.main` does the same, but its parser of the command line fails on Python 3.14.
+    with config.own_hydra(), initialize_config_module(config.CONFIG_MODULE, version_base="1.3"):
+        runner = GlobalHydra.instance().hydra
+        assert runner is not None
+        runner.multirun(config.CONFIG_NAME, run_numbered, words)
 
 
 def run_job(path: Path, settings: Settings) -> None:

@@ -62,7 +62,7 @@ def test_a_migrated_site_has_the_tables_of_a_new_one_and_a_backup():
     tables = "SELECT sql FROM sqlite_master"
     assert rows(LABELS, tables) == rows("site/labels.sqlite", tables)
     assert dump(BACKUP) == before
-    assert (before[0], dump(LABELS)[0]) == (1, 2)
+    assert (before[0], dump(LABELS)[0]) == (1, schema.FORMAT)
     assert not list(Path("site").glob("labels.format*"))
 
 
@@ -81,7 +81,7 @@ KILLED_MIDWAY = """
 import os, pathlib
 from frugalfed.client.store import database, schema
 
-schema.STEPS[2].append(lambda db: os.kill(os.getpid(), 9))
+schema.STEPS[schema.FORMAT].append(lambda db: os.kill(os.getpid(), 9))
 database.create(pathlib.Path("north/labels.sqlite"))
 """
 

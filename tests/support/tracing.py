@@ -8,7 +8,7 @@ from pathlib import Path
 
 import needs
 
-from frugalfed.deploy.child import environment
+from frugalfed.flower.commands import environment
 
 DNS_PORT = 53
 

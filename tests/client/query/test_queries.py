@@ -3,9 +3,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from kit import config_names, local_round, noise, site_data
+from kit import config_names, configured, local_round, noise, site_data
 
-import frugalfed
 from frugalfed import InputError
 from frugalfed.client.query import logo
 from frugalfed.client.query.entropy import entropy
@@ -22,7 +21,7 @@ from frugalfed.nn.network import Network, Scores
 
 def variants(name):
     """A query's overrides: by default, and with each other selector or base that it has."""
-    options = frugalfed.configure(f"query={name}").query.options
+    options = configured(f"query={name}").query.options
     others = {"selector": "local", "base": "badge", "distance": "variant", "per_class": "false"}
     return [name, *(f"{name} query.{key}={others[key]}" for key in others if key in options)]
 
@@ -40,22 +39,34 @@ def pick(name, data, budget, **options):
     pool = pool_of(data, f"query={name}", **options)
     wanted = pool.settings.query
     query = QUERIES.build(wanted.name, {k: QUICK.get(k, v) for k, v in wanted.options.items()})
-    with seeded(0):
-        return choose(query, pool, budget, np.random.default_rng(0))
+    with seeded(0):  # not through `choose`, which would itself refuse a wrong answer
+        return [int(position) for position in query(pool, budget, np.random.default_rng(0))]
+
+
+def are_five_of(picks, size):
+    return len(picks) == len(set(picks) & set(range(size))) == 5
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_budget_goes_to_distinct_images_and_repeats(name):
-    for labelled, size in [(6, 0), (6, 3), (6, 6), (1, 30), (6, 30)]:
-        picks = pick(name, site_data(labelled, size), 5)
-        assert len(picks) == len(set(picks) & set(range(size))) == min(5, size)
-    assert picks == pick(name, site_data(6, 30), 5)
+def test_the_budget_goes_to_distinct_images_that_repeat_and_depend_on_the_pool(name):
+    assert are_five_of(pick(name, site_data(1, 6), 5), 6)
+    data = site_data(6, 30)
+    picks = pick(name, data, 5)
+    assert are_five_of(picks, 30)
+    assert picks == pick(name, data, 5)
+    other = SiteData(data.labelled, data.labels, ImageSet.on(CPU, noise(30, seed=2)))
+    assert (picks == pick(name, other, 5)) == (name == "random")
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_identical_images_of_two_classes(name):
     labelled, pool = (ImageSet.on(CPU, noise(1).repeat(count, axis=0)) for count in (4, 20))
-    assert len(set(pick(name, SiteData(labelled, torch.arange(4) % 2, pool), 5, classes=2))) == 5
+    assert are_five_of(pick(name, SiteData(labelled, torch.arange(4) % 2, pool), 5, classes=2), 20)
+
+
+@pytest.mark.parametrize("size", [0, 3, 5])
+def test_a_pool_no_larger_than_the_budget_is_taken_whole(size):
+    assert choose(None, pool_of(site_data(6, size)), 5, None) == list(range(size))
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "selector" in name])

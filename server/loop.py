@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from frugalfed.data.dataset import Split
+from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
@@ -161,6 +162,11 @@ class Loop:
 
     def _finish(self, progress: Progress) -> None:
         federation = self._federation
-        self._folder.keep_last_model(len(progress.cycles))
+        last = len(progress.cycles)
         federation.tell(federation.members(), messages.Finish(run=federation.run))
+        self._folder.keep_last_model(last)
+        # A cycle that was cut short has left sums over patients in the checkpoint.
+        weights = federation.network.weights_of(SavedModel.read(self._folder.cycle_model(last)))
+        ended = replace(progress, done=last * self._rounds, weights=weights, method_state={})
+        self._folder.keep_only(ended.to_checkpoint())
         self._folder.update_summary(status="finished", waiting=None)

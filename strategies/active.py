@@ -11,8 +11,7 @@ from frugalfed.rounds import cycle
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.requests import wait_for_all
 from frugalfed.strategies.flower import FlowerStrategy
-from frugalfed.strategies.method import method_of as method_of
-from frugalfed.strategies.method import rounds_per_cycle as rounds_per_cycle
+from frugalfed.strategies.method import method_of
 
 
 class Active(FlowerStrategy):

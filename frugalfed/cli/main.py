@@ -21,7 +21,7 @@ from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
 groups:
-  experiment=  medical, recommended, small_semi, small_active, throughput,
+  experiment=  medical, small_semi, small_active, throughput,
                cbafed_svhn, cbafed_cifar10, cbafed_cifar100, cbafed_fashion_mnist, cbafed_isic2018,
                cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
                logo_cifar10, logo_cifar100, logo_svhn, logo_pathmnist, logo_organamnist,
@@ -190,7 +190,12 @@ def _resume(options: argparse.Namespace) -> None:
     from frugalfed import api
     from frugalfed.report import terminal
 
-    api.go_on(folder)
+    try:
+        api.go_on(folder)
+    except BaseException:
+        if options.finish:  # or a later, plain `resume` would end the run
+            folder.finish_file.unlink(missing_ok=True)
+        raise
     terminal.show_result(folder)
 
 

@@ -255,14 +255,14 @@ class Settings(SiteSettings):
     def site_count(self) -> int:
         return len(self.sites) or self.partition.sites
 
-    def deciding(self, exclude_defaults: bool = False) -> dict[str, Any]:
+    def deciding(self) -> dict[str, Any]:
         """The values that decide a result, as opposed to where and on what it is computed."""
         where = dict.fromkeys(("name", "run_dir", "superlink", "engine", "device"), True)
-        values = self.model_dump(mode="json", exclude=where, exclude_defaults=exclude_defaults)
+        values = self.model_dump(mode="json", exclude=where)
         if not (self.dataset.labels or self.dataset.name in ("isic2018", "ham10000")):
-            values["dataset"].pop("keep_groups", None)  # the others have no groups
+            values["dataset"].pop("keep_groups")  # the others have no groups
         if not (self.sites or self.dataset.name in ("folder", "isic2018", "ham10000")):
-            values["dataset"].pop("decoder", None)  # the others are arrays, and not files
+            values["dataset"].pop("decoder")  # the others are arrays, and not files
         return values
 
     def for_sites(self) -> SiteSettings:

@@ -221,6 +221,11 @@ class RunFolder:
             metrics_bytes = file.tell()
         checkpoint.write(self._checkpoint_file, metrics_bytes)
 
+    def keep_only(self, checkpoint: Checkpoint) -> None:
+        """Write a finished run's last checkpoint, and drop any other."""
+        self.write_checkpoint(checkpoint)
+        self._cycle_start_file.unlink(missing_ok=True)
+
     def rewind(self) -> Checkpoint | None:
         """Return the last checkpoint, and drop the metrics and models that came after it."""
         checkpoint, kept = None, 0

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 from federations import RUN, make_sites
-from kit import summary_of
+from kit import frozen_cnn, summary_of, tiny
 from safetensors.numpy import load_file
 from sites import answer_requests, check, cli, read_csv
 
 from frugalfed.protocol.weights import sha256_of
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.strategies.ridge import Ridge
 
 PILOT = ["simulate", "sites=[east]", *RUN, "cycles=3", "engine.workers=1", "run_dir=pilot"]
 
@@ -45,9 +46,30 @@ def test_each_cycles_model_serves_while_people_label_and_a_run_can_end_with_it()
     assert Path("east/models", name).exists()
 
     assert check("east")["requested"]
+    Path("east").rename("away")
+    cli("resume", "pilot", "--finish", status=2)
+    Path("away").rename("east")
+    cli("resume", "pilot", status=3)  # the order that failed is not left behind
     cli("resume", "pilot", "--finish")
     summary = summary_of("pilot")
     assert (summary["status"], len(summary["cycles"]), summary["waiting"]) == ("finished", 2, None)
     assert sha256_of(load_file("pilot/model.safetensors")) == summary["model_sha256"] == expected[1]
     assert not check("east")["requested"]
     assert not list(Path("east/state").iterdir())
+
+
+def test_a_run_that_is_ended_in_mid_cycle_keeps_no_sums(monkeypatch):
+    update = Ridge.update
+
+    def told_to_finish(method, *given):
+        if method.cycle == 2:
+            RunFolder(Path("run")).ask_to_finish()
+        return update(method, *given)
+
+    monkeypatch.setattr(Ridge, "update", told_to_finish)
+    result = tiny("strategy=ridge query=random run_dir=run", *frozen_cnn())
+    assert len(result.cycles) == 1
+    stored = [
+        name for file in Path("run/checkpoint").glob("*.safetensors") for name in load_file(file)
+    ]
+    assert sorted(stored) == ["model/floats", "model/integers"]

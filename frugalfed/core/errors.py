@@ -1,9 +1,24 @@
 """Errors that end a command with one message and no traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Sequence
 
 PROBLEMS_SHOWN = 20
+
+_NO_MEMORY = "There is too little memory. Free some, or lower dataset.size or train.batch_size."
+_TROUBLES = {
+    errno.ENOSPC: "The disk is full. Free some space, and try again.",
+    errno.EDQUOT: "This user's share of the disk is used up. Free some space, and try again.",
+    errno.EFBIG: "The disk takes no file of that size. Raise its limit, or use another disk.",
+    errno.EROFS: "The disk is read-only. Mount it for writing, or work on a copy of the folder.",
+    errno.EACCES: "This user is not allowed to use a file or folder. Check its permissions.",
+    errno.EPERM: "This user is not allowed to use a file or folder. Check its permissions.",
+    errno.EIO: "The disk or network share failed. Check it, and try again.",
+    errno.ESTALE: "The network share was lost. Mount it again.",
+    errno.EMFILE: "Too many files are open. Raise the limit with `ulimit -n`.",
+    errno.ENOMEM: _NO_MEMORY,
+}
 
 
 class FrugalfedError(Exception):
@@ -34,6 +49,25 @@ class WaitingForLabels(FrugalfedError):
 
 class WaitingForApproval(WaitingForLabels):
     """The same, until sites approve the run."""
+
+
+def machine_trouble(error: BaseException) -> str | None:
+    """The cause and the fix if the disk or the memory is at fault. It names no file."""
+    # PyTorch has no type of its own for this on a processor.
+    no_tensor = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    if no_tensor or isinstance(error, MemoryError):
+        return _NO_MEMORY
+    return _TROUBLES.get(error.errno or 0) if isinstance(error, OSError) else None
+
+
+def explained(error: BaseException) -> str | None:
+    """A message that needs no traceback, or None if the fault may be the program's."""
+    if isinstance(error, FrugalfedError):
+        return str(error)
+    trouble = machine_trouble(error)
+    if trouble and isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {trouble}"
+    return trouble
 
 
 def choices(wrong: str, known: Iterable[str]) -> str:

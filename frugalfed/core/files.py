@@ -31,8 +31,13 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
             partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial), partial):
+            error.filename = str(path)  # a failed write names no file
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # gone, or on a disk whose own error is the one to show
+            partial.unlink()
     # Without this, a power cut could undo the rename after later files came to rely on it.
     folder = os.open(path.parent, os.O_RDONLY)
     try:

@@ -16,7 +16,7 @@ from frugalfed.client.release.exact import Outlet, Release
 from frugalfed.client.sent_log import logging_replies
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
-from frugalfed.core.errors import InputError, Refusal, Unapproved
+from frugalfed.core.errors import InputError, Refusal, Unapproved, explained, machine_trouble
 from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
@@ -85,13 +85,14 @@ class Worker:
         return self._open
 
     def _reason(self, error: Exception) -> str:
-        bad_input = isinstance(error, InputError)
+        message = explained(error)
         if not self._remote:
-            return str(error) if bad_input else traceback.format_exc()
-        log.error("A task failed: %s", error, exc_info=not bad_input)
+            return message or traceback.format_exc()
+        log.error("A task failed: %s", message or error, exc_info=message is None)
         if isinstance(error, Refusal):
             return str(error)
-        return f"It raised {type(error).__name__}. The details are in that site's log."
+        cause = machine_trouble(error) or f"It raised {type(error).__name__}."
+        return f"{cause} The details are in that site's log."
 
 
 def _answer(run: LocalRun, release: Release, task: messages.Task, packet: Packet) -> Packet:

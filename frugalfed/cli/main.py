@@ -16,7 +16,7 @@ from frugalfed.cli import (
     site_reviews,
 )
 from frugalfed.core.collector import collect_rarely
-from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
+from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels, explained
 from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
@@ -79,8 +79,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"Error: {error}", error, error.exit_status)
     except (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         return _fail(f"Error: {error}. Check that path and its permissions.", error, 2)
-    except OSError as error:
-        return _fail(f"Error: {error}", error, 1)
+    except Exception as error:
+        if not (explained(error) or isinstance(error, OSError)):
+            raise
+        return _fail(f"Error: {explained(error) or error}", error, 1)
     finally:
         signal.signal(signal.SIGTERM, before)
 

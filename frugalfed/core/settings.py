@@ -134,8 +134,8 @@ class DatasetSettings(Preprocessing):
 
 
 class AugmentSettings(Params):
-    resize: PositiveInt | None
-    padding: NonNegativeInt
+    resize: Annotated[int, Field(gt=0, le=2 * MOST_SIZE)] | None
+    padding: Annotated[int, Field(ge=0, le=MOST_SIZE)]
     flip: bool
 
 

@@ -22,6 +22,14 @@ from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.weights import Weights
 
 
+class Unsummable(Refusal):
+    """A failure that depends on the site's data. Under masks, only a count of them leaves."""
+
+    def __init__(self, reason: str, header: messages.Reply | None = None) -> None:
+        super().__init__(reason)
+        self.header = header or messages.Summed()  # as the reply would have had it
+
+
 @dataclass(frozen=True)
 class Part:
     """A site's part of a sum, before it is encoded."""
@@ -49,7 +57,7 @@ def pin(run: LocalRun, task: messages.SumTask, masked: bool = False) -> Part:
         offered["hold_out_left"] = np.array([1, len(run.site.hold_out_candidates())])
     if masked:  # unmasked, they would show the classes that `min_images` hides
         offered["hold_out_counts"] = np.bincount(held_out, minlength=classes)
-    return Part(sizes, _declared(task, offered))
+    return Part(sizes, _declared(task, offered, sizes))
 
 
 def probabilities(network: Network, images: SiteImages) -> Floats:
@@ -80,15 +88,16 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
     models = [each.weights for each in results if isinstance(each, Update)]
     steps = sum(each.steps for each in results)
     loss = sum(each.loss_sum for each in results)
+    header = messages.Summed(kept_state=bool(local.state))
     if not np.isfinite(loss) or not all(each.is_finite() for each in models):
-        raise Refusal("Training diverged. Lower train.lr, or set train.clip_norm.")
+        raise Unsummable("Training diverged. Lower train.lr, or set train.clip_norm.", header)
     audit = None if last.guesses is None else run.site.audit(task.cycle, last.guesses)
     offered = last.arrays if isinstance(last, Sums) else _terms_of(last, task, local.received)
-    arrays = _declared(task, {**offered, **bookkeeping.arrays_of(steps, loss, audit)})
+    arrays = _declared(task, {**offered, **bookkeeping.arrays_of(steps, loss, audit)}, header)
     if local.state:
         run.store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
     if not task.models:
-        return Part(messages.Summed(kept_state=bool(local.state)), arrays)
+        return Part(header, arrays)
     update = (
         last
         if isinstance(last, Update)
@@ -119,8 +128,11 @@ def _terms_of(update: Update, task: messages.Train, received: Weights) -> Mappin
     return others | means | counts | update.sums
 
 
-def _declared(task: messages.SumTask, offered: Mapping[str, ArrayLike]) -> NamedArrays:
+def _declared(
+    task: messages.SumTask, offered: Mapping[str, ArrayLike], header: messages.Reply | None = None
+) -> NamedArrays:
     try:
         return sums.declared(task.terms, offered)
     except sums.Unfit as problem:
-        raise Refusal(f"Its reply does not fit what the method declared: {problem}.") from None
+        reason = f"Its reply does not fit what the method declared: {problem}."
+        raise Unsummable(reason, header) from None

@@ -58,7 +58,9 @@ class Worker:
             run, release = self._opened(task.run)
             with using_threads(task.run.settings.threads), working_on(run.device):
                 if self._gate is not None:
-                    self._gate.admit(run, task)
+                    self._gate.admit(run, task, packet)
+                    if self._gate.withholds_introduction(task):
+                        return Packet.of(release.greeting())
                 return _answer(run, release, task, packet)
         except Lacking as lack:
             return Packet.of(messages.Needs(what=lack.what))

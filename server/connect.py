@@ -4,13 +4,14 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
 from flwr.serverapp import Grid
 
 from frugalfed.aggregate.masked import roster_of
-from frugalfed.core.errors import InputError
+from frugalfed.core.errors import InputError, WaitingForApproval
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
 from frugalfed.nn.blueprint import Blueprint, SavedModel
@@ -19,11 +20,14 @@ from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.nn.new_classes import tensors_for
 from frugalfed.protocol import messages
+from frugalfed.protocol.roster import Member
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.protocol.weights import Weights
 from frugalfed.rounds.federation import Federation
+from frugalfed.server.meeting import Introductions, greet
 
 PATIENCE_SECONDS = 5  # before saying that the run waits for sites
+APPROVAL_SECONDS = 5  # between looks at whether the sites have approved
 NAMES_SHOWN = 10
 
 
@@ -38,12 +42,17 @@ def connect(
 ) -> Federation:
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
-    transport, run, classes = meet(grid, run, settings.site_count, note)
+    encoder = partial(encoder_of, settings, model)
+    transport, run, classes = meet(grid, run, settings.site_count, note, encoder)
     return Federation.of(transport, run, *build_network(settings, classes, model, device), note)
 
 
 def meet(
-    grid: Grid, run: messages.RunSpec, count: int, note: Callable[[str], None]
+    grid: Grid,
+    run: messages.RunSpec,
+    count: int,
+    note: Callable[[str], None],
+    encoder: Callable[[], str] = str,
 ) -> tuple[GridTransport, messages.RunSpec, tuple[str, ...]]:
     """Wait for that many nodes, and learn their sites' names, keys and classes."""
     unnamed = {f"Node {node}": node for node in _wait_for_nodes(grid, count, note)}
@@ -53,12 +62,36 @@ def meet(
         if site.site in sites:
             raise InputError(f"Two sites are named {site.site}. Give each a name of its own.")
         nodes[site.site], sites[site.site] = unnamed[node], site
-    classes = classes_of(dict(sorted(sites.items())), note)
-    return (
-        GridTransport(grid, dict(sorted(nodes.items()))),
-        run.model_copy(update={"roster": roster_of(sites)}),
-        classes,
-    )
+    transport = GridTransport(grid, dict(sorted(nodes.items())))
+    run = run.model_copy(update={"roster": roster_of(sites)})
+    if all(site.classes for site in sites.values()):
+        return transport, run, classes_of(dict(sorted(sites.items())), note)
+    roster = run.roster or tuple(Member(name=name) for name in sorted(sites))
+    run = run.model_copy(update={"roster": roster, "encoder": encoder()})
+    return transport, run, classes_of(_once_approved(transport, run, note), note)
+
+
+def _once_approved(
+    transport: GridTransport, run: messages.RunSpec, note: Callable[[str], None]
+) -> Introductions:
+    told = None
+    while True:
+        try:
+            return greet(transport, run, transport.members(), applying=True)
+        except WaitingForApproval as waiting:
+            if str(waiting) != told:
+                told = str(waiting)
+                note(told)
+        time.sleep(APPROVAL_SECONDS)
+
+
+def encoder_of(settings: Settings, model: ModelFactory | None = None) -> str:
+    """The hash of the run's encoder, if it has one. Sites approve it before they name classes."""
+    if not settings.model.frozen:
+        return ""
+    encoder = build_network(settings, ("any", "other"), model)[0].encoder
+    assert encoder is not None
+    return encoder.name_of(encoder.weights())
 
 
 def classes_of(

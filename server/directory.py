@@ -46,6 +46,11 @@ class Directory:
             names = set(
                 record.sites if named in ((), (ALL_SITES,)) else record.sites.keys() & named
             )
+            for name in sorted(record.sites.keys() - names):
+                self._tell(
+                    f"{name} is in the federation, but not in this run's sites=[...]. To let it "
+                    "join, stop the run, add it to `sites` in the run's config.yaml, and resume."
+                )
         return sorted(names)
 
     def online(self) -> dict[str, Connection]:
@@ -59,7 +64,7 @@ class Directory:
         for each in connections:
             if (name := self._claim(each)) is not None and found.setdefault(name, each) != each:
                 self._tell(f"Two nodes call themselves {name}, and only one gets work.")
-        for name in found.keys() - set(self.members()):
+        for name in found.keys() - set(record.sites if record else self.members()):
             self._tell(
                 f"{name} is connected, but is not in this run's sites=[...] or partition.sites."
             )

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from frugalfed.core.files import write_bytes
 from frugalfed.data.dataset import Split
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
+from frugalfed.protocol.transport import MeetAgain
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.label_gain import Gain
@@ -18,15 +20,12 @@ from frugalfed.rounds import cycle
 from frugalfed.rounds.exchange import StartAgain
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.progress import Progress
+from frugalfed.server.meeting import Meeting, ToldToFinish
 from frugalfed.server.scoring import Scorer
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.method import Metrics, rounds_per_cycle
 
 CHECKPOINT_SECONDS = 5.0  # between checkpoints, where sites keep their state in memory
-
-
-class _ToldToFinish(Exception):
-    """By `resume --finish`."""
 
 
 class Loop:
@@ -44,6 +43,8 @@ class Loop:
     ) -> None:
         self._federation = federation
         self._folder = folder
+        self._test = test
+        self._meeting = Meeting(federation.transport, folder)
         self._score = Scorer(federation, folder, test)
         self._waiter = Waiter(folder)
         self._real_sites = test is None
@@ -61,17 +62,19 @@ class Loop:
                 except StartAgain as reason:
                     federation.note(str(reason))
                     self._folder.return_to_cycle_start()
+                except MeetAgain as reason:
+                    federation.note(str(reason))
         self._finish(progress)
 
     def _all_cycles(self) -> Progress:
         """From the checkpoint on. It returns the progress at the end of the last whole cycle."""
-        federation = self._federation
         progress = self._from_checkpoint()
-        if federation.run.encoder:
-            # Sites would ask for it with their first work, but then one after another.
-            federation.tell(progress.sites, messages.Prepare(run=federation.run))
-        with suppress(_ToldToFinish):
-            while len(progress.cycles) < federation.settings.cycles:
+        with suppress(ToldToFinish):
+            if progress.done and not progress.done % self._rounds:
+                if not self._folder.cycle_model(len(progress.cycles)).exists():
+                    progress = self._meet(progress)
+                self._hand_out_model(progress)
+            while len(progress.cycles) < self._federation.settings.cycles:
                 progress = self._cycle(progress)
         return progress
 
@@ -82,18 +85,33 @@ class Loop:
             progress = cycle.resumed(federation, Progress.from_checkpoint(checkpoint))
             cycles, rounds = divmod(progress.done - 1, self._rounds)
             federation.note(f"Going on after round {rounds + 1} of cycle {cycles + 1}.")
-            if rounds + 1 == self._rounds:
-                self._hand_out_model(progress)
-        return replace(progress, attempt=self._folder.attempt())
+        return progress
+
+    def _meet(self, progress: Progress) -> Progress:
+        """Settle the roster of the cycle that comes next, or that is under way."""
+        has_trained = bool(progress.done % self._rounds)
+        federation = self._meeting.again(self._federation, len(progress.cycles) + 1, has_trained)
+        if federation.run != self._federation.run:
+            self._federation = federation
+            self._score = Scorer(federation, self._folder, self._test)
+        members = federation.members()
+        if federation.run.encoder:
+            # Sites would ask for it with their first work, but then one after another.
+            federation.tell(members, messages.Prepare(run=federation.run))
+        staying = [site for site in progress.sites if site in members]
+        return replace(progress, sites=staying, attempt=self._folder.attempt())
 
     def _cycle(self, progress: Progress) -> Progress:
-        federation = self._federation
         number = len(progress.cycles) + 1
         self._check_finish(number)
+        progress = self._meet(progress)
+        federation = self._federation
         if not progress.done % self._rounds:  # else it was stopped while it trained
             if not federation.aggregator.repeats_steps:
                 self._folder.mark_cycle_start()
             progress = cycle.begin(federation, progress, number, self._keep_waiting)
+            if federation.transport.members_change:
+                write_bytes(self._folder.fixed_file(number), b"")
         progress, last_round = cycle.train(federation, progress, self._between_rounds)
 
         scored = self._score(progress, ends_cycle=True)
@@ -107,6 +125,7 @@ class Loop:
 
     def _keep_waiting(self, number: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
         self._check_finish(number)
+        self._meeting.check_unchanged(number)
         started = time.monotonic()
         keep_waiting = self._waiter(number, owed, may_go_on)
         self._lap_at += time.monotonic() - started  # the run's clock stands while people label
@@ -158,7 +177,7 @@ class Loop:
         last = under_way - 1
         if self._folder.finish_file.exists() and self._folder.cycle_model(last).exists():
             self._federation.note(f"The run ends with cycle {last}, as it was told to.")
-            raise _ToldToFinish
+            raise ToldToFinish
 
     def _finish(self, progress: Progress) -> None:
         federation = self._federation

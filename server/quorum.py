@@ -9,7 +9,15 @@ from typing import Any
 
 from frugalfed.core.settings import Settings
 from frugalfed.protocol.messages import Failure, Packet
-from frugalfed.protocol.transport import NOT_CONNECTED, Read, Rejected, Resend, T, Transport
+from frugalfed.protocol.transport import (
+    NOT_CONNECTED,
+    MeetAgain,
+    Read,
+    Rejected,
+    Resend,
+    T,
+    Transport,
+)
 from frugalfed.results.absences import Absences
 from frugalfed.server.attempt import Attempt, Attempts
 from frugalfed.server.directory import Connection, Directory
@@ -17,6 +25,7 @@ from frugalfed.server.directory import Connection, Directory
 RETRY_SECONDS = (2.0, 60.0)  # doubling from the first to the second
 GATHER_SECONDS = 30.0  # after a start, for sites to reconnect before they count as gone
 DIRECTORY_SECONDS = 0.5
+NEED_THE_ROSTER = ("request", "pin", "train", "evaluate")  # under masks, these need every site
 LAST_WORD_SECONDS = 0.5  # for a reply that a node sent just before it left
 
 
@@ -54,19 +63,30 @@ class Quorum(Transport):
     def members(self) -> list[str]:
         return self._directory.members()
 
+    def connected(self) -> list[str]:
+        self._attempts.wait()  # without keys, a node is known only once it has said hello
+        return [site for site in self.members() if site in self._online()]
+
     def deliver(
         self, tasks: Mapping[str, Packet], read: Read[T], have: int = 0
     ) -> Iterator[tuple[str, T]]:
-        members, seconds = self.members(), self._settings.deadline_seconds
-        deliveries = [
-            _Delivery(site, task, seconds) for site, task in tasks.items() if site in members
-        ]
-        needed = min(
-            min(self._settings.quorum or len(members), len(members)) - have, len(deliveries)
-        )
-        self._absences.keep_only(members)
+        seconds = self._settings.deadline_seconds
+        deliveries = [_Delivery(site, task, seconds) for site, task in tasks.items()]
         queue = deque(deliveries)
+        members: list[str] = []
+        checked_at = -math.inf
         while queue:
+            if time.monotonic() - checked_at >= DIRECTORY_SECONDS:
+                checked_at = time.monotonic()
+                members = self.members()
+                self._absences.keep_only(members)
+                for gone in [each for each in queue if each.site not in members]:
+                    if self._settings.secure and gone.task.kind in NEED_THE_ROSTER:
+                        raise MeetAgain
+                    queue.remove(gone)
+                    deliveries.remove(gone)
+            quorum = min(self._settings.quorum or len(members), len(members))
+            needed = min(quorum - have, len(deliveries))
             for delivery in queue:
                 self._collect(delivery, read)
             failed = [each for each in deliveries if each.problem]

@@ -95,6 +95,14 @@ class Method(ABC):
     def plan(self, round_: int, census: Census) -> Plan:
         """Rounds count from 1."""
 
+    def terms(self, round_: int) -> Schema:
+        """Those of that round's plan. A site asks a new method, to check a masked task against.
+
+        Override it if `plan` needs earlier rounds.
+        """
+        one_of_each = [1] * len(self.classes)
+        return self.plan(round_, Census.of((one_of_each, 1))).terms
+
     @abstractmethod
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
         """The next global model, from the total of the plan's terms."""

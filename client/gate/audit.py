@@ -11,6 +11,7 @@ from frugalfed.client.sent_log import SENT_FILE, line_hash
 
 # By the kind of task: what its reply holds. The log of 0.1.0 has only the kind of reply.
 SENT = {
+    "greeting": "Its name, its version and its public keys",
     "hello": "Its name, its classes, its kind of processor and its number of problems",
     "request": "How many labels were requested, are open, and are in",
     "pin": "Its numbers of images, and its labels per class",
@@ -57,6 +58,8 @@ class RunAudit:
         self.epsilon = line.get("epsilon")
         self.bytes += sum(array.get("bytes", 0) for array in line["arrays"].values())
         kind = line.get("asked") or OLD_KINDS.get(header["kind"])
+        if kind == "hello" and not header.get("classes", True):
+            kind = "greeting"
         if header["kind"] == "failure":
             self.refused[header["reason"]] += 1
         elif header["kind"] != "needs" and kind in SENT:

@@ -1,75 +1,102 @@
 """What a run would ask of a site, in plain words."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from frugalfed.client.gate.audit import printable
-from frugalfed.core.registry import STRATEGIES
-from frugalfed.core.settings import NO_QUERY
+from frugalfed.core.settings import NO_QUERY, SiteSettings
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.roster import fingerprint
+from frugalfed.protocol.roster import FEWEST_SITES, fingerprint, names_of
+from frugalfed.strategies.method import method_of, rounds_per_cycle
+
+EXTRA_ROUNDS = (
+    "This run has had all the rounds that were approved, and asks for as many again. That is to "
+    "be expected only if a cycle was started again, as after an erasure. Ask the operator."
+)
 
 
 def strategy_says(run: RunSpec, name: str) -> Any:
     """What the strategy's own class declares, as installed here. A subclass may do otherwise."""
-    return vars(STRATEGIES.find(run.settings.strategy.name)).get(name)
+    return vars(method_of(run.settings)).get(name)
 
 
 def total_rounds(run: RunSpec) -> int:
-    settings = run.settings
-    warmup: int = STRATEGIES.find(settings.strategy.name).options_from(settings).warmup_rounds
-    return settings.cycles * (warmup + settings.rounds)
+    return run.settings.cycles * rounds_per_cycle(run.settings)
 
 
 def model_name(run: RunSpec) -> str:
     return str(run.settings.model.options.get("architecture") or run.settings.model.name)
 
 
-def description(run: RunSpec) -> list[str]:
-    settings, budget = run.settings, run.settings.query.budget
-    lines = [f"Run {settings.name} ({run.id[:8]}) learns to tell apart: {', '.join(run.classes)}."]
-    if settings.query.name == NO_QUERY:
-        lines.append("It asks for no new labels.")
-    else:
-        bound = "about" if settings.is_private else "up to"
-        size = f"{budget:.0f} images" if budget >= 1 else f"{budget:.1%} of the site's images"
-        lines.append(
-            f"It asks your experts to label {bound} {size} in each of {settings.cycles} cycles, "
-            f"chosen by the query {settings.query.name}. Which images they are stays here."
-        )
+def description(
+    run: RunSpec, classes: Sequence[str], deployed: bool, spent: float | None
+) -> list[str]:
+    """`spent` is the epsilon of all the site's private runs together, with this one."""
+    settings = run.settings
     part = f"only the last layer of {model_name(run)} (encoder {run.encoder})"
-    sends = strategy_says(run, "sends") or "what that strategy's own documentation says"
-    lines += [
+    lines = [
+        f"Run {settings.name} ({run.id[:8]}) learns to tell apart: {', '.join(classes)}.",
+        _labels(settings),
         f"It trains {part if run.encoder else model_name(run)} with the strategy "
         f"{settings.strategy.name}, for {total_rounds(run)} rounds in all.",
-        f"In each round, this site sends {sends}.",
+        *(_sent_exactly(run) if spent is None else _sent_with_noise(settings, spent)),
+        "No image, file name or patient id is sent.",
+        *_audience(run, deployed),
     ]
-    if settings.is_private:
-        lines += [
-            "In each cycle, it sends its numbers of patients per class, with noise, and no scores.",
-            "This site adds all that noise itself. For each patient, the whole run is private at "
-            f"epsilon {settings.privacy.epsilon:g} and delta {settings.privacy.delta:g}.",
-        ]
-    else:
-        lines.append(
-            "In each cycle, it sends its numbers of labels per class, and tables of how often the "
-            "model and the one before are right on its held-out images."
-        )
-    if settings.compare_alone:
+    return [printable(line) for line in lines]
+
+
+def _labels(settings: SiteSettings) -> str:
+    if settings.query.name == NO_QUERY:
+        return "It asks for no new labels."
+    budget = settings.query.budget
+    bound = "about" if settings.is_private else "up to"
+    size = f"{budget:.0f} images" if budget >= 1 else f"{budget:.1%} of the site's images"
+    return (
+        f"It asks your experts to label {bound} {size} in each of {settings.cycles} cycles, "
+        f"chosen by the query {settings.query.name}. Which images they are stays here."
+    )
+
+
+def _sent_exactly(run: RunSpec) -> list[str]:
+    sends = strategy_says(run, "sends") or "what that strategy's own documentation says"
+    lines = [
+        f"In each round, this site sends {sends}.",
+        "In each cycle, it sends its numbers of labels per class, and tables of how often the "
+        "model and the one before are right on its held-out images.",
+    ]
+    if run.settings.compare_alone:
         lines.append(
             "In each cycle, it also trains a model on this site's labels alone. That model stays "
             "here, and the tables say how often it is right too."
         )
-    if settings.secure:
-        lines += [
-            "All of those are masked: the server learns only their totals over "
-            f"{', '.join(member.name for member in run.roster)}.",
+    lines.append("The server learns how many images are labelled, unlabelled and held out here.")
+    return lines
+
+
+def _sent_with_noise(settings: SiteSettings, spent: float) -> list[str]:
+    privacy = settings.privacy
+    return [
+        f"It is private at epsilon {privacy.epsilon:g} and delta {privacy.delta:g} per patient, "
+        f"for the whole run. With it, this site's private runs come to epsilon {spent:.2f}.",
+        "All that this site sends has noise: counts of patients, sums over their features, and "
+        "how often the model was right on held-out patients.",
+        "The server also learns when your experts have finished.",
+    ]
+
+
+def _audience(run: RunSpec, deployed: bool) -> list[str]:
+    settings = run.settings
+    names = ", ".join(names_of(run.roster))
+    if not settings.secure:
+        models = [f"The server says that the model goes to {names}."] if names else []
+        return ["Nothing is masked: the server sees this site's own values.", *models]
+    lines = [f"Sums are masked: the server learns only their totals over {names}."]
+    if not settings.is_private and settings.secure_contributors < FEWEST_SITES:
+        lines.append("If this is the only site with labels, a total shows its own values.")
+    if deployed:
+        lines.append(
             f"The fingerprint of that roster is {fingerprint(run.roster)}. Check by phone or in "
-            "person that every other site sees the same.",
-        ]
-    else:
-        lines.append("Nothing is masked: the server sees this site's own values.")
-    sizes = "how many images the site has labelled, unlabelled and held out"
-    if settings.is_private:
-        sizes = "roughly how many patients the site has, and when your experts have finished"
-    lines.append(f"The server also learns {sizes}. No image, file name or patient id is sent.")
-    return [printable(line) for line in lines]
+            "person that every site on it is real, and sees the same."
+        )
+    return lines

@@ -1,54 +1,166 @@
-"""Holds every task against a real site's policy. A refusal names its rule."""
+"""Holds every task against a real site's policy and approvals. A refusal names its rule."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
-from frugalfed.client.gate import approvals, credentials
-from frugalfed.client.gate.describe import description, model_name, strategy_says, total_rounds
+from frugalfed.client.gate import approvals, credentials, rules
+from frugalfed.client.gate.approvals import Application
+from frugalfed.client.gate.describe import EXTRA_ROUNDS, description, total_rounds
 from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.gate.policy import Policy
+from frugalfed.client.gate.served import END, RENEWAL, Entry, Served, work_of
+from frugalfed.client.gate.terms import check_terms
 from frugalfed.client.interface import UNLABELLED
-from frugalfed.client.local_run import LocalRun
+from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.site import pinned
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.core.errors import Refusal, Unapproved
 from frugalfed.protocol import messages
-from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.roster import Member, Roster, fingerprint
+from frugalfed.protocol.messages import Packet, RunSpec
+from frugalfed.protocol.roster import Member, Roster, fingerprint, names_of
+
+ROUNDING = 1e-6  # of an epsilon
 
 
 class Gate:
-    """`remote` is false in a pilot, where one person holds every site's keys."""
+    """`remote` is false in a pilot, where one person holds every site and nothing leaves."""
 
     def __init__(self, site: Path, remote: bool) -> None:
-        self._site, self._keys, self._remote = site, site / FOLDER, remote
-        self._vouched: Roster = ()
-
-    def admit(self, run: LocalRun, task: messages.Task) -> None:
-        """The policy is read each time, so an edit holds from the next task on."""
-        if isinstance(task, messages.Hello | messages.Finish):  # a run is agreed after its hello
-            return
-        policy = self.policy()
-        _check_settings(policy, run.spec)
-        if run.settings.is_private:  # only a trial: the first release is what charges it
-            Ledger.read(self._keys).charge(run.spec, policy)
-        if policy.encoders is not None and not (
-            run.spec.encoder and {run.spec.encoder, model_name(run.spec)} & set(policy.encoders)
-        ):
-            raise _refusal("encoders", f"allows only frozen models on {_listed(policy.encoders)}")
-        self._check_approval(policy, run.spec)
-        if isinstance(task, messages.Train):
-            _check_round(policy, task)
-        if policy.min_labels and isinstance(task, messages.Pin | messages.Train):
-            self._check_labels(policy.min_labels, run, task.cycle)
+        self._site = site
+        self._keys = site / FOLDER
+        self._remote = remote
+        self._vouched: tuple[str, Roster] | None = None  # the last run and roster found sound
 
     def policy(self) -> Policy:
         return SiteConfig.read(self._site).policy
 
-    def vouched(self, member: Member) -> Member:
-        signs = self._remote and credentials.is_enrolled(self._keys)
-        return credentials.signed(self._keys, member) if signs else member
+    def withholds_introduction(self, task: messages.Task) -> bool:
+        """A hello that needs no approval gets the site's name, version and public keys alone."""
+        return self._remote and isinstance(task, messages.Hello) and not task.applying
+
+    def vouched(self, run: RunSpec, member: Member) -> Member:
+        return credentials.signed(self._keys, run.id, member) if self._remote else member
+
+    def admit(self, run: LocalRun, task: messages.Task, packet: Packet) -> None:
+        """Raise unless the site may answer. An edit of the policy holds from the next task on."""
+        if isinstance(task, messages.Finish):
+            self._end(run.spec)
+            return
+        if isinstance(task, messages.Hello) and not task.applying:
+            return
+        policy = self.policy()
+        rules.check_settings(policy, run.spec)
+        spent = self._spent_with(run.spec, policy)
+        if self._remote and run.settings.secure:
+            self._check_roster(task)
+        if self._remote or policy.approval:
+            self._check_approval(run, policy, spent)
+        if self._remote or policy.approval or policy.max_rounds or policy.strategies is not None:
+            rules.check_task(task)
+        if policy.min_labels and isinstance(task, messages.Pin | messages.Train):
+            self._check_labels(policy.min_labels, run, task.cycle)
+        if self._remote and isinstance(task, messages.SumTask):
+            if run.settings.secure and not run.settings.is_private:
+                check_terms(run, task)
+            self._count(run, task, packet, policy)
+
+    def _end(self, run: RunSpec) -> None:
+        """An approval lasts until its run has finished."""
+        if self._remote and approvals.find(self._site, run.id) is not None:
+            Served(self._site, run.id).add(Entry(END))
+
+    def _spent_with(self, run: RunSpec, policy: Policy) -> float | None:
+        """The epsilon of all the site's private runs with this one, which is not charged here."""
+        if not run.settings.is_private:
+            return None
+        ledger = Ledger.read(self._keys)
+        ledger.charge(run, policy)
+        return ledger.epsilon(policy.delta)
+
+    def _check_roster(self, task: messages.Task) -> None:
+        run = task.run
+        if self._vouched != (run.id, run.roster):
+            credentials.check_roster(self._keys, run.id, run.roster)
+            self._vouched = run.id, run.roster
+        if credentials.identity_of(self._keys) not in (member.identity for member in run.roster):
+            if isinstance(task, messages.Hello):
+                raise Refusal("Its own identity is not in the run's roster.")
+            raise Lacking("roster")
+
+    def _check_approval(self, run: LocalRun, policy: Policy, spent: float | None) -> None:
+        served = Served(self._site, run.spec.id)
+        renewals = served.count(RENEWAL)
+        code = self._code(run.spec, renewals + served.count(END))
+        application = approvals.find(self._site, run.spec.id)
+        if application and application.format == 1 and application.by_a_person and not self._remote:
+            application = application.model_copy(update={"format": approvals.FORMAT, "code": code})
+            approvals.keep(self._site, application)
+        if application is None or application.code != code:
+            application = self._application(run, code, spent, renewals)
+            approvals.keep(self._site, application)
+        if application.by_a_person:
+            return
+        if not renewals and self._rule_covers(application, policy, spent):
+            if application.approved_by is None:
+                approvals.approve(self._site, application, approvals.BY_RULE)
+            return
+        if application.approved_by is not None:  # by a rule that does not cover it any more
+            waiting = application.model_copy(update={"approved_by": None, "approved_at": None})
+            approvals.keep(self._site, waiting)
+        raise Unapproved("It awaits `frugalfed site approve`.")
+
+    def _code(self, run: RunSpec, lapsed: int) -> str:
+        """Pins the settings, the encoder and the roster's identities.
+
+        The classes are the site's own, and the digest follows from them and the settings.
+        """
+        settings = run.settings.model_dump(mode="json")
+        roster = fingerprint(run.roster)
+        return approvals.code_of(run.id, settings, run.encoder, roster, self._remote, lapsed)
+
+    def _application(
+        self, run: LocalRun, code: str, spent: float | None, renewals: int
+    ) -> Application:
+        spec = run.spec
+        lines = description(spec, run.site.classes, self._remote, spent)
+        application = Application(
+            format=approvals.FORMAT,
+            code=code,
+            run=spec.id,
+            asked_at=datetime.now(UTC),
+            description=[*lines, EXTRA_ROUNDS] if renewals else lines,
+        )
+        if self._remote:
+            application.sites = names_of(spec.roster)
+            application.roster = fingerprint(spec.roster) if run.settings.secure else None
+            application.guarantee = "private" if run.settings.is_private else "exact"
+        return application
+
+    def _rule_covers(self, application: Application, policy: Policy, spent: float | None) -> bool:
+        rule = policy.standing
+        if rule is None or policy.approval:
+            return False
+        is_within = rule.exact if spent is None else spent <= rule.epsilon + ROUNDING
+        return is_within and approvals.confirmed(self._site).covers(application)
+
+    def _count(self, run: LocalRun, task: messages.SumTask, packet: Packet, policy: Policy) -> None:
+        """Enter the task in the site's own record, unless that shows too many already."""
+        served = Served(self._site, run.spec.id)
+        roster = fingerprint(run.spec.roster)
+        entry = Entry(packet.kind, str(task.cycle), roster, work_of(task, packet))
+        if entry in served.entries:
+            return
+        count = served.count(entry.kind)
+        if isinstance(task, messages.Train) and policy.max_rounds and count >= policy.max_rounds:
+            raise rules.too_many_rounds(policy)
+        if not run.settings.is_private:  # whose budget bounds any number of tasks and rosters
+            if run.settings.secure and served.has_other_roster(entry):
+                raise Refusal("It has served this cycle under another roster, and never takes two.")
+            if count >= total_rounds(run.spec) * (1 + served.count(RENEWAL)):
+                served.add(Entry(RENEWAL))
+                self._check_approval(run, policy, None)
+        served.add(entry)
 
     def _check_labels(self, fewest: int, run: LocalRun, cycle: int) -> None:
         """Ahead of the pin too, so that labels given after a refusal still count."""
@@ -57,66 +169,4 @@ class Gate:
         else:
             labels = int((run.site.candidates(cycle).labels != UNLABELLED).sum())
         if 0 < labels < fewest:
-            raise _refusal("min_labels", f"trains only with {fewest} labels or more")
-
-    def _check_approval(self, policy: Policy, run: RunSpec) -> None:
-        roster = fingerprint(run.roster) if run.settings.secure and self._remote else None
-        certified = roster is not None and credentials.is_enrolled(self._keys)
-        if certified and run.roster != self._vouched:
-            credentials.check_roster(self._keys, run.roster)
-            self._vouched = run.roster
-        if certified and roster and not policy.approval and approvals.pinned(self._site) is None:
-            approvals.pin(self._site, roster)
-        known = roster in (None, approvals.pinned(self._site))
-        if known and not policy.approval:
-            return
-        code = run.hash()[: approvals.CODE_DIGITS]
-        if (asked := approvals.find(self._site, run.id, code)) is None:
-            asked = approvals.Application(
-                code=code,
-                run=run.id,
-                asked_at=datetime.now(UTC),
-                description=description(run),
-                roster=roster,
-            )
-            approvals.keep(self._site, asked)
-        if asked.approved_at is None:
-            why = "policy.approval" if policy.approval else "a roster that it has not pinned"
-            raise Unapproved(f"It awaits `frugalfed site approve`, because of {why}.")
-
-
-def _check_settings(policy: Policy, run: RunSpec) -> None:
-    settings = run.settings
-    if policy.secure and not settings.secure:
-        raise _refusal("secure", "requires secure sums. Add secure=true")
-    if policy.epsilon and not settings.is_private:
-        raise _refusal("epsilon", "allows only private runs. Add privacy.epsilon")
-    if policy.min_labels and settings.is_private:
-        raise _refusal("min_labels", "would show a private run an exact count. Set it to 0")
-    for rule, allowed, name in (
-        ("strategies", policy.strategies, settings.strategy.name),
-        ("queries", policy.queries, settings.query.name),
-    ):
-        if allowed is not None and name not in allowed:
-            raise _refusal(rule, f"allows only {_listed(allowed)}")
-    if policy.max_rounds is not None and total_rounds(run) > policy.max_rounds:
-        raise _refusal("max_rounds", f"allows {policy.max_rounds} rounds over all cycles")
-
-
-def _check_round(policy: Policy, task: messages.Train) -> None:
-    """A task must keep to the settings that were allowed or approved."""
-    if (policy.approval or policy.max_rounds) and task.step > total_rounds(task.run):
-        raise _refusal("max_rounds" if policy.max_rounds else "approval", "allows no extra round")
-    if policy.approval or policy.strategies is not None:
-        objectives = strategy_says(task.run, "objectives")
-        if objectives is not None and task.objective not in objectives:
-            rule = "approval" if policy.strategies is None else "strategies"
-            raise _refusal(rule, "allows only the work of the run's own strategy")
-
-
-def _refusal(rule: str, text: str) -> Refusal:
-    return Refusal(f"Its policy.{rule} {text}.")
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(names) or "none"
+            raise rules.refusal("min_labels", f"trains only with {fewest} labels or more")

@@ -1,6 +1,5 @@
-"""A site's masking key, kept in one file with the record of the steps that it has masked."""
+"""A site's masking key for one run, in one file with the record of the steps that it has masked."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,63 +7,49 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pydantic import BaseModel, Field, ValidationError
 
-from frugalfed.core.files import locked_when_free, replacing
+from frugalfed.core.files import locked_when_free, write_bytes
 
 FOLDER = "secure"
-SLOWEST_WRITE_SECONDS = 600
+STATIC_KEY_FILE = "key.json"  # a site folder of format 2 has one masking key for all its runs
 
 
-class Masked(BaseModel):
-    """How far one run has come."""
-
-    roster: str
-    attempt: int = 0
-    steps: dict[str, int] = Field(default_factory=dict)  # the last, per kind of task
-
-
-class Keys(BaseModel):
-    private: str = Field(
+class RunKey(BaseModel):
+    secret: str = Field(
         default_factory=lambda: X25519PrivateKey.generate().private_bytes_raw().hex()
     )
-    runs: dict[str, Masked] = Field(default_factory=dict)
-    written: tuple[int, float] = (0, 0)  # the file's inode and time
+    attempt: int = 0
+    steps: dict[str, int] = Field(default_factory=dict)  # the attempt's last, per kind of task
 
     @property
-    def key(self) -> X25519PrivateKey:
-        return X25519PrivateKey.from_private_bytes(bytes.fromhex(self.private))
+    def private(self) -> X25519PrivateKey:
+        return X25519PrivateKey.from_private_bytes(bytes.fromhex(self.secret))
 
     @property
     def public(self) -> str:
-        return self.key.public_key().public_bytes_raw().hex()
+        return self.private.public_key().public_bytes_raw().hex()
 
 
 class KeyFile:
-    """A key whose record may be out of date could use a mask twice, so it is replaced.
+    """A key that is lost or damaged is replaced. Its record goes with it, and so do its masks."""
 
-    That is a file that is damaged or, if `guarded`, that was copied or restored from a backup.
-    """
-
-    def __init__(self, folder: Path, guarded: bool = True) -> None:
-        self.folder, self._file, self._guarded = folder, folder / "key.json", guarded
+    def __init__(self, folder: Path, run: str) -> None:
+        self._folder = folder
+        self._file = folder / "runs" / f"{run}.json"
 
     @contextmanager
-    def opened(self) -> Iterator[Keys]:
-        with locked_when_free(self.folder / ".lock"):
-            if (keys := self._read()) is None:
-                self.write(keys := Keys())
-            yield keys
+    def opened(self) -> Iterator[RunKey]:
+        with locked_when_free(self._folder / ".lock"):
+            try:
+                key = RunKey.model_validate_json(self._file.read_bytes())
+            except (FileNotFoundError, ValidationError):
+                key = RunKey()
+                self.write(key)
+                (self._folder / STATIC_KEY_FILE).unlink(missing_ok=True)
+            yield key
 
-    def write(self, keys: Keys) -> None:
-        with replacing(self._file, private=True) as file:
-            stat = os.fstat(file.fileno())
-            keys.written = stat.st_ino, stat.st_ctime
-            file.write(keys.model_dump_json().encode())
+    def write(self, key: RunKey) -> None:
+        write_bytes(self._file, key.model_dump_json().encode(), private=True)
 
-    def _read(self) -> Keys | None:
-        try:
-            keys, stat = Keys.model_validate_json(self._file.read_bytes()), self._file.stat()
-        except (FileNotFoundError, ValidationError):
-            return None
-        inode, time = keys.written
-        is_original = stat.st_ino == inode and stat.st_ctime - time < SLOWEST_WRITE_SECONDS
-        return keys if is_original or not self._guarded else None
+    def delete(self) -> None:
+        """After this, no theft at the site opens the replies that a server has recorded."""
+        self._file.unlink(missing_ok=True)

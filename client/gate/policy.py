@@ -9,7 +9,8 @@ from frugalfed.core.settings import Delta, Epsilon, Params
 
 # What `site init` writes beside each key.
 COMMENTS = {
-    "approval": "true: each run waits for `frugalfed site approve`",
+    "approval": "true: pilots wait for `frugalfed site approve` too, and no standing rule holds",
+    "standing": "approves deployed runs unasked, as in {epsilon: 12, exact: false}; null is none",
     "secure": "true: only runs with secure sums",
     "strategies": "those allowed, as in [fedavg, frugal]; null is all",
     "queries": "likewise, as in [random, margin, none]",
@@ -17,13 +18,21 @@ COMMENTS = {
     "min_labels": "a site that has labels trains only with this many or more",
     "max_rounds": "of one run, over all its cycles",
     "epsilon": "only private runs, and this privacy budget for all of them together",
-    "delta": "of that budget",
+    "delta": "of that budget, and of the standing rule's",
     "whole_noise": "true: this site adds all of a private run's noise, and counts on no other",
 }
 
 
+class StandingRule(Params):
+    """Approves deployed runs in a person's place, under a roster that a person has confirmed."""
+
+    epsilon: Epsilon  # for all private runs together, whoever approved them
+    exact: bool = False  # whether it also approves runs without noise
+
+
 class Policy(Params):
     approval: bool = False
+    standing: StandingRule | None = None
     secure: bool = False
     strategies: tuple[str, ...] | None = None
     queries: tuple[str, ...] | None = None

@@ -35,16 +35,19 @@ class Release:
         self.run = run
         self.outlet = outlet
 
+    def greeting(self) -> messages.Introduction:
+        """All that a run learns of a site that has not approved it."""
+        return messages.Introduction(site=self.run.site.name, is_real=self.run.site.is_real)
+
     def introduction(self) -> messages.Introduction:
         run = self.run
         features = f", with features in {run.precision}" if run.settings.model.frozen else ""
-        return messages.Introduction(
-            site=run.site.name,
-            classes=run.site.classes,
-            device=f"{run.device}{features}",
-            is_real=run.site.is_real,
-            problems=self.problems(),
-        )
+        more = {
+            "classes": run.site.classes,
+            "device": f"{run.device}{features}",
+            "problems": self.problems(),
+        }
+        return self.greeting().model_copy(update=more)
 
     def problems(self) -> int:
         """How many `site check` finds, unless the site lets no exact count leave."""

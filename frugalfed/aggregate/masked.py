@@ -6,35 +6,36 @@ from frugalfed.aggregate.plain import Aggregator
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import CUSTOM, QUERIES, STRATEGIES
-from frugalfed.core.settings import NO_QUERY, Settings
+from frugalfed.core.settings import NO_QUERY, SiteSettings
 from frugalfed.protocol import fixed_point
 from frugalfed.protocol.messages import Introduction, Packet
-from frugalfed.protocol.roster import FEWEST_SITES, Roster
+from frugalfed.protocol.roster import FEWEST_SITES, Roster, names_of
 from frugalfed.protocol.sums import Extent, Schema
 from frugalfed.protocol.transport import Transport
-
-MOST_CHANGE = 1024  # of a weight in one round. Batch norm's variances move the most
 
 
 class Masked(Aggregator):
     shows_each_site = False
     repeats_steps = False  # one mask on two inputs would give away their difference
-    fewest_contributors = FEWEST_SITES
+
+    def __init__(self, settings: SiteSettings, roster: Roster = ()) -> None:
+        super().__init__(settings, roster)
+        self.fewest_contributors = settings.secure_contributors
 
     def check(self, sites: int | None) -> None:
         if problem := obstacle(self.settings, sites):
             raise InputError(problem)
 
     def check_contributors(self, labelled_sites: int) -> None:
-        if labelled_sites < FEWEST_SITES:
+        if 0 < labelled_sites < self.fewest_contributors:
             raise InputError(
-                f"secure=true needs labels at {FEWEST_SITES} or more sites, and {labelled_sites} "
-                "have any: the total would show their own values. Label at more sites, and start "
-                "a new run."
+                f"secure=true needs labels at {self.fewest_contributors} or more sites, and "
+                f"{labelled_sites} have any: the total would show their own values. Label at more "
+                "sites, and start a new run."
             )
 
     def members(self, transport: Transport) -> list[str]:
-        return [member.name for member in self.roster]
+        return names_of(self.roster)
 
     def asked(self, working: Collection[str], everyone: Collection[str]) -> list[str]:
         """Every mask is needed, so a site with nothing to add sends masked zeros."""
@@ -45,7 +46,7 @@ class Masked(Aggregator):
         ranged = dict(terms)
         for name, term in terms.items():
             if term.change_times is not None:
-                most = MOST_CHANGE * (largest[term.change_times] or 1)
+                most = fixed_point.MOST_CHANGE * (largest[term.change_times] or 1)
                 ranged[name] = term.model_copy(update={"low": -most, "high": most})
         return ranged
 
@@ -56,7 +57,7 @@ class Masked(Aggregator):
         return fixed_point.MaskedTotal(terms, len(self.roster))
 
 
-def obstacle(settings: Settings, sites: int | None) -> str | None:
+def obstacle(settings: SiteSettings, sites: int | None) -> str | None:
     """Why a run of these settings cannot be masked, or None if it can."""
     strategy = settings.strategy.name
     query = settings.query.name

@@ -7,7 +7,7 @@ from frugalfed.core.settings import SiteSettings
 from frugalfed.protocol import sums
 from frugalfed.protocol.fixed_point import MaskedTotal
 from frugalfed.protocol.messages import Packet
-from frugalfed.protocol.roster import Roster
+from frugalfed.protocol.roster import Roster, names_of
 from frugalfed.protocol.sums import Extent, Schema, Total
 from frugalfed.protocol.transport import Transport
 
@@ -39,7 +39,8 @@ class Aggregator:
 
     def members(self, transport: Transport) -> list[str]:
         """The sites of a cycle that begins now, in order of name."""
-        return transport.members()
+        members = transport.members()
+        return [name for name in names_of(self.roster) or members if name in members]
 
     def asked(self, working: Collection[str], everyone: Collection[str]) -> list[str]:
         """The sites that must get a task, of which only those `working` have something to add."""

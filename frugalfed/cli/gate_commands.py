@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,8 +10,18 @@ from frugalfed.core.errors import FrugalfedError, InputError
 
 if TYPE_CHECKING:
     from frugalfed.cli.site_commands import Commands
+    from frugalfed.client.gate.approvals import Application
     from frugalfed.client.gate.policy import Policy
     from frugalfed.client.private.ledger import Ledger
+
+NO_NOISE = (
+    "This run adds no noise. The server can tell whether an image that it has a copy of was used "
+    "here, and with which diagnosis, and may recover much of an image that it has never seen."
+)
+TWO_ROSTERS = (
+    "The server can subtract the totals over two rosters, and so see the values of a site that is "
+    "in only one."
+)
 
 
 def add_to(site: "Commands") -> None:
@@ -18,12 +29,13 @@ def add_to(site: "Commands") -> None:
     for name, handler, text in (
         ("approve", _approve, "show what the runs that wait would send, or approve one"),
         ("audit", _audit, "say what each run asked and what left, and check the log"),
-        ("enrol", _enrol, "sign the site's key for secure sums, as `site start` does"),
+        ("enrol", _enrol, "sign the site's identity for secure sums, as `site start` does"),
     ):
         parsers[name] = site.add_parser(name, help=text, description=text)
         parsers[name].add_argument("site", type=Path, metavar="SITE", help="the site folder")
         parsers[name].set_defaults(handler=handler)
     parsers["approve"].add_argument("code", nargs="?", metavar="CODE", help="shown with each run")
+    parsers["approve"].add_argument("--exact", action="store_true", help="though it adds no noise")
     parsers["approve"].add_argument("--by", metavar="NAME", help="by default the login name")
     parsers["audit"].add_argument("--seal", help="from an earlier audit: is that log still here?")
     parsers["audit"].add_argument("--json", action="store_true")
@@ -37,28 +49,50 @@ def _folder(options: argparse.Namespace) -> Path:
 
 
 def _approve(options: argparse.Namespace) -> None:
-    import shlex
-
     from frugalfed.client.gate import approvals
     from frugalfed.client.store.answers import this_user
 
     site = _folder(options)
-    if options.code is not None:
-        approved = approvals.approve(site, options.code.strip().lower(), options.by or this_user())
-        print(*approved.description, "Approved. A deployed run notices within a minute.", sep="\n")
+    if options.code is None:
+        _show_waiting(site, shlex.quote(str(options.site)))
         return
-    waiting = [each for each in approvals.applications(site) if each.approved_at is None]
-    for each in waiting:
-        print(f"Asked on {each.asked_at:%Y-%m-%d}:", *each.description, sep="\n  ")
-        if each.roster and (before := approvals.pinned(site)) not in (None, each.roster):
-            print(
-                f"  This is not the roster that the site has pinned, {before}. Totals over two "
-                "rosters can be subtracted, and show the site that is in only one."
-            )
-        print(f"To approve: frugalfed site approve {shlex.quote(str(options.site))} {each.code}\n")
+    application = approvals.with_code(site, options.code.strip().lower())
+    lines = _in_words(site, application)
+    if application.guarantee == "exact" and not options.exact:
+        raise InputError(f"{NO_NOISE}\nTo approve it all the same, add --exact.")
+    approvals.approve(site, application, options.by or this_user())
+    print(*lines, "Approved. A deployed run notices within a minute.", sep="\n")
+
+
+def _show_waiting(site: Path, as_given: str) -> None:
+    from frugalfed.client.gate import approvals
+
+    applications = approvals.applications(site)
+    waiting = [each for each in applications if each.approved_at is None]
     if not waiting:
         print("No run is waiting for approval.")
     _show_budget(site)
+    if exact := sum(each.guarantee == "exact" for each in applications if each.approved_at):
+        print(f"Runs without noise, which no epsilon covers: {exact} approved.")
+    for each in waiting:
+        print(f"\nAsked on {each.asked_at:%Y-%m-%d}:", *_in_words(site, each), sep="\n  ")
+        flag = " --exact" if each.guarantee == "exact" else ""
+        print(f"To approve: frugalfed site approve {as_given} {each.code}{flag}")
+
+
+def _in_words(site: Path, application: "Application") -> list[str]:
+    from frugalfed.client.gate import approvals
+    from frugalfed.client.gate.audit import printable
+
+    lines = list(application.description)
+    is_exact = application.guarantee == "exact"
+    before = approvals.confirmed(site)
+    if application.sites and before.sites and not before.covers(application):
+        known = ", ".join(before.sites) + (f" ({before.roster})" if before.roster else "")
+        lines.append(printable(f"This is not the roster that was last confirmed here: {known}."))
+        if is_exact and application.roster:
+            lines.append(TWO_ROSTERS)
+    return [*lines, NO_NOISE] if is_exact else lines
 
 
 def _budget(site: Path) -> tuple["Ledger", "Policy"]:
@@ -71,8 +105,7 @@ def _budget(site: Path) -> tuple["Ledger", "Policy"]:
 
 def _show_budget(site: Path) -> None:
     ledger, policy = _budget(site)
-    if ledger.runs or policy.epsilon:
-        print(ledger.standing(policy))
+    print(ledger.standing(policy))
 
 
 def _audit(options: argparse.Namespace) -> None:
@@ -114,4 +147,4 @@ def _enrol(options: argparse.Namespace) -> None:
             f"{options.bundle} has no site.crt. The operator makes it with `frugalfed federation "
             "upgrade`; an insecure federation has none."
         )
-    print("The site's key for secure sums is signed.")
+    print("The site's identity for secure sums is signed.")

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from frugalfed.aggregate.choice import aggregator_for
 from frugalfed.core.errors import FrugalfedError, InputError, choices
 from frugalfed.core.settings import ALL_SITES, Settings
 from frugalfed.deploy.driver import STOP_SECONDS, Driver
@@ -10,7 +11,6 @@ from frugalfed.deploy.server_state import ServerState
 from frugalfed.flower.commands import Control
 from frugalfed.protocol.membership import Record, is_federation
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.strategies.secure import check_secure
 
 POLL_SECONDS = 0.5
 
@@ -38,8 +38,7 @@ def check_superlink(settings: Settings) -> None:
                 f"The federation has {len(known)} sites. Set partition.sites={len(known)}."
             )
         count = len(known) if settings.sites == (ALL_SITES,) else count
-    if settings.secure:
-        check_secure(settings, count)
+    aggregator_for(settings).check(count)
     if (settings.quorum or 0) > count:
         raise InputError(f"The run has {count} sites. Set quorum={count} or less.")
 

@@ -5,22 +5,25 @@ Every other term takes 64 bits.
 """
 
 import math
+import secrets
 
 import numpy as np
 
 from frugalfed.core.arrays import NamedArrays
-from frugalfed.core.errors import FrugalfedError
+from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.protocol.sums import Schema, Term, Unfit
 
 WIDE, NARROW = "wide", "narrow"
 CHECK_WORDS = 4  # zeros at each site, and so in the total if the masks cancel
+FAILED_AT = -CHECK_WORDS - 1  # the word before those: 1 at a site whose values did not fit
 WIDE_SCALE = 2.0**30  # of floats: steps of 1e-9, up to 4e9 in total
+MOST_CHANGE = 1024  # of a weight in one round. Batch norm's variances move the most
 
 
 def words(schema: Schema) -> Schema:
     """The terms that travel in place of those. Their types give only the words' widths."""
     narrow = sum(term.size for term in schema.values() if _bound(term))
-    wide = sum(term.size for term in schema.values()) - narrow + CHECK_WORDS
+    wide = sum(term.size for term in schema.values()) - narrow + 1 + CHECK_WORDS
     return {
         WIDE: Term(shape=(wide,), dtype="int64"),
         NARROW: Term(shape=(narrow,), dtype="float32"),
@@ -51,6 +54,16 @@ def encode(schema: Schema, arrays: NamedArrays, sites: int) -> NamedArrays:
     return encoded
 
 
+def failed_words(schema: Schema) -> NamedArrays:
+    """In place of values that did not fit. They are random, or the total would be the others'."""
+    random = {
+        name: np.frombuffer(secrets.token_bytes(zeros.nbytes), zeros.dtype).copy()
+        for name, zeros in no_words(schema).items()
+    }
+    random[WIDE][FAILED_AT:] = [1] + [0] * CHECK_WORDS
+    return random
+
+
 class MaskedTotal:
     """As a `Total`. Its sums mean something only once every site's words have been added."""
 
@@ -67,6 +80,12 @@ class MaskedTotal:
             raise FrugalfedError(
                 "The sites' masks did not cancel, so nothing was learnt. A site is missing, has "
                 "another key, or was sent another task. Start a new run."
+            )
+        if failed := int(self._words[WIDE][FAILED_AT]):
+            raise InputError(
+                f"At {failed} of the {self._sites} sites, training diverged or a value was out of "
+                "range. The masks hide which; that site's log has the reason. Start a new run "
+                "with a lower train.lr, or with train.clip_norm."
             )
         sums: NamedArrays = {}
         for name, place in _places(self._schema, self._words).items():

@@ -38,7 +38,7 @@ class RunSpec(Params):
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
     encoder: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
-    roster: Roster = ()  # under secure sums
+    roster: Roster = ()  # of a run that is masked, or deployed to real sites
 
     def hash(self) -> str:
         """It outlasts an upgrade that adds settings."""
@@ -62,6 +62,7 @@ class SumTask(Task):
 
 class Hello(Task):
     kind: Literal["hello"] = "hello"
+    applying: bool = False  # the run has its roster and its encoder, and asks to be approved
 
 
 class Prepare(Task):
@@ -140,11 +141,13 @@ class Reply(Params):
 class Introduction(Reply):
     kind: Literal["introduction"] = "introduction"
     site: str
-    classes: tuple[str, ...]
-    device: str
+    version: str = VERSION
     is_real: bool
-    problems: NonNegativeInt  # how many `site check` finds
     member: Member | None = None  # its entry in the roster, if the run is secure
+    # A deployed site gives these only to a run that it has approved.
+    classes: tuple[str, ...] = ()
+    device: str = ""
+    problems: NonNegativeInt = 0  # how many `site check` finds
 
 
 class Requested(Reply):
@@ -201,7 +204,8 @@ class Needs(Reply):
     """Send the task again, with this. So a large thing goes only to a site that lacks it."""
 
     kind: Literal["needs"] = "needs"
-    what: Literal["encoder", "model", "restart"]  # the last: of the cycle, as a new attempt
+    # "restart" is of the cycle, as a new attempt. "roster" is one with the site's present keys.
+    what: Literal["encoder", "model", "restart", "roster"]
 
 
 class Done(Reply):

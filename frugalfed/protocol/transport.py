@@ -38,6 +38,13 @@ class AwaitsApproval(Rejected):
         return WaitingForApproval(f"{site}: {self}")
 
 
+class MeetAgain(FrugalfedError):
+    """The run's roster is out of date. It goes on from its checkpoint under a new one."""
+
+    def __init__(self) -> None:
+        super().__init__("A site has left, joined or lost its masking key.")
+
+
 class Resend(Exception):
     """The site needs this task in place of the one that it had."""
 
@@ -53,6 +60,10 @@ class Transport(ABC):
     @abstractmethod
     def members(self) -> list[str]:
         """The run's sites as of now, in order of name."""
+
+    def connected(self) -> list[str]:
+        """Those of the members that could take a task now."""
+        return self.members()
 
     @abstractmethod
     def deliver(

@@ -20,7 +20,7 @@ from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes,
 from frugalfed.core.settings import Params, Settings
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE
-from frugalfed.protocol.roster import Roster, fingerprint
+from frugalfed.protocol.roster import Roster
 from frugalfed.results.checkpoint import Checkpoint
 from frugalfed.results.cycle import Cycle as Cycle
 from frugalfed.results.evaluation import HEADLINE
@@ -157,7 +157,7 @@ class RunFolder:
         write_bytes(self.finish_file, b"")
 
     def roster(self) -> Roster:
-        """Empty, unless the run is secure and has met its sites."""
+        """Empty, unless the run is masked or deployed, and has met its sites."""
         if not (file := self.path / "roster.json").exists():
             return ()
         try:
@@ -166,14 +166,17 @@ class RunFolder:
             raise InputError(f"{file} is damaged. Restore it, or start a new run.") from None
 
     def keep_roster(self, roster: Roster) -> None:
-        if not (kept := self.roster()) and roster:
-            write_json(self.path / "roster.json", [member.model_dump() for member in roster])
-            self.append_log(f"Secure sums, with the roster {fingerprint(roster)}.")
-        elif changed := {m.name for m in roster if m.key not in {k.key for k in kept}}:
-            raise InputError(
-                f"The masking key of {' and '.join(sorted(changed))} has changed, as when a site's "
-                "folder is copied or restored. That takes a new run; the labels stay."
-            )
+        """Under new masking keys a site answers a step again, and that is a new attempt."""
+        kept = self.roster()
+        if [member.keys for member in kept] == [member.keys for member in roster]:
+            return
+        if kept and self.settings.secure:
+            self._begin_attempt()
+        write_json(self.path / "roster.json", [member.model_dump() for member in roster])
+
+    def fixed_file(self, cycle: int) -> Path:
+        """If it exists, that cycle has its labels, and no site may join it."""
+        return self.path / "checkpoint" / f"fixed-{cycle}"
 
     def attempt(self) -> int:
         """How often a cycle of this secure run has been started again."""
@@ -189,6 +192,9 @@ class RunFolder:
             write_bytes(self._checkpoint_file, self._cycle_start_file.read_bytes())
         else:
             self._checkpoint_file.unlink(missing_ok=True)
+        self._begin_attempt()
+
+    def _begin_attempt(self) -> None:
         write_bytes(self.path / "checkpoint" / f"attempt-{self.attempt() + 1}", b"")
 
     def go_on_file(self, cycle: int) -> Path:

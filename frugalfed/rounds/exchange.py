@@ -12,7 +12,7 @@ from frugalfed.core.errors import FrugalfedError
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.sums import Unfit
-from frugalfed.protocol.transport import Rejected, Resend, header_of
+from frugalfed.protocol.transport import MeetAgain, Rejected, Resend, header_of
 
 
 class StartAgain(FrugalfedError):
@@ -59,6 +59,8 @@ class Exchange:
     def _with_what_it_needs(self, site: str, sent: Packet, needs: messages.Needs) -> Packet:
         if needs.what == "restart":
             raise StartAgain(f"{site} has erased images, so the cycle must start again.")
+        if needs.what == "roster":
+            raise MeetAgain
         if needs.what not in self.on_offer or sent.has(needs.what):
             raise Rejected(f"It asks for the {needs.what}, which it has or cannot need.")
         return sent.adding(self.on_offer[needs.what]())

@@ -54,6 +54,7 @@ def wait_for_labels_through_a_restart_and_give_the_pilots_model_by_secure_sums(l
     assert expected["cycles"][-1]["over_alone"]["gain"]["images"]
     assert all(line["pseudo_labels"] for line in RunFolder(Path("pilot")).metrics()[1::2])
     submit = lab.submit(*RUN, "secure=true", "compare_alone=true")
+    lab.approve(NAMES)
     wait_until(lambda: waiting_in("run", 1))
     assert status()["sites"] == dict.fromkeys(NAMES, "connected")
     assert status()["runs"][0]["owed"] == dict.fromkeys(NAMES, 12)
@@ -86,6 +87,7 @@ def leave_out_a_frozen_site_until_it_is_restarted(lab):
     config.write_text(config.read_text().replace("name: north", "name: east"))
     rules = "query=none", "rounds=9999", "quorum=2", "deadline_seconds=15"
     submit = lab.submit(*RUN, *rules, "run_dir=second")
+    lab.approve(NAMES)
 
     def left_out():
         *_, last, _ = Path("second/metrics.jsonl").read_bytes().split(b"\n")

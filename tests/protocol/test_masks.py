@@ -101,3 +101,13 @@ def test_a_twin_of_another_sites_key_does_not_cancel_its_mask():
         streams.append(words["wide"])
     assert (streams[0] != streams[1]).all()
     assert (streams[0] + streams[1]).all()
+
+
+def test_a_failure_is_counted_and_leaves_no_total_of_the_other_sites():
+    replies = [masked(SCHEMA, sums.zeros(SCHEMA), site) for site in range(3)]
+    replies.append(fixed_point.failed_words(SCHEMA))
+    masks.mask(replies[3], KEYS[3], ROSTER, b"step 1")
+    with pytest.raises(FrugalfedError, match="At 1 of the 4 sites"):
+        total_of(replies)
+    values = sum(reply["wide"] for reply in replies)[: fixed_point.FAILED_AT]
+    assert values.all()  # the others' total is zeros

@@ -1,4 +1,4 @@
-"""A deployed run with other methods, other versions, a new site and a full disk."""
+"""A deployed run with other methods, other versions, and a full disk."""
 
 import errno
 from pathlib import Path
@@ -7,7 +7,6 @@ import pytest
 from federations import NAMES, RUN, make_sites, on_one_machine
 from kit import summary_of
 from second_device import second_device
-from sites import cli
 from unruly_grid import TRAIN, Network, answering, deploy, left_out
 from unruly_grid import quick_federation as quick_federation
 
@@ -46,20 +45,6 @@ def test_methods_that_send_more_than_one_model_or_take_a_survey_deploy_too():
     expected = on_one_machine(*run)
     RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *run))
     assert deploy(Network(answering)).summary().model_sha256 == expected["model_sha256"]
-
-
-def test_a_new_site_joins_at_the_next_cycle():
-    make_sites([*NAMES, "zoo"])
-
-    def add_a_site(site, task, reply):
-        if isinstance(task, messages.Train) and "zoo" not in grid.online:
-            cli("federation", "add", "fed", "zoo")
-            grid.online.append("zoo")
-        answering(site, task, reply)
-
-    grid = Network(add_a_site)
-    cycles = deploy(grid).summary().cycles
-    assert [list(cycle.label_counts) for cycle in cycles] == [[*NAMES], [*NAMES, "zoo"]]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole_and_nothing_piles_up(monkeypatch):

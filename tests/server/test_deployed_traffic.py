@@ -15,7 +15,7 @@ import frugalfed
 from frugalfed.client.site.real_site import RealSite
 from frugalfed.protocol import messages
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.strategies.exchange import Exchange
+from frugalfed.rounds.exchange import Exchange
 
 
 def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():
@@ -31,7 +31,9 @@ def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():
             shutil.rmtree("west/cache")
 
     grid = Network(restart)
-    RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *common, *frozen))
+    RunFolder.create(
+        frugalfed.configure("superlink=fed", "run_dir=run", "secure=false", *common, *frozen)
+    )
     assert deploy(grid).summary().model_sha256 == summary_of("pilot")["model_sha256"]
     trained = [(task.parse(), reply) for task, reply in grid.traffic if reply.kind == "summed"]
     sums = [reply.sums(task.terms) for task, reply in trained if task.kind == "train"]
@@ -104,7 +106,7 @@ def test_no_message_holds_a_name_a_path_a_group_or_a_value_per_image(tmp_path, m
     by_patient = (1 + 2 * 3, 8), (1 + 3, 8)  # eight sums for each figure, and for each gain
     assert shapes == {(), (2,), (3,), (3, 3), (3, 40), (36,), *by_patient, *dict(layout).values()}
     for packet in (packet for pair in grid.traffic for packet in pair):
-        assert not re.search(r"img-|mrn-|png|-images|/", packet.header)
+        assert not re.search(r"img-|mrn-|png|-images|(?<!frugalfed)/", packet.header)
         assert set(re.findall(r"[0-9a-f]{32}", packet.header)) <= {RunFolder(Path("run")).id}
 
     def lengths(value):

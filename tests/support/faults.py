@@ -16,7 +16,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from containers import SERVER, Containers
-from federations import NAMES, RUN, make_sites, on_one_machine
+from federations import NAMES, RUN, approve_waiting, make_sites, on_one_machine
 from flower_processes import find_process
 from kit import rounds_done, summary_of, wait_until
 from safetensors import safe_open
@@ -72,6 +72,7 @@ class Lab(Containers):
     def __init__(self, folder, names, images=None, longest_cut=90):
         super().__init__(folder, images)
         self.names, self.longest_cut = names, longest_cut
+        self.approvals = 0
 
     def define(self):
         cli("federation", "init", "fed", "--host", SERVER, "--sites", ",".join(self.names))
@@ -106,6 +107,9 @@ class Lab(Containers):
             self.up()
             summary = summary_of(RUN_DIR)
             assert summary["status"] != "failed", summary["error"]
+            for name, absence in absent_from(RunFolder(Path(RUN_DIR))).items():
+                if "site approve" in absence["reason"]:
+                    self.approvals += "To approve" in approve_waiting(name)
             for name in (summary["waiting"] or {"owed": ()})["owed"]:
                 answer_requests(name)
             time.sleep(0.05)
@@ -153,6 +157,7 @@ def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False
         lab.pass_until(lambda: summary_of(RUN_DIR)["status"] == "finished")
         for name in (f"{name}-{service}" for name in names for service in ("node", "worker")):
             assert "Traceback" not in lab.log(name), name
+    assert lab.approvals == len(names), "a site was asked to approve the run again"
     assert finished_rounds()[: len(finished)] == finished, "a finished round was lost"
     for name in names:
         assert check(name)["labelled"] == len(history(name)) == check(f"{name}-copy")["labelled"]

@@ -1,5 +1,7 @@
 """Three site folders, the run that they take part in, and the people who label for it."""
 
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -32,6 +34,14 @@ def make_sites(names=NAMES, labelled=False):
             Path("labels.csv").write_text("\n".join(["image,label", *rows]))
             cli("site", "import", name, "labels.csv")
         deal_evenly(name)
+
+
+def approve_waiting(site):
+    """Run the command that `site approve SITE` prints, if any. Return what it had shown."""
+    shown = cli("site", "approve", site)
+    for command in re.findall(r"To approve: frugalfed (.*)", shown):
+        cli(*shlex.split(command))
+    return shown
 
 
 def on_one_machine(*overrides, names=NAMES):

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from federations import approve_waiting
 from kit import COMMAND, wait_until
 from sites import cli
 
@@ -161,6 +162,11 @@ class Lab(Processes):
 
     def submit(self, *overrides):
         return self.start("submit", *COMMAND, "submit", "superlink=fed", "run_dir=run", *overrides)
+
+    def approve(self, sites):
+        """Wait until each of those sites has been asked, and approve as the guide says."""
+        for site in sites:
+            wait_until(lambda site=site: "To approve" in approve_waiting(site), pause=0.5)
 
     def says(self, name, text):
         wait_until(lambda: text in self.log(name))

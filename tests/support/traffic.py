@@ -1,7 +1,6 @@
 """Watching, and tampering with, the tasks and replies of a run in this process."""
 
 from frugalfed.client.worker import Worker
-from frugalfed.simulation import sites
 
 
 class Traffic(list):
@@ -20,9 +19,3 @@ class Traffic(list):
 
     def of(self, kind):
         return [(task, reply) for task, reply in self if task.kind == kind]
-
-
-def as_if_deployed(patch):
-    """A pilot's sites then check certificates, and pin rosters."""
-    real = sites.real_worker
-    patch.setattr(sites, "real_worker", lambda *a, **k: real(*a, **k | {"remote": True}))

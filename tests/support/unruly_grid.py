@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from federations import NAMES, RUN
+from federations import NAMES, RUN, approve_waiting
 from flwr.app import Message
 from sites import answer_requests, cli
 
@@ -16,16 +16,21 @@ from frugalfed.flower.grid import SimpleGrid, act_as_server
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.server import quorum, waiting
+from frugalfed.server import meeting, quorum, waiting
 from frugalfed.server.app import run_deployed
 
 TRAIN = ["query=none", "rounds=3", "quorum=2"]
+PLAIN = [*RUN, "secure=false"]
 
 
 class Network(SimpleGrid):
-    """`tamper(site, task, reply)` returns the reply to deliver, and may set `delay`."""
+    """`tamper(site, task, reply)` returns the reply to deliver, and may set `delay`.
 
-    def __init__(self, tamper=None, names=NAMES):
+    With `approving`, each site's people approve at once whatever they are asked.
+    """
+
+    def __init__(self, tamper=None, names=NAMES, approving=True):
+        self.approving, self.approved = approving, []
         act_as_server()
         self.tamper, self.online, self.delay = tamper, list(names), 0
         self.since = "monday"
@@ -40,16 +45,21 @@ class Network(SimpleGrid):
             for node in self.get_node_ids()
         ]
 
+    def worker(self, site):
+        if site not in self._workers:
+            self._workers[site] = real_worker(Path(site), Parts(), write_through=True, remote=True)
+        return self._workers[site]
+
     def push_messages(self, tasks):
         ids = []
         for message in tasks:
             site = message.metadata.dst_node_id.to_bytes(8).lstrip(b"\0").decode()
-            if site not in self._workers:
-                self._workers[site] = real_worker(
-                    Path(site), Parts(), write_through=True, remote=True
-                )
             task, self.delay = Packet.from_record(message.content), 0
-            reply = self._workers[site](task)
+            self.last_task = task
+            reply = self.worker(site)(task)
+            if self.approving and getattr(reply.parse(), "unapproved", False):
+                self.approved.append((site, approve_waiting(site)))
+                reply = self.worker(site)(task)
             reply = (self.tamper and self.tamper(site, task.parse(), reply)) or reply
             self.traffic.append((task, reply))
             ids.append(str(len(self.traffic)))
@@ -69,6 +79,7 @@ def quick_federation(monkeypatch):
     monkeypatch.setattr(quorum, "RETRY_SECONDS", (0.1, 0.1))
     monkeypatch.setattr(quorum, "DIRECTORY_SECONDS", 0.01)
     monkeypatch.setattr(quorum, "GATHER_SECONDS", 2)
+    monkeypatch.setattr(meeting, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(waiting, "POLL_SECONDS", (0, 0))
     cli(
         "federation", "init", "fed", "--host", "localhost", "--sites", ",".join(NAMES), "--insecure"
@@ -77,10 +88,32 @@ def quick_federation(monkeypatch):
 
 def deploy(grid, *overrides, run="run"):
     if not Path(run).exists():
-        RunFolder.create(frugalfed.configure("superlink=fed", f"run_dir={run}", *RUN, *overrides))
+        RunFolder.create(frugalfed.configure("superlink=fed", f"run_dir={run}", *PLAIN, *overrides))
     folder = RunFolder(Path(run))
     run_deployed(grid, folder)
     return folder
+
+
+class Stop(BaseException):
+    """Ends a run in the middle, as a kill would."""
+
+
+def stopped_at(kind, *overrides, site="west", **fields):
+    """The grid of a run that was killed once that site had answered such a task, and the task."""
+
+    def stop(name, task, reply):
+        if (name, task.kind) == (site, kind) and task.model_copy(update=fields) == task:
+            raise Stop
+        answering(name, task, reply)
+
+    grid = Network(stop)
+    with pytest.raises(Stop):
+        deploy(grid, *overrides)
+    return grid, grid.last_task
+
+
+def changed(packet, **fields):
+    return Packet.of(packet.parse().model_copy(update=fields), packet.arrays)
 
 
 def answering(site, task, reply):

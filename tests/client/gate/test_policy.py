@@ -29,7 +29,7 @@ def set_policy(key, value, site="east"):
     file.write_text(text)
 
 
-def test_a_new_site_restricts_nothing_and_explains_every_key():
+def test_a_new_site_has_the_default_policy_and_explains_every_key():
     assert SiteConfig.read(Path("east")).policy == Policy()
     assert list(COMMENTS) == list(Policy.model_fields)
     set_policy("min_labels", "many")
@@ -81,10 +81,10 @@ def test_a_task_cannot_do_other_than_its_settings_say(key, value, change, monkey
 
     set_policy(key, value)
     Traffic(monkeypatch, before)
-    assert f"east: Its policy.{key} " in cli(*PILOT, status=2)
+    assert "east: The run's s" in cli(*PILOT, status=2)
 
 
-def test_a_run_waits_for_approval_of_exactly_what_it_is():
+def test_a_pilot_waits_for_approval_of_exactly_what_it_is():
     for site in ("east", "north"):
         set_policy("approval", "true", site)
     assert "No run is waiting" in cli("site", "approve", "east")

@@ -7,19 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from federations import NAMES, RUN, make_sites
-from kit import config_names, configured, summary_of, tiny
+from kit import TINY, config_names, configured, method_for, summary_of, tiny
 from safetensors.numpy import load_file
 from sites import cli
-from traffic import Traffic, as_if_deployed
+from traffic import Traffic
 
 import frugalfed
 from frugalfed.client import summing
-from frugalfed.client.gate.keys import Keys
 from frugalfed.core.registry import STRATEGIES
-from frugalfed.protocol import messages
+from frugalfed.protocol import bookkeeping, messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.run_folder import RunFolder
-from frugalfed.strategies import secure
 
 SECURE = ["secure=true", "partition.sites=3", "query=random"]
 # `private` draws new noise in each run: tests/client/private runs it under secure sums.
@@ -47,8 +45,8 @@ def secrets(monkeypatch):
     """Each array that a site computes for a sum, before it is masked."""
     found, declared = [], summing._declared
 
-    def noting(task, offered):
-        found.append(arrays := declared(task, offered))
+    def noting(*given):
+        found.append(arrays := declared(*given))
         return arrays
 
     monkeypatch.setattr(summing, "_declared", noting)
@@ -93,7 +91,11 @@ def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, mo
     result = tiny(*overrides)
     assert_hidden(secrets, traffic, result.run_dir)
     assert list(result.cycles[0].label_counts) == ["all sites"]
-    used = {task.parse().objective for task, _ in traffic.of("train")}
+    tasks = [task.parse() for task, _ in traffic.of("train")]
+    fresh = method_for(*TINY, *overrides, classes=10) if name != "ridge" else None
+    for task in tasks if fresh else ():
+        assert task.terms.keys() - bookkeeping.TERMS.keys() == fresh.terms(task.round).keys()
+    used = {task.objective for task in tasks}
     assert used == set(vars(STRATEGIES.find(name))["objectives"])
 
     secrets.clear()
@@ -178,15 +180,11 @@ def test_a_retry_gets_the_same_bytes_and_a_changed_or_older_task_is_refused(monk
                 assert "another task for this step" in answer(other).parse().reason
             assert "never goes back" in answer(older).parse().reason
             run = last.parse().run
-            reordered = run.model_copy(update={"roster": run.roster[::-1]})
-            assert (
-                "roster has changed" in answer(changed(last, run=reordered, step=9)).parse().reason
-            )
             two = run.model_copy(update={"roster": run.roster[:2], "id": "b" * 32})
             assert "3 or more sites" in answer(changed(last, run=two)).parse().reason
             assert "own model" in answer(changed(last, step=9, models=1)).parse().reason
             answer(task)
-            assert answer(last).parse() == messages.Needs(what="restart")  # the record outlives it
+            assert answer(last).parse() == messages.Needs(what="roster")  # its key is gone
             checked.append(worker)
         elif task.kind == "train":
             past.append(task)
@@ -207,11 +205,20 @@ def test_a_site_that_is_singled_out_spoils_the_sum(monkeypatch):
         tiny(*SECURE)
 
 
-def test_a_value_out_of_range_stops_the_round(monkeypatch):
-    monkeypatch.setattr(secure, "MOST_CHANGE", 0.01)
-    with pytest.raises(frugalfed.InputError, match=r"site0: .*all.change has a value out of range"):
+def test_a_failure_that_depends_on_one_sites_data_leaves_only_as_a_count(monkeypatch):
+    declared = summing._declared
+
+    def failing_at_site1(task, offered, *header):
+        if task.kind == "train" and len(traffic.of("train")) == 1:
+            offered = {**offered, "all.weight": -1}
+        return declared(task, offered, *header)
+
+    monkeypatch.setattr(summing, "_declared", failing_at_site1)
+    traffic = Traffic(monkeypatch)
+    with pytest.raises(frugalfed.InputError, match="At 1 of the 3 sites"):
         tiny(*SECURE, "run_dir=run")
     assert not RunFolder(Path("run")).metrics()
+    assert len({reply.header for _, reply in traffic.of("train")}) == 1
 
 
 def stop_once(patch, place):
@@ -257,81 +264,18 @@ def test_forgetting_a_patient_starts_the_cycle_again_under_new_masks(monkeypatch
     assert summary_of("pilot")["model_sha256"] == summary_of("without")["model_sha256"]
 
 
-def test_a_restored_site_makes_a_new_key_and_so_never_reuses_a_mask(monkeypatch):
+def test_a_site_that_is_copied_goes_on_and_so_does_one_that_has_lost_its_key(monkeypatch):
     make_sites(labelled=True)
+    cli(*PILOT, "run_dir=unbroken")
     stop_once(monkeypatch, (1, 2))
     cli(*PILOT, "run_dir=pilot", status=1)
-    Path("north").rename("moved")
-    Path("moved").rename("north")
-    stop_once(monkeypatch, (1, 3))
-    cli("resume", "pilot", status=1)
     shutil.copytree("north", "backup")
     shutil.rmtree("north")
     Path("backup").rename("north")
-    assert "masking key of north has changed" in cli("resume", "pilot", status=2)
-
-
-def certified_sites(monkeypatch):
-    make_sites(labelled=True)
-    cli("federation", "init", "fed", "--host", "localhost", "--sites", ",".join(NAMES))
-    for name in NAMES:
-        cli("site", "enrol", name, "--bundle", f"fed/sites/{name}")
-    as_if_deployed(monkeypatch)
-
-
-@pytest.mark.parametrize("forgery", ["key", "name", "authority", "nothing"])
-def test_a_swapped_key_is_refused(forgery, monkeypatch):
-    certified_sites(monkeypatch)
-    cli("federation", "init", "other", "--host", "localhost", "--sites", "west")
-    cli("site", "enrol", shutil.copytree("west", "false"), "--bundle", "other/sites/west")
-    foreign = json.loads(Path("false/secure/member.json").read_text()) | {"name": "west"}
-
-    def before(worker, task):
-        if not (run := task.parse().run).roster:
-            return None
-        east, north, west = run.roster
-        false = {
-            "key": west.model_copy(update={"key": Keys().public}),
-            "name": west.model_copy(update={"name": "south"}),
-            "authority": west.model_copy(update=foreign),
-            "nothing": west.model_copy(update={"certificate": None}),
-        }[forgery]
-        return changed(task, run=run.model_copy(update={"roster": (east, north, false)}))
-
-    traffic = Traffic(monkeypatch, before)
-    assert "east: The federation's authority does not vouch" in cli(*PILOT, status=2)
-    assert not any(reply.arrays for _, reply in traffic)
-
-
-def test_the_first_roster_is_pinned_and_another_waits_for_approval(monkeypatch):
-    certified_sites(monkeypatch)
-    cli(*PILOT, "run_dir=first")
-    pinned = Path("east/secure/roster").read_text().strip()
-    assert pinned in Path("first/run.log").read_text()
-    Path("west/secure/key.json").unlink()  # the operator could vouch for a key in the same way
-    assert "masking key is new" in cli(*PILOT, "run_dir=unsigned", status=2)
-    cli("site", "enrol", "west", "--bundle", "fed/sites/west")
-    assert cli(*PILOT, "run_dir=second", status=3).count("a roster that it has not pinned") == 3
-    for name in NAMES:
-        shown = cli("site", "approve", name)
-        assert f"not the roster that the site has pinned, {pinned}" in shown
-        cli("site", "approve", name, shown.split()[-1])
-    cli("resume", "second")
-    assert summary_of("second")["model_sha256"] == summary_of("first")["model_sha256"]
-
-
-def test_a_released_federation_runs_plain_until_it_is_certified(monkeypatch):
-    make_sites(labelled=True)
-    cli("federation", "init", "fed", "--host", "localhost", "--sites", ",".join(NAMES))
-    as_if_deployed(monkeypatch)
-    for name in NAMES:
-        Path("fed/sites", name, "site.crt").unlink()
-        assert "federation upgrade" in cli(
-            "site", "enrol", name, "--bundle", f"fed/sites/{name}", status=2
-        )
-    cli(*PILOT, "secure=false")
-    assert "federation upgrade" in cli(*PILOT, status=2)
-    cli("federation", "upgrade", "fed")
-    for name in NAMES:
-        cli("site", "enrol", name, "--bundle", f"fed/sites/{name}")
-    cli(*PILOT)
+    stop_once(monkeypatch, (1, 3))
+    cli("resume", "pilot", status=1)
+    assert RunFolder(Path("pilot")).attempt() == 0
+    shutil.rmtree("west/secure/runs")
+    cli("resume", "pilot")
+    assert RunFolder(Path("pilot")).attempt() == 1
+    assert summary_of("pilot")["model_sha256"] == summary_of("unbroken")["model_sha256"]

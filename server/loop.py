@@ -182,7 +182,11 @@ class Loop:
     def _finish(self, progress: Progress) -> None:
         federation = self._federation
         last = len(progress.cycles)
-        federation.tell(federation.members(), messages.Finish(run=federation.run))
+        members = federation.members()
+        tasks = dict.fromkeys(members, messages.Finish(run=federation.run))
+        # A run may have been ended early because a site is gone, so then none is waited for.
+        excused = len(members) if self._folder.finish_file.exists() else 0
+        list(federation.replies(federation.exchange(tasks, messages.Done), have=excused))
         self._folder.keep_last_model(last)
         # A cycle that was cut short has left sums over patients in the checkpoint.
         weights = federation.network.weights_of(SavedModel.read(self._folder.cycle_model(last)))

@@ -1,1 +1,0 @@
-from frugalfed.rounds.exchange import Exchange as Exchange

@@ -43,7 +43,7 @@ class Part:
         return reply.adding(messages.to_arrays(*self.models)) if self.models else reply
 
 
-def pin(run: LocalRun, task: messages.SumTask, masked: bool = False) -> Part:
+def pin(run: LocalRun, task: messages.SumTask) -> Part:
     labels = run.site.pinned(task.cycle).labels
     held_out = run.site.held_out(task.cycle).labels
     known = labels[labels != UNLABELLED]
@@ -55,8 +55,6 @@ def pin(run: LocalRun, task: messages.SumTask, masked: bool = False) -> Part:
     offered = census_of(counts, run.site.corrections(task.cycle) or (0, 0))
     if run.site.is_real:
         offered["hold_out_left"] = np.array([1, len(run.site.hold_out_candidates())])
-    if masked:  # unmasked, they would show the classes that `min_images` hides
-        offered["hold_out_counts"] = np.bincount(held_out, minlength=classes)
     return Part(sizes, _declared(task, offered, sizes))
 
 

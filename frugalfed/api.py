@@ -11,7 +11,7 @@ from torch import nn
 from frugalfed.aggregate.choice import protection_of
 from frugalfed.client.query.pool import Query
 from frugalfed.config import settings_for, split_overrides
-from frugalfed.core.errors import InputError, WaitingForLabels
+from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.registry import CUSTOM
 from frugalfed.core.settings import Settings
 from frugalfed.data.dataset import Dataset
@@ -108,6 +108,18 @@ def go_on(folder: RunFolder, custom: Custom = NO_CUSTOM, progress: bool = True) 
         _drive(folder, checked(folder.settings, custom), progress)
     elif not folder.report_file.exists():
         write_report(folder)
+
+
+def score_again(folder: RunFolder, custom: Custom = NO_CUSTOM) -> None:
+    """Score a finished run's last model on the held-out labels that the sites have now."""
+    folder.check_sites()
+    folder.ask_to_score_again()
+    try:
+        go_on(folder, custom)
+    except FrugalfedError as error:
+        if not isinstance(error, WaitingForLabels) and not folder.is_running():
+            folder.end_scoring()
+        raise
 
 
 def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:

@@ -43,7 +43,7 @@ def _end_with(parent: int) -> None:
 def run_deployed(grid: Grid, folder: RunFolder) -> None:
     settings, note = folder.settings, folder.append_log
     with recorded(folder, retried=True):
-        run = messages.RunSpec(id=folder.id, settings=settings.for_sites())
+        run = messages.RunSpec(id=folder.scoring_id or folder.id, settings=settings.for_sites())
         directory = Directory(grid, attempts := Attempts(grid), settings, run, note)
         quorum = Quorum(attempts, directory, settings, Absences(folder))
         # The order of classes is settled once, whichever sites are there after a restart.

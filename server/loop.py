@@ -55,6 +55,9 @@ class Loop:
     def run(self) -> None:
         federation = self._federation
         with using_threads(federation.settings.threads), working_on(federation.network.device):
+            if self._folder.scoring_id is not None:
+                self._score_again()
+                return
             while True:
                 try:
                     progress = self._all_cycles()
@@ -65,6 +68,13 @@ class Loop:
                 except MeetAgain as reason:
                     federation.note(str(reason))
         self._finish(progress)
+
+    def _score_again(self) -> None:
+        ended = replace(cycle.no_progress(self._federation), cycles=self._folder.summary().cycles)
+        while self._folder.scoring_id is not None:
+            with suppress(MeetAgain):
+                progress = self._meet(ended)
+                self._score.again(progress)
 
     def _all_cycles(self) -> Progress:
         """From the checkpoint on. It returns the progress at the end of the last whole cycle."""

@@ -1,7 +1,11 @@
 """Scores a run's model: on a central test set, or else on the sites' own hold-outs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +16,19 @@ from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
+from frugalfed.protocol import messages
 from frugalfed.protocol.weights import Weights, sha256_of
 from frugalfed.results.by_patient import ByPatient
-from frugalfed.results.cycle import Cycle
+from frugalfed.results.cycle import TEST_SET, VALIDATION_SET, Cycle, forecast_after
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.paired import OverAlone, Paired, changes
 from frugalfed.results.run_folder import RunFolder
+from frugalfed.results.score_terms import EARLIER_MODELS
+from frugalfed.rounds.cycle import pin
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.progress import Progress
 from frugalfed.rounds.scoring import ScoringRound
-
-TEST_SET, VALIDATION_SET = "test set", "validation set"
+from frugalfed.strategies.method import rounds_per_cycle
 
 
 class Scorer:
@@ -32,53 +38,107 @@ class Scorer:
         self._test = test
 
     def __call__(self, progress: Progress, ends_cycle: bool = False) -> Cycle:
-        """At a cycle's end, the last cycle's model is scored on the same images."""
+        """At a cycle's end, earlier cycles' models are scored on the same images."""
         federation = self._federation
-        network = federation.network
-        classes = federation.run.classes
-        weights = progress.model
+        earlier = self._earlier_models(len(progress.cycles)) if ends_cycle else []
         held = progress.pins.holdings(federation.aggregator)
-        earlier = None
-        if ends_cycle and (file := self._folder.cycle_model(len(progress.cycles))).exists():
-            earlier = network.weights_of(SavedModel.read(file))
-        parts: dict[str, NamedArrays] = {}
-        withheld, gain, over_alone = 0, None, None
-        if (test := self._test) is None:
-            sizes = progress.pins.census.sizes
-            alone = ends_cycle and self._may_compare(progress)
-            scoring = ScoringRound(federation, progress, earlier, alone)
-            sums, parts = scoring.finish(federation.replies(scoring.exchange))
-            covered = list(parts) if federation.aggregator.shows_each_site else scoring.scoring
-            total, gain = Evaluation.of_sums(sums, classes), sums.get("gain")
-            over_alone = _over_alone([*parts.values()] or [sums], classes)
-            withheld = sum(sizes[site].held_out for site in covered or sizes) - total.images
-        else:
-            before = None if earlier is None else self._probabilities(earlier).argmax(axis=1)
-            probs = self._probabilities(weights)
-            patients = np.arange(len(test)) if test.groups is None else test.groups
-            total = Evaluation.exact(probs, test.labels, classes, patients)
-            if before is not None:
-                gain = changes(probs.argmax(axis=1), before, test.labels, patients, len(classes))
-            tuning = federation.settings.dataset.validation_images
-            covered = [VALIDATION_SET if tuning else TEST_SET]
-        return Cycle(
+        alone = ends_cycle and self._may_compare(progress)
+        scores = self._at_sites(progress, earlier, alone)
+        if self._test is not None:
+            scores |= self._on_test_set(self._test, progress.model, earlier)
+        unlabelled = sum(each.unlabelled for each in held.values())
+        cycle = Cycle(
             labels=progress.pins.census.labels,
             label_counts={site: each.label_counts for site, each in held.items()},
-            **total.headline(),
-            evaluation=total,
-            per_site={site: Evaluation.of_sums(each, classes) for site, each in parts.items()},
-            withheld=withheld,
-            evaluated_on=covered,
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
-            model_sha256=sha256_of(network.saved(weights).tensors),
-            gain=None if gain is None else Paired.of(gain, classes),
-            over_alone=over_alone,
-            over_alone_per_site={
-                site: own for site, each in parts.items() if (own := _over_alone([each], classes))
-            },
+            model_sha256=sha256_of(federation.network.saved(progress.model).tensors),
             hold_out_left=progress.pins.hold_out_left,
-            by_patient=test is None or test.groups is not None,
+            unlabelled=unlabelled if federation.aggregator.is_exact else None,
+            **scores["evaluation"].headline(),
+            **scores,
+        ).given()
+        return cycle.model_copy(update={"forecast": forecast_after([*progress.cycles, cycle])})
+
+    def again(self, ended: Progress) -> None:
+        """Score a finished run's last model on the held-out labels that the sites have now."""
+        federation = self._federation
+        *before, last = ended.cycles
+        progress = replace(
+            ended,
+            sites=federation.members(),
+            cycle=len(ended.cycles),
+            done=len(ended.cycles) * rounds_per_cycle(federation.settings),
+            weights=federation.network.weights_of(SavedModel.read(self._folder.model_file)),
         )
+        progress = pin(federation, progress)
+        scores = self._at_sites(progress, self._earlier_models(len(before)), alone=False)
+        # These describe the training, and the sites may have other labels for it by now.
+        for name in ("changed", "over_alone", "over_alone_per_site"):
+            del scores[name]
+        held_out = sum(own.held_out for own in progress.pins.census.sizes.values())
+        scores |= scores["evaluation"].headline()
+        scores["labels"] = last.training_labels + held_out
+        scores["hold_out_left"] = progress.pins.hold_out_left
+        cycles = [*before, last.model_copy(update=scores).given()]
+        federation.tell(progress.sites, messages.Finish(run=federation.run))
+        self._folder.summarise(cycles, federation.run.classes, self._folder.summary().seconds)
+        self._folder.end_scoring()
+
+    def _earlier_models(self, ended: int) -> list[Weights]:
+        """That of the last cycle to have ended, and then the first cycle's if it is another."""
+        files = map(self._folder.cycle_model, [ended, 1] if ended > 1 else [ended])
+        network = self._federation.network
+        return [network.weights_of(SavedModel.read(file)) for file in takewhile(Path.exists, files)]
+
+    def _at_sites(
+        self, progress: Progress, earlier: Sequence[Weights], alone: bool
+    ) -> dict[str, Any]:
+        """The fields of a `Cycle` that the sites' replies give."""
+        federation = self._federation
+        classes = federation.run.classes
+        remote = self._folder.settings.superlink is not None
+        scoring = ScoringRound(federation, progress, earlier, alone, remote)
+        replies = federation.replies(scoring.exchange) if scoring.exchange.tasks else ()
+        sums, parts = scoring.finish(replies)
+        sizes = progress.pins.census.sizes
+        holding = [site for site, own in sizes.items() if own.held_out]
+        heard = list(parts) if federation.aggregator.shows_each_site else scoring.scoring
+        unheard = sum(sizes[site].held_out for site in holding if site not in heard)
+        parts = {site: each for site, each in parts.items() if not each["withheld"]}
+        sent = list(parts) if federation.aggregator.shows_each_site else heard
+        changed, compared = map(int, sums.get("changed", (0, 0)))
+        alone_at = {site: _over_alone([each], classes) for site, each in parts.items()}
+        return {
+            "evaluation": Evaluation.of_sums(sums, classes),
+            "per_site": {site: Evaluation.of_sums(each, classes) for site, each in parts.items()},
+            "evaluated_on": sent,
+            "withheld": int(sums["withheld"]) + unheard,
+            "withheld_by": [site for site in holding if site not in sent],
+            **{name: Paired.of(sums[name], classes) for name in EARLIER_MODELS if name in sums},
+            "over_alone": _over_alone([*parts.values()] or [sums], classes),
+            "over_alone_per_site": {site: own for site, own in alone_at.items() if own},
+            "by_patient": not sums["no_patients"],
+            "changed": (changed, compared) if compared else None,
+        }
+
+    def _on_test_set(
+        self, test: Split, model: Weights, earlier: Sequence[Weights]
+    ) -> dict[str, Any]:
+        """The fields of a `Cycle` that a central test set gives."""
+        classes = self._federation.run.classes
+        probs = self._probabilities(model)
+        patients = np.arange(len(test)) if test.groups is None else test.groups
+        tuning = self._federation.settings.dataset.validation_images
+        scores: dict[str, Any] = {
+            "evaluation": Evaluation.exact(probs, test.labels, classes, patients),
+            "evaluated_on": [VALIDATION_SET if tuning else TEST_SET],
+            "by_patient": test.groups is not None,
+        }
+        for name, weights in zip(EARLIER_MODELS, earlier, strict=False):
+            before = self._probabilities(weights).argmax(axis=1)
+            sums = changes(probs.argmax(axis=1), before, test.labels, patients, len(classes))
+            scores[name] = Paired.of(sums, classes)
+        return scores
 
     def _may_compare(self, progress: Progress) -> bool:
         federation = self._federation

@@ -29,8 +29,6 @@ class Outlet:
 class Release:
     """Sends exact values as they are. Subclasses add noise or masks."""
 
-    is_masked = False
-
     def __init__(self, run: LocalRun, outlet: Outlet) -> None:
         self.run = run
         self.outlet = outlet
@@ -61,8 +59,8 @@ class Release:
         if isinstance(task, messages.Train):
             return summing.train(self.run, task, packet)
         if isinstance(task, messages.Evaluate):
-            return scoring.evaluate(self.run, task, packet, self.is_masked, self.outlet.remote)
-        return summing.pin(self.run, task, self.is_masked)
+            return scoring.evaluate(self.run, task, packet, self.outlet.remote)
+        return summing.pin(self.run, task)
 
     def sums(self, task: messages.SumTask, packet: Packet) -> Packet:
         """That part, as it leaves."""

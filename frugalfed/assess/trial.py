@@ -7,7 +7,8 @@ import numpy as np
 
 from frugalfed.assess.cases import Cases
 from frugalfed.nn.decision import Decision
-from frugalfed.report import answers, charts, figures
+from frugalfed.report import answers, charts, details, figures
+from frugalfed.report.card import LIMITS
 from frugalfed.report.figures import percent, with_interval
 from frugalfed.report.page import Block, Chart, Facts, Heading, Table
 from frugalfed.results import curves
@@ -32,8 +33,10 @@ class Trial:
         self.specificity, self.abstain_below = specificity, abstain_below
         self.probs = probs = decision.probabilities(cases.raw)
         self.answers, labels = decision.answers(probs, classes), cases.labels
+        self.confidence = probs[np.arange(len(labels)), self.answers]
+        self.right = self.answers == labels
         self.scored = Evaluation.exact(probs, labels, classes, cases.patients, self.answers)
-        self.calibration_error = curves.calibration_error(probs, labels)
+        self.calibration_error = curves.calibration_error(self.confidence, self.right)
         sides = {name: (probs[:, at], labels == at) for at, name in enumerate(classes)}
         self.at_specificity = {
             name: curves.sensitivity_at(specificity, *side, cases.patients)
@@ -99,11 +102,11 @@ class Trial:
     def blocks(self, card: list[list[str]]) -> Iterator[Block]:
         yield answers.how_good(self.scored, str(self.cases))
         yield answers.where_weak(self.scored)
-        yield answers.how_sure(self.probs, self.cases.labels, bool(self.decision.calibration))
+        yield answers.how_sure(self.confidence, self.right, "")
         yield Heading("Scores", figures.BRACKETS, folded=True)
         yield Facts("The model", self.headline_rows())
         yield Table("Classes", self.class_rows())
-        yield from answers.confusion(self.scored)
+        yield from details.confusion(self.scored)
         yield from self._curves()
         yield Heading("Leaving doubtful images to a person", folded=True)
         coverage, right = zip(*map(self.abstaining, CUT_OFFS), strict=True)
@@ -112,9 +115,9 @@ class Trial:
         known = [(100 * x, 100 * y.value) for x, y in zip(coverage, right, strict=True) if y]
         line = {"": charts.Series(*zip(*known, strict=True))}
         yield Chart("Accuracy against coverage", charts.lines(line, "Answered (%)", "Accuracy (%)"))
-        yield from answers.words()
+        yield from details.words()
         yield Heading("Model card")
-        yield Facts("", [*card, ["Tested on", str(self.cases)], ["Limits", answers.LIMITS]])
+        yield Facts("", [*card, ["Tested on", str(self.cases)], ["Limits", LIMITS]])
 
     def _curves(self) -> Iterator[Block]:
         if not self.curves:

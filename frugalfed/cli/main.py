@@ -120,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     early = resume.add_mutually_exclusive_group()
     early.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     early.add_argument("--finish", action="store_true", help="end it at its last whole cycle")
+    early.add_argument("--score", action="store_true", help="score a finished run on later labels")
     resume.add_argument(
         "--accept-missing", action="store_true", help="go on without images that have vanished"
     )
@@ -193,7 +194,10 @@ def _resume(options: argparse.Namespace) -> None:
     from frugalfed.report import terminal
 
     try:
-        api.go_on(folder)
+        if options.score:
+            api.score_again(folder)
+        else:
+            api.go_on(folder)
     except BaseException:
         if options.finish:  # or a later, plain `resume` would end the run
             folder.finish_file.unlink(missing_ok=True)

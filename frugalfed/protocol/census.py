@@ -23,7 +23,6 @@ def census_terms(classes: int, noised: bool = False) -> Schema:
         "corrections": Term.counts(2),
         # The sites that tell, and their held-out images that can still be requested.
         "hold_out_left": Term.counts(2),
-        "hold_out_counts": Term.counts(classes),  # labels per class; zeros unless they are masked
     }
 
 

@@ -114,11 +114,11 @@ class Save(Task):
 class Evaluate(SumTask):
     """If its terms have `gain`, the last cycle's model comes as a second copy.
 
+    So it does for `changed`. With `since_first`, the first cycle's comes as a third.
     If they have `over_alone`, the site trains a model of its own, from any weights that are given.
     """
 
     kind: Literal["evaluate"] = "evaluate"
-    totals: tuple[NonNegativeInt, ...] = ()  # under secure sums: all held-out labels, per class
 
 
 class Publish(Task):

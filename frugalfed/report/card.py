@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
+from frugalfed.aggregate.choice import protection_of
+from frugalfed.core.settings import Settings
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.decision import Decision
-from frugalfed.report import answers, figures
+from frugalfed.report import figures
 from frugalfed.report.figures import listed
 from frugalfed.report.runs import StoredRun
 
 MOST_LISTED = 30
+LIMITS = (
+    "The scores hold for images like those that were scored, and take their labels as true. "
+    "The model is no approved medical device."
+)
+NO_IMAGE_LEFT = "No image left a site, but a model can give away something of its images."
 
 
 def of_model(blueprint: Blueprint, decision: Decision) -> list[list[str]]:
@@ -24,9 +31,25 @@ def of_model(blueprint: Blueprint, decision: Decision) -> list[list[str]]:
     ]
 
 
+def about(run: StoredRun) -> str:
+    """The line under a report's title: which model it is, and how the run was protected."""
+    last = run.cycles[-1]
+    cycle = f"cycle {len(run.cycles)} of {run.settings.cycles}"
+    return f"Model {last.model_sha256[:8]}, after {cycle}. {protection(run.settings)}"
+
+
+def protection(settings: Settings) -> str:
+    """Whether a run was private, masked or exact, and what it has spent."""
+    spent = " All of that budget is spent, the scores included." if settings.is_private else ""
+    return protection_of(settings) + spent
+
+
 def of_run(run: StoredRun) -> list[list[str]]:
-    settings, cycles, data = run.settings, run.summary.cycles, run.settings.dataset
-    last, scoring = cycles[-1], cycles[-1].labels - cycles[-1].training_labels
+    settings = run.settings
+    cycles = run.cycles
+    data = settings.dataset
+    last = cycles[-1]
+    scoring = last.labels - last.training_labels
     if settings.sites or settings.superlink:
         source = "Each site's own images"
         sites = listed(last.evaluated_on if settings.secure else [*last.label_counts], MOST_LISTED)
@@ -48,19 +71,8 @@ def of_run(run: StoredRun) -> list[list[str]]:
         ["Trained", f"{trained}, by the strategy {settings.strategy.name}, seed {settings.seed}"],
         ["Requests", "None were made" if settings.query.name == "none" else asked],
         ["Cycles", f"{len(cycles)} of {settings.cycles}"],
-        ["Scored on", figures.scored_on(last, settings.is_private)],
-        ["Privacy", _privacy(run)],
-        ["Limits", answers.LIMITS],
+        ["Scored on", figures.scored_on(last)],
+        ["Privacy", f"{protection(settings)} {NO_IMAGE_LEFT}"],
+        ["Limits", LIMITS],
         ["Fingerprint", last.model_sha256[:16]],
     ]
-
-
-def _privacy(run: StoredRun) -> str:
-    mode = "Plain: the server saw each site's own updates, counts and scores."
-    if run.settings.secure:
-        mode = "Secure sums: the server saw only totals over the sites."
-    if (privacy := run.settings.privacy).epsilon is not None:
-        noise = f"Differential privacy per patient, at epsilon {privacy.epsilon:g}"
-        mode = f"{noise} and delta {privacy.delta:g}. The counts of labels have noise too."
-        mode += " The server saw only totals over the sites." * run.settings.secure
-    return f"{mode} No image left a site, but a model can give away something of its images."

@@ -5,7 +5,7 @@ from itertools import permutations
 from pathlib import Path
 
 from frugalfed.core.errors import InputError
-from frugalfed.report import charts, contest, figures, one_run, published, statistics
+from frugalfed.report import card, charts, contest, figures, one_run, published, statistics
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import mean_and_spread
 from frugalfed.report.page import Block, Chart, Heading, Table, check_out, write_page
@@ -35,7 +35,8 @@ def report(roots: Sequence[Path], out: Path, critical: float | None = None) -> P
     whole = {path: run for path, run in shown.items() if run.summary.status == "finished"}
     blocks = [block for plan in plans for block in published.blocks(plan, whole, critical)]
     if len(runs) == 1 and not skipped:
-        write_page(out, runs[0].folder.path.name, [*blocks, *one_run.blocks(runs[0])], beside)
+        blocks += one_run.blocks(runs[0])
+        write_page(out, runs[0].folder.path.name, blocks, beside, card.about(runs[0]))
     else:
         blocks += _compared(runs, skipped, critical)
         write_page(out, f"Comparison of {len(runs)} runs", blocks, beside)

@@ -1,40 +1,31 @@
 """An evaluation as rows of text, for the terminal and the report alike."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 
+from frugalfed.results.cycle import CENTRAL_SETS, Cycle
 from frugalfed.results.evaluation import Evaluation, Figure
-from frugalfed.results.label_gain import in_points
+from frugalfed.results.label_gain import in_points, in_words
+from frugalfed.results.noised import NoisedScores
 from frugalfed.results.paired import OverAlone
-from frugalfed.results.run_folder import Cycle
 
 TOO_FEW = "too few images to tell"
+IN_THE_NOISE = "too few patients to tell"
+UNTRAINED = "not learnt"
 WIDE = 0.3  # an interval of accuracy that says next to nothing
 BRACKETS = "Brackets give 95% intervals."
-WITHHELD = "withheld"
 IN_TOTAL = "all of these"
 ALONE = "Accuracy on the same held-out images. Gains are in points, with 95% intervals."
+BEATS_ALONE = {"together": "Yes, in total.", "alone": "No, not in total.", None: "Not known yet."}
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
-def unseen(scored: Evaluation, withheld: int = 0) -> int:
-    """Labelled held-out images that are in no class's figures, as too few to be sent."""
-    return withheld + scored.images - sum(map(sum, scored.confusion))
-
-
-def why_withheld(cycle: Cycle) -> str:
-    if not (count := unseen(cycle.evaluation, cycle.withheld)):
-        return ""
-    return (
-        f"{count} held-out images are withheld from this table, and from balanced accuracy and "
-        "AUC. A site sends no figure on a class with very few images, since that could describe "
-        "a patient. So a class marked withheld has few images or none, and the specificities "
-        "leave those images out."
-    )
+def in_range(figure: Figure) -> str:
+    return f"{figure.low:.0%} to {figure.high:.0%}"
 
 
 def percent(value: float | None) -> str:
@@ -48,6 +39,8 @@ def with_interval(figure: Figure | None, absent: str = "-") -> str:
 
 
 def headline_rows(scored: Evaluation) -> list[list[str]]:
+    if scored.only_class is not None:
+        return [["Accuracy", f"not given: every scored image is {scored.only_class}"]]
     rows = [
         ["Accuracy", with_interval(scored.accuracy, TOO_FEW)],
         ["Balanced accuracy", with_interval(scored.balanced_accuracy, TOO_FEW)],
@@ -61,39 +54,75 @@ def headline_rows(scored: Evaluation) -> list[list[str]]:
     return rows
 
 
-def scored_on(cycle: Cycle, private: bool = False) -> str:
-    if not cycle.evaluated_on:
-        if private:
-            return "nothing: under differential privacy, sites withhold all scores"
-        if cycle.withheld:
-            return "nothing: under secure sums, three sites need a labelled hold-out"
-        return "nothing: no site has a labelled hold-out"
-    text = f"{cycle.evaluation.images} images ({listed(cycle.evaluated_on, 10)})"
-    return text + (f"; {cycle.withheld} more are too few to be sent" if cycle.withheld else "")
+def noised_rows(scored: NoisedScores) -> list[list[str]]:
+    return [
+        ["Accuracy", with_interval(scored.accuracy, IN_THE_NOISE)],
+        ["Balanced accuracy", with_interval(scored.balanced_accuracy, IN_THE_NOISE)],
+    ]
 
 
-def class_rows(scored: Evaluation, withheld: int = 0) -> list[list[str]]:
-    rows, hidden = (
-        [["Class", "Images", "Sensitivity", "Specificity", "AUC"]],
-        unseen(scored, withheld),
-    )
+def cycle_rows(cycle: Cycle) -> list[list[str]]:
+    """A cycle's headline figures, and what they were measured on."""
+    rows = []
+    if cycle.noised is not None:
+        rows = noised_rows(cycle.noised)
+    elif cycle.evaluation.images:
+        rows = headline_rows(cycle.evaluation)
+    return [*rows, ["Scored on", scored_on(cycle)]]
+
+
+def scored_on(cycle: Cycle) -> str:
+    if cycle.noised is not None:
+        return f"about {cycle.noised.patients} held-out patients, counted with noise"
+    if cycle.withheld:
+        return f"nothing, since there are {missing(cycle)}"
+    if not cycle.evaluation.images:
+        return "nothing, since no site sent scores of a labelled hold-out"
+    if cycle.evaluated_on[0] in CENTRAL_SETS:
+        return f"{cycle.evaluation.images} images of the {cycle.evaluated_on[0]}"
+    return f"{cycle.evaluation.images} held-out images at {listed(cycle.evaluated_on)}"
+
+
+def missing(cycle: Cycle) -> str:
+    where = f" at {listed(cycle.withheld_by)}" if cycle.withheld_by else ""
+    return f"no scores of {cycle.withheld} held-out images{where}"
+
+
+def class_rows(scored: Evaluation, untrained: Collection[str] = ()) -> list[list[str]]:
+    """A class that was never learnt raises no false alarm, which is no merit."""
+    rows = [["Class", "Images", "Sensitivity", "Specificity", "AUC"]]
     for name, each in scored.per_class.items():
-        absent = WITHHELD if hidden and not each.images else "-"
-        shown = (with_interval(f, absent) for f in (each.sensitivity, each.specificity, each.auc))
-        rows.append([name, WITHHELD if absent == WITHHELD else str(each.images), *shown])
+        others = [with_interval(each.specificity), with_interval(each.auc)]
+        if name in untrained:
+            others = [UNTRAINED, UNTRAINED]
+        rows.append([name, str(each.images), with_interval(each.sensitivity), *others])
     return rows
 
 
 def site_rows(cycle: Cycle) -> list[list[str]]:
-    """Only sites with a labelled hold-out are asked, so one with no images has withheld them."""
+    """Means over different classes cannot be compared, so a site that lacks one has none."""
     rows = [["Site", "Images", "Accuracy", "Balanced accuracy", "AUC"]]
     for site, each in cycle.per_site.items():
-        absent = WITHHELD if unseen(each) or not each.images else "-"
-        shown = (
-            with_interval(f, absent) for f in (each.accuracy, each.balanced_accuracy, each.auc)
-        )
-        rows.append([site, str(each.images or WITHHELD), *shown])
-    return rows
+        means = ["-", "-"]
+        if all(figures.images for figures in each.per_class.values()):
+            means = [with_interval(each.balanced_accuracy), with_interval(each.auc)]
+        rows.append([site, str(each.images), with_interval(each.accuracy), *means])
+    return rows + [[site, "withheld", "-", "-", "-"] for site in cycle.withheld_by]
+
+
+def against_alone(total: OverAlone, sites: Mapping[str, OverAlone]) -> str:
+    """The federation's model against the sites' own, in sentences."""
+    parts = [
+        f"On {total.gain.images} held-out images the federation's model is right for "
+        f"{total.together:.0%}, and each site's own model for {total.alone:.0%}. "
+        f"That is {in_words(total.accuracy)}."
+    ]
+    if total.better is None:
+        parts.append("So few images cannot tell that from no difference.")
+    for side, words in (("together", "It is better at"), ("alone", "Their own model is better at")):
+        if names := [site for site, each in sites.items() if each.better == side]:
+            parts.append(f"{words}: {listed(names)}.")
+    return " ".join(parts)
 
 
 def alone_rows(compared: Mapping[str, OverAlone]) -> list[list[str]]:

@@ -6,17 +6,10 @@ from itertools import dropwhile, pairwise
 
 import numpy as np
 
-from frugalfed.report import answers, card, charts, figures
+from frugalfed.report import card, charts, details, figures, first_screen
 from frugalfed.report.charts import Series
-from frugalfed.report.figures import percent
-from frugalfed.report.page import (
-    Block,
-    Chart,
-    Facts,
-    Heading,
-    Table,
-    write_page,
-)
+from frugalfed.report.figures import percent, with_interval
+from frugalfed.report.page import Block, Chart, Facts, Heading, Table, write_page
 from frugalfed.report.runs import StoredRun
 from frugalfed.results.label_gain import Gain, in_points
 from frugalfed.results.run_folder import RunFolder
@@ -24,45 +17,40 @@ from frugalfed.results.run_folder import RunFolder
 
 def write_report(folder: RunFolder) -> None:
     folder.report_file.unlink(missing_ok=True)
-    write_page(folder.report_file, folder.path.name, blocks(StoredRun(folder.path)))
+    run = StoredRun(folder.path)
+    write_page(folder.report_file, folder.path.name, blocks(run), about=card.about(run))
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    cycles = run.summary.cycles
-    last, scored = cycles[-1], cycles[-1].evaluation
-    scored_on = figures.scored_on(last, run.settings.is_private)
-    if run.settings.is_private and not last.evaluated_on:
-        yield answers.PRIVATE
-    else:
-        yield answers.how_good(scored, scored_on, answers.advice_for(last))
-        yield answers.where_weak(scored, last.withheld)
-        yield answers.label_more(cycles)
-    if run.settings.compare_alone:
-        yield answers.beats_alone(last)
-    note = f"Scored on {scored_on}. {figures.BRACKETS}"
-    if not last.by_patient:
-        note += " They take images as independent, which is too narrow if patients have several."
-    if len(cycles) < run.settings.cycles:
-        note += f" This is after cycle {len(cycles)} of {run.settings.cycles}."
-    yield Heading("Scores", note, folded=True)
-    if scored.images or last.withheld:
-        yield Facts("The last model", figures.headline_rows(scored))
-        rows = figures.class_rows(scored, last.withheld)
-        yield Table("Classes", rows, figures.why_withheld(last))
-    yield from answers.confusion(scored)
-    if last.evaluated_on or not run.settings.is_private:
+    yield from first_screen.of_run(run.cycles, run.settings)
+    yield from _scores(run)
+    if not run.settings.is_private:
         yield from _bought(run)
     yield Heading("Sites", folded=True)
     yield from _sites(run)
     yield from _learning(run)
     yield from _pseudo_labels(run)
-    yield from answers.words()
+    yield from details.words()
     yield Heading("Model card")
     yield Facts("", card.of_run(run))
 
 
+def _scores(run: StoredRun) -> Iterator[Block]:
+    last = run.cycles[-1]
+    yield Heading("Scores", figures.BRACKETS, folded=True)
+    yield Facts("The last model", figures.cycle_rows(last))
+    if last.noised is not None:
+        found = last.noised.sensitivity
+        rows = [[name, with_interval(each, figures.IN_THE_NOISE)] for name, each in found.items()]
+        note = "Each patient counts once. The intervals allow for the noise."
+        yield Table("Classes", [["Class", "Sensitivity"], *rows], note)
+    elif last.evaluation.images and last.evaluation.is_whole:
+        yield Table("Classes", figures.class_rows(last.evaluation, last.untrained))
+        yield from details.confusion(last.evaluation)
+
+
 def _bought(run: StoredRun) -> Iterator[Block]:
-    if not (gains := [Gain(*pair) for pair in pairwise(run.summary.cycles)]):
+    if not (gains := [Gain(*pair) for pair in pairwise(run.cycles)]):
         return
     last, how = gains[-1], "Both models are scored on the same images."
     if not all(each.after.gain for each in gains):
@@ -90,10 +78,8 @@ def _bought(run: StoredRun) -> Iterator[Block]:
             "Answers that differed from the model's guess. Queries seek out hard images, so this "
             "is no error rate. Where it nears zero, labels tell the model little that is new.",
         )
-    hidden = figures.unseen(last.after.evaluation, last.after.withheld)
-    absent = figures.WITHHELD if hidden else "-"
     rows = (
-        [name, count, in_points(gain) if (gain := last.sensitivity(name)) else absent]
+        [name, count, in_points(last.sensitivity(name))]
         for name, count in zip(run.summary.classes, last.labels_per_class, strict=True)
     )
     yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
@@ -101,7 +87,7 @@ def _bought(run: StoredRun) -> Iterator[Block]:
 
 def _learning(run: StoredRun) -> Iterator[Block]:
     yield Heading("Training", "A round is one update of the model.", folded=True)
-    cycles = run.summary.cycles
+    cycles = run.cycles
     shown = figures.names_for(run.settings.eval_last)
     rows = (
         [number, c.labels, c.training_labels, *(percent(run.figure(n, number)) for n in shown)]
@@ -122,7 +108,7 @@ def _learning(run: StoredRun) -> Iterator[Block]:
 
 def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float = 1) -> Chart:
     series = {}
-    for cycle in range(1, len(run.summary.cycles) + 1):
+    for cycle in range(1, len(run.cycles) + 1):
         own = [line for line in run.metrics if line["cycle"] == cycle]
         if key == "pseudo_labels":  # once they have begun, a round that names none had none
             own = [{key: 0} | line for line in dropwhile(lambda line: key not in line, own)]
@@ -133,21 +119,22 @@ def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float 
 
 
 def _sites(run: StoredRun) -> Iterator[Block]:
-    classes, last = run.summary.classes, run.summary.cycles[-1]
+    classes, last = run.summary.classes, run.cycles[-1]
     if rows := figures.compared_with_alone(last):
         note = "A site with no labels for training, or too few held-out ones, has no row."
         left_out = last.per_site.keys() - last.over_alone_per_site.keys()
         yield Table("Against each site alone", rows, figures.ALONE + f" {note}" * bool(left_out))
     if last.per_site:
-        note = "Balanced accuracy and AUC leave out the classes that a site withholds."
-        hidden = figures.unseen(last.evaluation, last.withheld)
-        yield Table("Sites", figures.site_rows(last), note * bool(hidden))
+        note = (
+            "Sites differ in their mix of classes, which moves accuracy too. Balanced accuracy "
+            "and AUC are given only for a site that has held-out images of every class."
+        )
+        yield Table("Sites", figures.site_rows(last), note)
         for site, scored in last.per_site.items():
             shown = {name for name, each in scored.per_class.items() if each.images}
-            header, *rows = figures.class_rows(scored)
-            note = "The other classes are withheld, or have no held-out image here."
+            header, *rows = figures.class_rows(scored, last.untrained)
             if rows := [row for row in rows if row[0] in shown]:
-                note *= len(rows) < len(classes)
+                note = "The others have no held-out image here." if len(rows) < len(classes) else ""
                 yield Table(f"Classes at {site}", [header, *rows], note)
     if (partition := run.folder.path / "partition.json").exists():
         mixes = json.loads(partition.read_bytes())
@@ -180,7 +167,7 @@ def _pseudo_labels(run: StoredRun) -> Iterator[Block]:
     yield _over_rounds(run, "Pseudo-label count", "pseudo_labels", "Images")
     if any("pseudo_precision" in line for line in run.metrics):
         yield _over_rounds(run, "Pseudo-label precision", "pseudo_precision", "Right (%)", 100)
-    last = len(run.summary.cycles)
+    last = len(run.cycles)
     lines = [line for line in run.metrics if line["cycle"] == last and "thresholds" in line]
     rounds = [line["round"] for line in lines]
     for key, title in (("thresholds", "Thresholds"), ("class_counts", "Labels and pseudo-labels")):

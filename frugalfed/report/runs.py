@@ -24,7 +24,9 @@ IGNORED = ("seed", "dataset.path", "eval_every", "eval_last", "threads", "deadli
 class StoredRun:
     def __init__(self, path: Path) -> None:
         self.folder = RunFolder(path)
-        self.settings, self.summary = self.folder.settings, self.folder.summary()
+        self.settings = self.folder.settings
+        self.summary = self.folder.summary()
+        self.cycles = [cycle.given() for cycle in self.summary.cycles]
         values = dict(_flat(self.settings.deciding()))
         if self.settings.dataset.name == "folder":  # then the path is all that names the data
             values["dataset.folder"] = self.settings.dataset.path
@@ -39,7 +41,7 @@ class StoredRun:
         cycle = cycle or len(self.summary.cycles)
         if not 0 < cycle <= len(self.summary.cycles):
             return None
-        ended = self.summary.cycles[cycle - 1]
+        ended = self.cycles[cycle - 1]
         if name in ("local_emd", "global_emd"):
             return float(getattr(statistics, name)(ended.label_counts.values()))
         if name == "last_rounds":

@@ -106,16 +106,15 @@ def following(folder: RunFolder, rounds: int) -> Iterator[None]:
 
 def show_result(folder: RunFolder) -> None:
     summary = folder.summary()
-    last = summary.cycles[-1]
-    if len(last.per_site) > 1:
+    last = summary.cycles[-1].given()
+    if len(last.per_site) + len(last.withheld_by) > 1:
         show_rows(figures.site_rows(last))
     if rows := figures.compared_with_alone(last):
         show_rows(rows)
         console().print(figures.ALONE)
     show_rows(
         [
-            *figures.headline_rows(last.evaluation),
-            ["Scored on", figures.scored_on(last, folder.settings.is_private)],
+            *figures.cycle_rows(last),
             ["Labels", str(summary.labels)],
             ["Training time", str(timedelta(seconds=round(summary.seconds)))],
             ["Run folder", str(folder.path)],

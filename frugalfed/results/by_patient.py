@@ -1,13 +1,11 @@
 """Sums over patients, from which an interval learns how alike one patient's images score."""
 
-from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from frugalfed.core.arrays import Integers
-from frugalfed.protocol.sums import Schema, Term
 
 
 class ByPatient(NamedTuple):
@@ -66,13 +64,6 @@ def of_answers(answers: Integers, labels: Integers, patients: Integers, classes:
     others = ((at, labels != at) for at in range(classes))
     cleared = [ByPatient.of(answers[each] != at, patients[each]) for at, each in others]
     return np.concatenate([right, cleared])
-
-
-def terms(classes: int, paired: Iterable[str] = ()) -> Schema:
-    """What sites send beside a tally: `of_answers`, and each named change from another model."""
-    width = len(ByPatient._fields)
-    changes = dict.fromkeys(paired, Term.counts(1 + classes, width))
-    return {"by_patient": Term.counts(1 + 2 * classes, width)} | changes
 
 
 def across_classes(whole: ByPatient, classes: list[ByPatient]) -> float:

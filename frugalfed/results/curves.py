@@ -29,11 +29,11 @@ class Curve:
     @classmethod
     def of(cls, scores: Floats, own: Mask) -> Self:
         """Both sides need an image."""
-        from sklearn.metrics import roc_curve  # slow to import
+        from sklearn.metrics import precision_recall_curve, roc_curve  # slow to import
 
         false, true, thresholds = roc_curve(own, scores.astype(float), drop_intermediate=False)
-        hits, alarms = true[1:] * own.sum(), false[1:] * (~own).sum()
-        return cls(thresholds, true, 1 - false, np.append(1, hits / (hits + alarms)))
+        precision, _, _ = precision_recall_curve(own, scores.astype(float))
+        return cls(thresholds, true, 1 - false, precision[::-1])
 
     @property
     def average_precision(self) -> float:
@@ -78,18 +78,17 @@ def sensitivity_at(
     return Figure(value=value, low=max(0, value - below), high=min(1, value + above))
 
 
-def reliability(probs: Floats, labels: Integers) -> tuple[Floats, Floats, Integers]:
-    """Per tenth of confidence that has images: its mean, the share that is right, their number."""
-    confidence, right = probs.max(axis=1), probs.argmax(axis=1) == labels
+def reliability(confidence: Floats, right: Mask) -> tuple[Floats, Floats, Integers]:
+    """Per tenth of confidence that has answers: its mean, the share that is right, their number."""
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     _, own, counts = np.unique(bins, return_inverse=True, return_counts=True)
     return np.bincount(own, confidence) / counts, np.bincount(own, right) / counts, counts
 
 
-def calibration_error(probs: Floats, labels: Integers) -> float:
-    """The mean gap between confidence and accuracy (Guo et al., 2017)."""
-    confidence, right, counts = reliability(probs, labels)
-    return float(np.average(np.abs(confidence - right), weights=counts))
+def calibration_error(confidence: Floats, right: Mask) -> float:
+    """The mean gap between the answers' confidence and their accuracy (Guo et al., 2017)."""
+    claimed, found, counts = reliability(confidence, right)
+    return float(np.average(np.abs(claimed - found), weights=counts))
 
 
 def fit_calibration(probs: Floats, labels: Integers) -> Calibration:

@@ -1,10 +1,19 @@
 """The record of one cycle."""
 
+from collections.abc import Sequence
+from typing import Any, Self
+
 from pydantic import Field
 
 from frugalfed.core.settings import Params
-from frugalfed.results.evaluation import Evaluation
+from frugalfed.results.evaluation import HEADLINE, Evaluation
+from frugalfed.results.forecast import Forecast
+from frugalfed.results.noised import NoisedLabels, NoisedScores
 from frugalfed.results.paired import OverAlone, Paired
+
+TEST_SET = "test set"
+VALIDATION_SET = "validation set"
+CENTRAL_SETS = TEST_SET, VALIDATION_SET
 
 
 class Cycle(Params):
@@ -17,17 +26,65 @@ class Cycle(Params):
     auc: float | None
     evaluation: Evaluation
     per_site: dict[str, Evaluation]  # where sites score their own hold-outs
-    withheld: int  # held-out images that sites kept out of their figures, as too few
+    withheld: int  # labelled held-out images whose scores did not come
+    withheld_by: list[str] = Field(default_factory=list)  # unless the replies are masked
     evaluated_on: list[str]
     model_sha256: str
     # Per real site: its new labels that the model before had a guess for, and the wrong guesses.
     corrections: dict[str, tuple[int, int]] = Field(default_factory=dict)
     gain: Paired | None = None  # over the model of the cycle before, on this cycle's images
+    since_first: Paired | None = None  # the same over the first cycle's model, from cycle 3 on
     over_alone: OverAlone | None = None  # with compare_alone, in total over the sites
     over_alone_per_site: dict[str, OverAlone] = Field(default_factory=dict)
     hold_out_left: int | None = None  # the sites' held-out images that can still be labelled
-    by_patient: bool = False  # whether the intervals allow for patients with several images
+    by_patient: bool = False  # whether every scored image's patient is known
+    unlabelled: int | None = None  # images for training that have no label
+    # Of those: how many have another answer than after the cycle before, and how many were seen.
+    changed: tuple[int, int] | None = None
+    forecast: Forecast | None = None
+    noised: NoisedScores | None = None  # in a private run, in place of `evaluation`
+    noised_labels: NoisedLabels | None = None
 
     @property
     def training_labels(self) -> int:
         return sum(map(sum, self.label_counts.values()))
+
+    @property
+    def untrained(self) -> list[str]:
+        """The classes with no label for training."""
+        totals = map(sum, zip(*self.label_counts.values(), strict=True))
+        counts = zip(self.evaluation.per_class, totals, strict=True)
+        return [name for name, count in counts if not count]
+
+    def given(self) -> Self:
+        """Without any score that is of only some held-out images, or of a single class."""
+        scored = self.evaluation
+        update: dict[str, Any] = {}
+        if self.withheld or not scored.is_whole:
+            scored = Evaluation.empty(list(scored.per_class)) if self.withheld else scored.given()
+            update |= scored.headline()
+            update |= {"evaluation": scored, "gain": None, "since_first": None, "over_alone": None}
+            # Where no site is named, any of them may have sent only a part of its hold-out.
+            whole_sites = self.withheld_by or not self.withheld
+            sites = self.per_site if whole_sites else {}
+            update["per_site"] = {site: each.given() for site, each in sites.items()}
+        if scored.only_class is not None:
+            update |= dict.fromkeys(HEADLINE)
+        return self.model_copy(update=update)
+
+
+def forecast_after(cycles: Sequence[Cycle]) -> Forecast | None:
+    """For one more cycle with as many labels as the earlier ones added on average."""
+    if len(cycles) < 2:
+        return None
+    last = cycles[-1]
+    now = max(1, last.training_labels)
+    more = round((now - cycles[0].training_labels) / (len(cycles) - 1))
+    if more <= 0:  # then as many as a cycle has had, since noise may hide the growth
+        more = max(1, now // len(cycles))
+    if last.unlabelled is not None:
+        more = min(more, last.unlabelled)
+    before = cycles[-2].training_labels
+    if last.changed is not None and 0 < before < now:
+        return Forecast.from_changes(before, now, more, *last.changed)
+    return Forecast.from_counts(now, more, None)

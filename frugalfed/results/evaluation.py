@@ -112,7 +112,7 @@ class Evaluation(Params):
         recalls = [each.sensitivity for each in per_class.values() if each.sensitivity]
         aucs = [each.auc for each in per_class.values() if each.auc]
         effect = across_classes(sums[0], sums[1 : 1 + count]) if sums else 1
-        right = int(confusion.trace()) + tally.pooled_correct
+        right = int(confusion.trace())
         return cls(
             images=tally.images,
             accuracy=_allowing_for(sums[0] if sums else None, right, tally.images),
@@ -126,6 +126,33 @@ class Evaluation(Params):
     def of_sums(cls, sums: NamedArrays, classes: Sequence[str]) -> Self:
         """As sites send them."""
         return cls.of(Tally.from_sums(sums), classes, by_patient=sums["by_patient"])
+
+    @property
+    def right(self) -> int:
+        """How many of the images the model got right."""
+        return round(self.accuracy.value * self.images) if self.accuracy else 0
+
+    @property
+    def only_class(self) -> str | None:
+        """The class of all the images, if they have but one."""
+        whole = (name for name, each in self.per_class.items() if 0 < each.images == self.images)
+        return next(whole, None)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the classes' figures cover every image. A stored run's may not."""
+        return sum(map(sum, self.confusion)) == self.images
+
+    @classmethod
+    def empty(cls, classes: Sequence[str]) -> Self:
+        return cls.of(Tally.total([], len(classes)), classes)
+
+    def given(self) -> Self:
+        """Without the figures that are of only some of its images."""
+        if self.is_whole:
+            return self
+        kept = {"images": self.images, "accuracy": self.accuracy}
+        return self.empty(list(self.per_class)).model_copy(update=kept)
 
     def headline(self) -> dict[str, float | None]:
         return {name: (figure := getattr(self, name)) and figure.value for name in HEADLINE}

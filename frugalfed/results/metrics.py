@@ -1,12 +1,12 @@
 """What scoring adds up to, in a form that sites can send and the server can sum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from pydantic import NonNegativeInt
 
-from frugalfed.core.arrays import Floats, Integers, Mask, NamedArrays
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.core.settings import Params
 from frugalfed.protocol.sums import Schema, Term, Total
 
@@ -17,48 +17,24 @@ BINS = len(EDGES) + 1
 Counts = list[list[NonNegativeInt]]
 
 
-def sendable(labels: Integers, least: int, totals: Sequence[int] = ()) -> tuple[Mask, Mask]:
-    """The images whose class may have figures of its own, and those that are pooled.
-
-    Nothing rests on fewer than `least` images: smaller classes are pooled, and a pool that is too
-    small as well is left out. Where only a total is seen, `totals` counts its images per class.
-    """
-    counts = np.array(totals) if totals else np.bincount(labels)
-    shown = counts[labels] >= least
-    return shown, ~shown & (counts[counts < least].sum() >= least)
-
-
 class Tally(Params):
     confusion: Counts  # [true class][predicted class]
     positives: Counts  # [class][bin]: that class's probability, on its own images
     negatives: Counts  # the same, on the other classes' images
-    pooled: NonNegativeInt = 0  # images of classes too small for a row of their own
-    pooled_correct: NonNegativeInt = 0
 
     @classmethod
-    def of(
-        cls,
-        probs: Floats,
-        labels: Integers,
-        least: int = 1,
-        answers: Integers | None = None,
-        totals: Sequence[int] = (),
-    ) -> Self:
-        """[N, C] probabilities and [N] true classes. `least` and `totals` are as in `sendable`."""
-        classes, predicted = probs.shape[1], probs.argmax(axis=1) if answers is None else answers
-        shown, pooled = sendable(labels, least, totals)
-        pool = (predicted == labels)[pooled]
+    def of(cls, probs: Floats, labels: Integers, answers: Integers | None = None) -> Self:
+        """[N, C] probabilities and [N] true classes. The answers are by default the likeliest."""
+        classes = probs.shape[1]
         confusion = np.zeros((classes, classes), np.int64)
-        np.add.at(confusion, (labels[shown], predicted[shown]), 1)
+        np.add.at(confusion, (labels, probs.argmax(axis=1) if answers is None else answers), 1)
         histograms = np.zeros((2, classes, BINS), np.int64)
-        is_own = (labels[shown, None] == np.arange(classes)).astype(int)
-        np.add.at(histograms, (is_own, np.arange(classes), EDGES.searchsorted(probs[shown])), 1)
+        is_own = (labels[:, None] == np.arange(classes)).astype(int)
+        np.add.at(histograms, (is_own, np.arange(classes), EDGES.searchsorted(probs)), 1)
         return cls(
             confusion=confusion.tolist(),
             positives=histograms[1].tolist(),
             negatives=histograms[0].tolist(),
-            pooled=len(pool),
-            pooled_correct=int(pool.sum()),
         )
 
     @staticmethod
@@ -67,8 +43,6 @@ class Tally(Params):
             "confusion": Term.counts(classes, classes),
             "positives": Term.counts(classes, BINS),
             "negatives": Term.counts(classes, BINS),
-            "pooled": Term.counts(),
-            "pooled_correct": Term.counts(),
         }
 
     def sums(self) -> NamedArrays:
@@ -87,15 +61,14 @@ class Tally(Params):
 
     @property
     def images(self) -> int:
-        return sum(map(sum, self.confusion)) + self.pooled
+        return sum(map(sum, self.confusion))
 
     def is_possible(self, classes: int) -> bool:
         tables = ((self.confusion, classes), (self.positives, BINS), (self.negatives, BINS))
         if any([len(row) for row in rows] != [width] * classes for rows, width in tables):
             return False
         own, positives, negatives = (np.sum(rows, axis=1) for rows, _ in tables)
-        agree = (positives == own).all() and (negatives == own.sum() - own).all()
-        return bool(agree) and self.pooled_correct <= self.pooled
+        return bool((positives == own).all() and (negatives == own.sum() - own).all())
 
     def areas(self) -> list[float | None]:
         """Each class's one-versus-rest ROC area, with scores in one bin counting as ties."""

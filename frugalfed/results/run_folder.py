@@ -63,6 +63,7 @@ class RunFolder:
         self.report_file = self.path / "report.html"
         # If it exists, the run ends at its last whole cycle. Any process may write it.
         self.finish_file = self.path / "checkpoint" / "finish"
+        self._scoring_file = self.path / "checkpoint" / "scoring"
         self._summary_file = self.path / "summary.json"
         self._checkpoint_file = self.path / "checkpoint" / "server.safetensors"
         self._cycle_start_file = self.path / "checkpoint" / "cycle-start.safetensors"
@@ -155,6 +156,37 @@ class RunFolder:
                 "this cycle; --no-wait goes on with the labels that have come."
             )
         write_bytes(self.finish_file, b"")
+
+    @property
+    def scoring_id(self) -> str | None:
+        """While a finished run is scored again: the id under which sites know that work.
+
+        To them it is a run of its own, with its own approval, masks and snapshot of the labels.
+        """
+        return self._scoring_file.read_text() if self._scoring_file.exists() else None
+
+    def ask_to_score_again(self) -> None:
+        if self.settings.is_private:
+            raise InputError(
+                "A private run cannot be scored again: that would spend more of its patients' "
+                "budget. Each site can score the model for itself with `frugalfed evaluate`."
+            )
+        if not self.settings.sites:
+            raise InputError(f"{self.path} was scored on a test set, which gets no new labels.")
+        if self.scoring_id is not None:
+            return
+        if self.summary().status != "finished":
+            raise InputError(
+                f"{self.path} has not finished, and its next cycle will use the new held-out "
+                "labels. Leave out --score."
+            )
+        write_bytes(self._scoring_file, uuid.uuid4().hex.encode())
+        self.update_summary(status="stopped")
+
+    def end_scoring(self) -> None:
+        """Be a finished run again, whether or not the new scores have come."""
+        self.update_summary(status="finished", error=None, exit_status=None)
+        self._scoring_file.unlink(missing_ok=True)
 
     def roster(self) -> Roster:
         """Empty, unless the run is masked or deployed, and has met its sites."""

@@ -5,15 +5,12 @@ import numpy as np
 import pytest
 from kit import frozen_cnn, summary_of
 from sites import (
-    answer_requests,
     cli,
     deal_evenly,
-    edit_config,
     held_out,
     labels,
     make_site,
     read_csv,
-    truth,
     write_csv,
 )
 from sklearn.linear_model import Ridge
@@ -33,52 +30,6 @@ def foldered(classes, count):
 def pilot(sites, *overrides, status=0):
     words = (*HOW, *frozen_cnn(), *overrides)
     return cli("simulate", f"sites=[{sites}]", *words, "run_dir=run", status=status)
-
-
-def right(site, paths, cycle):
-    found = frugalfed.load("run", cycle).predict(f"{site}-images/{path}" for path in paths)
-    return np.equal(found.labels, [truth(path) for path in paths])
-
-
-@pytest.mark.report
-def test_the_hold_out_grows_and_both_models_are_scored_on_it():
-    make_site([f"{'abc'[at % 3]}{at // 2}_{at}.png" for at in range(90)], "--groups", r"(\d+)_")
-    deal_evenly()
-    pilot("site", "query=random", "query.budget=16", "query.hold_out=0.25", "cycles=2", status=3)
-    first = set(answer_requests("site"))
-    cli("resume", "run", status=3)
-    second, held = set(answer_requests("site")), held_out()
-    assert [(len(each), len(each & held)) for each in (first, second)] == [(16, 5), (16, 4)]
-    config = Path("site/site.yaml")
-    config.write_text(config.read_text().replace("min_images: 5", "min_images: 1"))
-    cli("resume", "run")
-    last, scored = summary_of("run")["cycles"][-1], sorted((first | second) & held)
-    gain = right("site", scored, 2).mean() - right("site", scored, 1).mean()
-    assert (last["gain"]["images"], last["gain"]["accuracy"]["value"]) == (9, pytest.approx(gain))
-    here = json.loads(cli("evaluate", "run", "site", "--json"))["evaluation"]
-    assert last["evaluation"]["accuracy"] == here["accuracy"]
-    assert last["hold_out_left"] == len(held) - 9 == 9
-    page = Path("run/report.html").read_text()
-    assert "<span>--request</span> <span>9</span></code>" in page
-    assert "only 9 left" in page
-    assert "`" not in page
-    assert page.index("Should we label more?") < page.index("<details>") < page.index("Model card")
-
-
-@pytest.mark.report
-@pytest.mark.parametrize("secure", [True, False])
-def test_small_classes_count_in_a_secure_total_and_are_else_said_to_be_withheld(secure):
-    for at, name in enumerate(names := ("east", "north", "west")):
-        make_site(foldered("ab", 20) + [f"c/x{n}.png" for n in range(5)], name=name, start=25 * at)
-    deal_evenly(*names)  # at each site two of a, two of b and one of c
-    pilot(",".join(names), "query=none", "cycles=1", f"secure={secure}")
-    scored = summary_of("run")["cycles"][0]["evaluation"]
-    counts = [each["images"] for each in scored["per_class"].values()]
-    assert (scored["images"], counts) == ((12, [6, 6, 0]) if secure else (15, [0, 0, 0]))
-    page = Path("run/report.html").read_text()
-    assert "<td>c</td><td>withheld</td><td>withheld</td>" in page
-    assert f"{3 if secure else 15} held-out images are withheld" in page
-    assert "<td>c</td><td>0</td>" not in page
 
 
 def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
@@ -110,12 +61,11 @@ def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
 
 
 def unlike_sites(names=("east", "north", "west")):
-    """Each has hardly an image of one class, and withholds no figure."""
+    """Each has hardly an image of one class."""
     for at, name in enumerate(names):
         common, rare = "abc".replace("abc"[at], ""), "abc"[at]
         paths = foldered(common, 28) + [f"{rare}/x{n}.png" for n in range(2)]
         make_site(paths, name=name, start=30 * at)
-        edit_config("min_images: 5", "min_images: 1", name)
     deal_evenly(*names)
     return names
 

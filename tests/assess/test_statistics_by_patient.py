@@ -97,5 +97,9 @@ def test_calibration_undoes_a_temperature_and_a_prior():
     overconfident = softmax(3 * (logits - [1, 0, -1]), axis=1)
     fitted = curves.fit_calibration(overconfident, labels)
     assert (fitted.temperature, *fitted.offsets) == pytest.approx((3, 1, 0, -1), abs=0.15)
-    assert curves.calibration_error(overconfident, labels) > 0.15
-    assert curves.calibration_error(fitted(overconfident), labels) < 0.02
+    before, after = (
+        curves.calibration_error(each.max(axis=1), each.argmax(axis=1) == labels)
+        for each in (overconfident, fitted(overconfident))
+    )
+    assert before > 0.15
+    assert after < 0.02

@@ -3,14 +3,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from chromium import launched
+from kit import configured
 
 from frugalfed.assess.cases import Cases
 from frugalfed.assess.trial import Trial
 from frugalfed.nn.decision import Decision
-from frugalfed.report import answers
+from frugalfed.report import answers, card, details, figures, first_screen
 from frugalfed.report.page import Table, write_page
+from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import Evaluation
-from frugalfed.results.metrics import Tally
+from frugalfed.results.noised import NoisedLabels, NoisedScores
 
 PHONE, A4 = 390, 718  # pixels, the paper's within margins of 1 cm
 BROKEN_HEADINGS = """
@@ -24,16 +26,115 @@ BROKEN_HEADINGS = """
 """
 
 
-def test_withheld_classes_do_not_flatter_the_model():
-    labels = np.repeat(range(4), [20, 20, 4, 4])
-    said = np.where(labels < 2, labels, 0)
-    said[-1] = 3
-    scored = Evaluation.of(Tally.of(np.eye(4)[said], labels, least=5), "abcd")
-    assert scored.balanced_accuracy.value == 1
-    assert "100%" not in answers.how_good(scored, "48 images").note
-    weak = answers.where_weak(scored)
-    assert weak.lead == "Not known for 2 of the 4 classes."
-    assert "right for 1 of the 8 images" in weak.note
+def scored(*rows):
+    """Each row of a confusion matrix, of the classes a, b, c and so on."""
+    classes = len(rows)
+    labels, said = np.divmod(np.repeat(range(classes**2), np.ravel(rows)), classes)
+    return Evaluation.exact(np.eye(classes)[said], labels, "abcde"[:classes])
+
+
+def cycle(evaluation, labels=(10, 10, 10), **fields):
+    usual = {"per_site": {}, "withheld": 0, "evaluated_on": ["north"], "by_patient": True}
+    return Cycle(
+        labels=sum(labels) + evaluation.images,
+        label_counts={"north": labels},
+        evaluation=evaluation,
+        model_sha256="",
+        **evaluation.headline(),
+        **usual | fields,
+    ).given()
+
+
+def screen(*cycles, settings="sites=[a,b,c]"):
+    return list(first_screen.of_run(cycles, configured(settings)))
+
+
+MIXED = scored([19, 1, 0], [5, 0, 0], [0, 0, 5])
+
+
+def test_a_score_comes_with_its_counts_and_with_what_guessing_gets():
+    good, _, _ = screen(cycle(MIXED, hold_out_left=40))
+    assert good.lead == "It is right for 80% of images."
+    assert "24 of 30 held-out images at north" in good.note
+    assert "Always answering a would be right for 67%." in good.note
+    assert "every class counted alike, it is right for 65%." in good.note
+    assert good.commands == [
+        "frugalfed site hold-out SITE --request 40",
+        "frugalfed resume RUN --score",
+    ]
+    assert "known patient" not in good.note
+    assert "known patient" in screen(cycle(MIXED, by_patient=False))[0].note
+
+
+def test_a_rare_class_that_is_missed_is_named_before_a_common_one():
+    weak = answers.where_weak(scored([30, 10, 0], [1, 1, 1], [0, 0, 9]))
+    assert weak.lead == "It misses most often: b, a."
+    assert "Found: b, 1 of 3; a, 30 of 40." in weak.note
+
+
+def test_the_weakest_site_is_named_unless_the_sites_are_masked():
+    sites = {"north": scored([20, 0], [0, 20]), "west": scored([4, 1], [5, 0])}
+    _, weak, _ = screen(cycle(MIXED, per_site=sites))
+    assert weak.note.endswith("at west: right for 4 of 10, against 40 of 40 elsewhere.")
+    sites["west"] = scored([5, 0], [1, 4])
+    sites["north"] = scored([5, 0], [0, 5])
+    assert answers.weakest_site(sites).endswith("That may be chance.")
+    assert "masked" in screen(cycle(MIXED), settings="sites=[a,b,c] secure=true")[1].note
+
+
+def test_sites_are_not_ranked_on_different_classes():
+    sites = {"north": MIXED, "west": scored([4, 1, 0], [0, 5, 0], [0, 0, 0])}
+    _, north, west = figures.site_rows(cycle(MIXED, per_site=sites))
+    assert (north[3][:5], west[2][:5], west[3:]) == ("65.0%", "90.0%", ["-", "-"])
+
+
+def test_a_class_with_no_training_label_is_said_to_be_unlearnt():
+    last = cycle(scored([9, 1, 0], [1, 9, 0], [0, 0, 0]), labels=(20, 20, 0))
+    _, weak, more = screen(cycle(MIXED, labels=(10, 10, 0)), last)
+    assert "It has not learnt c" in weak.note
+    assert (more.lead, "needs labels of: c." in more.note) == ("Yes.", True)
+    row = figures.class_rows(last.evaluation, last.untrained)[-1]
+    assert row == ["c", "0", "-", "not learnt", "not learnt"]
+
+
+def test_images_of_one_class_give_no_score():
+    only = cycle(scored([9, 0, 0], [0, 0, 0], [0, 0, 0]), labels=(30, 0, 0))
+    good, weak, _ = screen(only)
+    assert (only.accuracy, good.lead, weak.lead) == (None, "Not known yet.", "Not known yet.")
+    assert "100" not in f"{good.note} {weak.note} {figures.cycle_rows(only)}"
+
+
+def test_a_stored_score_of_only_some_images_is_not_shown():
+    common = scored([18, 2, 0], [0, 0, 0], [0, 0, 0])
+    partial = cycle(common, withheld=10, per_site={"north": common})
+    assert (partial.accuracy, partial.per_site) == (None, {})
+    assert screen(partial)[0].lead == "Not given."
+    pooled = cycle(MIXED.model_copy(update={"images": 35}))  # five count for accuracy alone
+    good, weak, _ = screen(pooled)
+    assert (good.lead, pooled.balanced_accuracy) == ("It is right for 80% of images.", None)
+    assert (weak.lead, "withheld" in weak.note) == ("Not known yet.", True)
+
+
+@pytest.mark.parametrize(
+    ("changed", "lead"), [((90, 300), "Yes."), ((2, 3000), "Probably not."), (None, "Yes.")]
+)
+def test_the_second_cycle_says_whether_to_label_more_however_small_the_hold_out(changed, lead):
+    more = screen(cycle(MIXED), cycle(MIXED, (20, 20, 20), changed=changed))[2]
+    assert more.lead == lead
+    assert more.note.startswith("The next 30 labels are likely to")
+
+
+def test_a_private_run_shows_its_noised_scores_and_its_thin_classes():
+    common = {"classes": ["a", "b", "c"], "deviation": 1}
+    noised = NoisedScores(right=[40.2, 4.9, 0.3], wrong=[9.8, 15.1, -0.3], **common)
+    labels = NoisedLabels(patients=[200, 90, 1.5], noise=1, **common)
+    last = cycle(Evaluation.empty("abc"), noised=noised, noised_labels=labels)
+    settings = "experiment=medical sites=[a,b,c] privacy.epsilon=8"
+    good, weak, _ = screen(last, settings=settings)
+    assert good.lead == "It is right for about 65% of patients."
+    assert weak.lead == "It misses most often: b."
+    assert "Too few labelled patients to be learnt under privacy: c." in weak.note
+    assert "epsilon 8" in card.protection(configured(settings))
 
 
 def test_among_many_weak_classes_the_three_weakest_are_named():
@@ -46,7 +147,7 @@ def test_among_many_weak_classes_the_three_weakest_are_named():
 
 def test_the_commonest_mistakes_come_first():
     scored = Evaluation.exact(np.eye(3)[[0, 1, 2, 2, 0]], np.array([0, 0, 1, 1, 0]), "abc")
-    mistakes, _ = (each.rows for each in answers.confusion(scored) if isinstance(each, Table))
+    mistakes, _ = (each.rows for each in details.confusion(scored) if isinstance(each, Table))
     assert mistakes[1:] == [["b", "c", 2], ["a", "b", 1]]
 
 

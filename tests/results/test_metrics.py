@@ -59,18 +59,6 @@ def test_intervals_cover_the_truth():
         assert np.mean([each.low <= value <= each.high for each in figures]) > 0.92
 
 
-@pytest.mark.parametrize(
-    ("counts", "rows", "pooled"),
-    [([5, 3, 2], [5, 0, 0], 5), ([6, 3, 1], [6, 0, 0], 0), ([2, 1, 1], [0, 0, 0], 0)],
-)
-def test_nothing_rests_on_too_few_images(counts, rows, pooled):
-    labels = np.repeat(range(3), counts)
-    tally = Tally.of(np.eye(3)[labels], labels, least=5)
-    assert np.sum(tally.confusion, axis=1).tolist() == rows
-    assert (tally.pooled, tally.pooled_correct) == (pooled, pooled)
-    assert tally.is_possible(3)  # so the histograms hold the same images as the rows
-
-
 def test_a_class_with_no_image_is_left_out():
     figures = Evaluation.exact(PROBS[:3], LABELS[:3], "abc").headline()
     assert figures == pytest.approx({"accuracy": 1 / 3, "balanced_accuracy": 0.25, "auc": 0.5})

@@ -1,0 +1,155 @@
+"""What a run's first screen says: how good, where weak, and whether to label more."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from frugalfed.core.settings import Settings
+from frugalfed.report import answers, charts, figures
+from frugalfed.report.answers import NOT_KNOWN, paragraphs
+from frugalfed.report.figures import listed
+from frugalfed.report.page import Answer
+from frugalfed.results.cycle import CENTRAL_SETS, Cycle, forecast_after
+from frugalfed.results.evaluation import Figure
+from frugalfed.results.forecast import Forecast
+from frugalfed.results.label_gain import Gain, in_words
+
+FIRM = 0.05  # half the width of an interval that people can decide on
+WORTH_IT = 0.02  # a gain in accuracy that most would label another batch for
+FIRST_REQUEST = 50  # held-out labels, where no interval says how many it takes
+NO_PATIENTS = (
+    "Not every image has a known patient. If one person has several images, the score may be too "
+    "high."
+)
+MASKED = "The sites' own scores are masked, so a weak site cannot be named."
+
+
+def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
+    last = cycles[-1]
+    if settings.is_private:
+        yield from _with_noise(last)
+    else:
+        yield _with_advice(_how_good(last), last)
+        of_sites = answers.weakest_site(last.per_site)
+        if settings.secure and last.evaluation.images and not _is_central(last):
+            of_sites = MASKED
+        yield _where_weak(last, of_sites)
+    yield label_more(cycles)
+    if settings.compare_alone:
+        yield answers.beats_alone(last)
+
+
+def _how_good(cycle: Cycle) -> Answer:
+    if cycle.withheld:
+        note = (
+            f"There are {figures.missing(cycle)}. Scores are withheld where very few patients or "
+            "sites are behind them. A score of the rest could mislead, so none is given."
+        )
+        return Answer(answers.HOW_GOOD, "Not given.", note)
+    caveats = [] if cycle.by_patient or not cycle.evaluation.images else [NO_PATIENTS]
+    return answers.how_good(cycle.evaluation, figures.scored_on(cycle), caveats)
+
+
+def _where_weak(cycle: Cycle, of_sites: str) -> Answer:
+    answer = answers.where_weak(cycle.evaluation, cycle.untrained, of_sites)
+    if not cycle.evaluation.is_whole:
+        note = "Some classes' scores were withheld, so none is shown. Score the run again."
+        return replace(answer, note=paragraphs(note, answer.note))
+    return answer if answer.note else replace(answer, note="It takes a score first.")
+
+
+def _with_noise(cycle: Cycle) -> Iterator[Answer]:
+    thin = ""
+    if (labels := cycle.noised_labels) is not None and labels.thin_classes:
+        thin = (
+            f"Too few labelled patients to be learnt under privacy: {listed(labels.thin_classes)}. "
+            f"A class needs about {labels.needed}."
+        )
+    if cycle.noised is not None:
+        yield answers.how_good_with_noise(cycle.noised)
+        of_sites = "A private run has no score per site."
+        yield answers.where_weak_with_noise(cycle.noised, thin, of_sites)
+    elif cycle.evaluation.images:  # a simulation's test set, which needs no noise
+        yield _how_good(cycle)
+        answer = answers.where_weak(cycle.evaluation)
+        yield replace(answer, note=paragraphs(answer.note, thin))
+    else:
+        note = "The sites sent no scores. Each can score the model for itself:"
+        command = "frugalfed evaluate MODEL SITE --out FILE.html"
+        yield Answer(answers.HOW_GOOD, NOT_KNOWN, note, commands=[command])
+        yield Answer(answers.WHERE_WEAK, NOT_KNOWN, thin or "It takes a score first.")
+
+
+def _is_central(cycle: Cycle) -> bool:
+    return any(name in CENTRAL_SETS for name in cycle.evaluated_on)
+
+
+def _with_advice(answer: Answer, cycle: Cycle) -> Answer:
+    """Add how to get a firmer score from more held-out labels, as far as the sites have any."""
+    scored = cycle.evaluation
+    wanted = FIRST_REQUEST
+    advice = "It takes more held-out labels."
+    if scored.accuracy is not None and scored.only_class is None:
+        wanted = more_images(scored.accuracy, scored.images)
+        advice = f"To know it within {100 * FIRM:.0f} points takes about {wanted:,} more labels."
+    if _is_central(cycle) or not wanted:
+        return answer
+    if (left := cycle.hold_out_left) == 0:
+        advice += " Every held-out image has been answered, so it takes images of new patients."
+        return replace(answer, note=paragraphs(answer.note, advice))
+    if left is not None and left < wanted:
+        advice += f" The sites have only {left:,} held-out images left."
+        wanted = left
+    advice += " Ask at each site, label, and score the finished run again:"
+    each = math.ceil(wanted / max(1, len(cycle.evaluated_on) + len(cycle.withheld_by)))
+    commands = [f"frugalfed site hold-out SITE --request {each}", "frugalfed resume RUN --score"]
+    return replace(answer, note=paragraphs(answer.note, advice), commands=commands)
+
+
+def more_images(figure: Figure, images: int) -> int:
+    """About how many more would make an interval firm. Its square shrinks with their count."""
+    more = math.ceil(images * ((figure.high - figure.low) / 2 / FIRM) ** 2) - images
+    step = 10 ** max(1, len(str(more)) - 2)
+    return max(0, math.ceil(more / step) * step)
+
+
+def label_more(cycles: Sequence[Cycle]) -> Answer:
+    question = "Should we label more?"
+    last = cycles[-1]
+    if last.unlabelled == 0:
+        lead = "Nothing is left to label."
+        return Answer(question, lead, "More labels for training would take new images.")
+    if (forecast := last.forecast or forecast_after(cycles)) is None:
+        note = (
+            f"There is one model so far, from {last.training_labels} labels for training. "
+            "A second cycle would show what more labels buy."
+        )
+        return Answer(question, NOT_KNOWN, note)
+    lead, reason = _judged(forecast, last)
+    measured = Gain(*cycles[-2:]).in_words()
+    shown = {}
+    if last.since_first is not None and (since := last.since_first.accuracy):
+        measured += f" Since cycle 1, on the same images, it has changed by {in_words(since)}."
+        shown["Since cycle 1"] = since
+    if last.gain is not None and last.gain.accuracy:
+        shown["Last cycle"] = last.gain.accuracy
+    shown["Next cycle, forecast"] = forecast.gain
+    svg = charts.gains(shown, "Gain in accuracy (points)")
+    return Answer(question, lead, paragraphs(str(forecast), reason, measured.strip()), svg)
+
+
+def _judged(forecast: Forecast, last: Cycle) -> tuple[str, str]:
+    """The answer, and any reason for it besides the forecast."""
+    if last.gain is not None and last.gain.accuracy and last.gain.accuracy.high < 0:
+        balanced = last.gain.balanced_accuracy
+        if balanced is None or balanced.value < 0:
+            reason = "The last cycle made it worse. The command frugalfed review checks labels."
+            return "Check the last labels first.", reason
+    lacking = last.untrained if last.noised_labels is None else last.noised_labels.thin_classes
+    if lacking:
+        return "Yes.", f"Above all it needs labels of: {listed(lacking)}."
+    if forecast.gain.value >= WORTH_IT:
+        return "Yes.", ""
+    if forecast.gain.high >= WORTH_IT:
+        return "Only if a small gain is worth it.", ""
+    return "Probably not.", ""

@@ -27,9 +27,9 @@ from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import Dataset, Split
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.data.images import content_id, model_input
+from frugalfed.nn.build import build_model
 from frugalfed.nn.device import pick_device
 from frugalfed.nn.precision import pick_precision
-from frugalfed.server.connect import build_network
 
 BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"  # as in `recommended`
 ROWS = {
@@ -97,9 +97,9 @@ def features_of(
     """As a run of that experiment computes and caches them."""
     found, settings = catalogue(folder, most), frugalfed.configure(f"experiment={experiment}")
     device = pick_device(settings.device)
-    encoder = build_network(settings, found.classes, device=device)[0].encoder
+    encoder = build_model(settings, found.classes, device=device).encoder
     pixels = np.stack([model_input(path, settings.dataset.size, 3) for path in found.paths])
-    ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name_of(encoder.weights())
+    ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name
     precision = pick_precision(precision or settings.model.feature_precision, device)
     rows = np.arange(len(ids))
     return encoder.features(shared_folder(), name, ids, pixels, rows, precision, folder.name)

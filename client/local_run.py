@@ -11,28 +11,41 @@ from frugalfed.client.interface import Site, SiteImages
 from frugalfed.client.parts import Parts
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import SiteData
+from frugalfed.nn.description import Description
 from frugalfed.nn.device import pick_device, return_freed_memory
+from frugalfed.nn.model import Model
 from frugalfed.nn.network import Network
 from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol.messages import Packet, RunSpec
+from frugalfed.protocol.weights import Weights
+
+FIRST_DECODER = 2  # whose features are cached under the encoder's name alone
 
 
 class Lacking(Exception):
     """The task can be done once the server has sent this with it."""
 
-    def __init__(self, what: Literal["encoder", "model", "restart"]) -> None:
+    def __init__(self, what: Literal["encoder", "model", "restart", "roster"]) -> None:
         self.what = what
 
 
 class LocalRun:
     def __init__(self, spec: RunSpec, site: Site, store: StateStore, parts: Parts) -> None:
-        self.spec, self.site, self.store, self.parts = spec, site, store, parts
-        self.settings, self.device = spec.settings, pick_device(spec.settings.device)
+        self.spec = spec
+        self.site = site
+        self.store = store
+        self.parts = parts
+        self.settings = spec.settings
+        self.device = pick_device(spec.settings.device)
         self._resident: tuple[tuple[int, int], SiteData] | None = None
 
     @property
+    def model(self) -> Model:
+        return self.parts.model_of(self.spec)
+
+    @property
     def network(self) -> Network:
-        return self.parts.network(self.spec)
+        return self.model.network
 
     @cached_property
     def precision(self) -> str:
@@ -48,16 +61,34 @@ class LocalRun:
         (network := self.network).load(packet.weights())
         return network
 
+    def has_encoder(self) -> bool:
+        return self.parts.has_encoder(self.spec, self.site.models)
+
     def need_encoder(self) -> None:
-        if self.spec.encoder and not self.parts.has_encoder(self.spec, self.site.cache):
+        if self.spec.encoder and not self.has_encoder():
             raise Lacking("encoder")
+
+    def keep_encoder(self, weights: Weights) -> None:
+        self.parts.keep_encoder(self.spec, self.site.models, weights)
+        # An earlier release's copy, which nothing reads.
+        (self.site.cache / f"encoder-{self.spec.encoder}.safetensors").unlink(missing_ok=True)
+
+    def publish(self, cycle: int, weights: Weights, description: str) -> None:
+        """Keep the model that the cycle has ended with. `description` is JSON."""
+        self.need_encoder()
+        saved = self.model.saved(weights, Description.model_validate_json(description))
+        self.site.keep_model(cycle, saved)
 
     def inputs(self, images: SiteImages) -> SiteImages:
         """The same images as the network takes them: for a head, their features."""
-        if (encoder := self.network.encoder) is None:
+        if (encoder := self.model.encoder) is None:
             return images
         self.need_encoder()
-        site, name = self.site, self.spec.encoder
+        site = self.site
+        name = self.spec.encoder
+        # A real site knows an image by its file, whose pixels depend on the decoder.
+        if site.is_real and (decoder := self.settings.dataset.decoder) != FIRST_DECODER:
+            name += f"-{decoder}"
         features = encoder.features(
             site.cache, name, images.ids, images.pixels, images.rows, self.precision, site.name
         )

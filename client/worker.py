@@ -100,7 +100,7 @@ class Worker:
 def _answer(run: LocalRun, release: Release, task: messages.Task, packet: Packet) -> Packet:
     """All that rests on the site's patients goes through `release`."""
     if packet.has("encoder"):
-        run.parts.keep_encoder(run.spec, run.site.cache, packet.encoder())
+        run.keep_encoder(packet.encoder())
     if isinstance(task, messages.Request | messages.Pin):
         run.site.recall(task.pinned)
     match task:
@@ -115,8 +115,7 @@ def _answer(run: LocalRun, release: Release, task: messages.Task, packet: Packet
         case messages.Save():
             run.store.save(task.accepted, keep={task.checkpointed})
         case messages.Publish():
-            run.need_encoder()
-            run.site.keep_model(task.cycle, run.network.saved(packet.weights()))
+            run.publish(task.cycle, packet.weights(), task.description)
         case messages.Finish():
             release.finish()
             run.finish()

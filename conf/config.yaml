@@ -66,7 +66,7 @@ dataset:
   path: null
   file: null # which of a collection's files, as for MedMNIST
   groups: null # `folder`, or a pattern that finds the patient in a file's path
-  decoder: 3 # the rules that turn a file into pixels; 2 is for start_from a model that has them
+  decoder: null # the rules that turn a file into pixels: those of start_from's model, or else 3
   labels: null # with dataset=folder, a sheet of image, label and, if known, group, source and split
   keep_groups: true # a patient or lesion stays at one site, and out of the validation images
   size: null # null is that of the pretrained weights, or else 32

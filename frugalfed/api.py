@@ -85,12 +85,12 @@ def resume(
     return _result(folder, custom)
 
 
-def checked(settings: Settings, custom: Custom = NO_CUSTOM) -> Simulation:
+def checked(settings: Settings, custom: Custom = NO_CUSTOM, kept: Path | None = None) -> Simulation:
     if settings.superlink is not None:
         if custom != NO_CUSTOM:
             raise InputError("Parts from Python cannot be deployed. Install them at every site.")
         check_superlink(settings)
-    return Simulation(settings, custom)
+    return Simulation(settings, custom, kept)
 
 
 def start(settings: Settings, custom: Custom = NO_CUSTOM, progress: bool = True) -> RunFolder:
@@ -105,7 +105,7 @@ def start(settings: Settings, custom: Custom = NO_CUSTOM, progress: bool = True)
 def go_on(folder: RunFolder, custom: Custom = NO_CUSTOM, progress: bool = True) -> None:
     if folder.summary().status != "finished":
         folder.check_sites()
-        _drive(folder, checked(folder.settings, custom), progress)
+        _drive(folder, checked(folder.settings, custom, folder.models), progress)
     elif not folder.report_file.exists():
         write_report(folder)
 

@@ -10,6 +10,7 @@ from frugalfed.core.settings import DatasetSettings, ModelSettings, Settings, va
 from frugalfed.nn.models.published import Inputs
 
 USUAL_SIZE = 32
+NEWEST_DECODER = 3
 LEAST_FROZEN_SIZE = 96
 
 Values = dict[str, Any]
@@ -20,6 +21,7 @@ def completed(values: Values) -> Settings:
     dataset, model = values["dataset"], values["model"]
     usual = Inputs(USUAL_SIZE, dataset.pop("usual_mean"), dataset.pop("usual_std"))
     own = _of_saved_model(values) or _of_weights(model, dataset) or usual
+    dataset["decoder"] = dataset["decoder"] or NEWEST_DECODER
     grey = dataset["channels"] == 1
     for key, value in vars(own).items():
         if dataset[key] is None:
@@ -53,6 +55,7 @@ def _of_saved_model(values: Values) -> Inputs | None:
         saved = SavedModel.read(Path(values["start_from"])).blueprint
     except InputError:
         return None  # whoever starts the run says why
+    values["dataset"]["decoder"] = values["dataset"]["decoder"] or saved.preprocessing.decoder
     model = values["model"]
     if model["name"] == saved.model.name == "encoder" and model["config"] is None:
         model |= {key: saved.model.options[key] for key in ("architecture", "config")}

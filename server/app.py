@@ -10,13 +10,14 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from frugalfed.data.dataset import load_dataset
+from frugalfed.nn.build import build_model, encoder_of
 from frugalfed.nn.device import pick_device
 from frugalfed.protocol import messages
 from frugalfed.results.absences import Absences
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.federation import Federation
 from frugalfed.server.attempt import Attempts
-from frugalfed.server.connect import build_network, classes_of, encoder_of
+from frugalfed.server.connect import classes_of
 from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop
 from frugalfed.server.meeting import Meeting
@@ -48,14 +49,16 @@ def run_deployed(grid: Grid, folder: RunFolder) -> None:
         quorum = Quorum(attempts, directory, settings, Absences(folder))
         # The order of classes is settled once, whichever sites are there after a restart.
         if not (classes := folder.summary().classes):
-            sites = Meeting(quorum, folder).first(run, partial(encoder_of, settings))
+            encoder = partial(encoder_of, settings, kept=folder.models)
+            sites = Meeting(quorum, folder).first(run, encoder)
             classes = classes_of(sites, note)
         run = run.model_copy(update={"roster": folder.roster()})
         # A GPU that the run names is the sites'. The server may have none.
         device = pick_device("cpu" if settings.device == "cpu" else "auto")
-        network, start = build_network(settings, classes, device=device)
-        folder.update_summary(classes=network.blueprint.classes)
-        federation = Federation.of(quorum, run, network, start, note)
+        model = build_model(settings, classes, device=device, kept=folder.models)
+        model.keep_start(folder.models)
+        folder.update_summary(classes=model.network.blueprint.classes)
+        federation = Federation.of(quorum, run, model, note)
         test = None
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed)

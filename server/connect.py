@@ -5,24 +5,19 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 
 import torch
 from flwr.serverapp import Grid
 
 from frugalfed.aggregate.masked import roster_of
 from frugalfed.core.errors import InputError, WaitingForApproval
-from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
-from frugalfed.nn.blueprint import Blueprint, SavedModel
-from frugalfed.nn.device import CPU, seeded
-from frugalfed.nn.encoder import Encoder, Head
-from frugalfed.nn.network import ModelFactory, Network
-from frugalfed.nn.new_classes import tensors_for
+from frugalfed.nn.build import build_model, encoder_of
+from frugalfed.nn.device import CPU
+from frugalfed.nn.network import ModelFactory
 from frugalfed.protocol import messages
 from frugalfed.protocol.roster import Member
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
-from frugalfed.protocol.weights import Weights
 from frugalfed.rounds.federation import Federation
 from frugalfed.server.meeting import Introductions, greet
 
@@ -44,7 +39,7 @@ def connect(
     run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
     encoder = partial(encoder_of, settings, model)
     transport, run, classes = meet(grid, run, settings.site_count, note, encoder)
-    return Federation.of(transport, run, *build_network(settings, classes, model, device), note)
+    return Federation.of(transport, run, build_model(settings, classes, model, device), note)
 
 
 def meet(
@@ -85,15 +80,6 @@ def _once_approved(
         time.sleep(APPROVAL_SECONDS)
 
 
-def encoder_of(settings: Settings, model: ModelFactory | None = None) -> str:
-    """The hash of the run's encoder, if it has one. Sites approve it before they name classes."""
-    if not settings.model.frozen:
-        return ""
-    encoder = build_network(settings, ("any", "other"), model)[0].encoder
-    assert encoder is not None
-    return encoder.name_of(encoder.weights())
-
-
 def classes_of(
     sites: Mapping[str, messages.Introduction], note: Callable[[str], None]
 ) -> tuple[str, ...]:
@@ -106,68 +92,6 @@ def classes_of(
     if troubled := [f"{name} ({site.problems})" for name, site in sites.items() if site.problems]:
         note(f"Warning: `frugalfed site check` names problems at {_some(troubled)}.")
     return common_classes({name: site.classes for name, site in sites.items()})
-
-
-def build_network(
-    settings: Settings,
-    classes: tuple[str, ...],
-    model: ModelFactory | None = None,
-    device: torch.device = CPU,
-) -> tuple[Network, Weights | None]:
-    """The run's network, checked, and the weights of `start_from` or `model.pretrained`."""
-    network, start = _whole_network(settings, classes, model, device)
-    if not settings.model.frozen:
-        return network, start
-    if start is None:
-        raise InputError(
-            "model.frozen=true needs a backbone that has learnt something. "
-            "Add model=resnet18 model.pretrained=true, or start_from=RUN."
-        )
-    encoder = Encoder(network)
-    encoder.check()
-    network.load(start)
-    head = Head(encoder)
-    return head, head.layout.join(encoder.head_tensors())
-
-
-def _whole_network(
-    settings: Settings, classes: tuple[str, ...], model: ModelFactory | None, device: torch.device
-) -> tuple[Network, Weights | None]:
-    saved = None if settings.start_from is None else SavedModel.read(Path(settings.start_from))
-    if saved is not None and set(saved.blueprint.classes) == set(classes):
-        classes = saved.blueprint.classes
-    blueprint = Blueprint.of(settings, classes)
-    network = Network(blueprint, device, model, scoring_batch=settings.scoring_batch)
-    network.check()
-    if saved is None:
-        return network, _pretrained(network, settings)
-    tensors = tensors_for(network, saved)
-    shapes = {name: tensor.shape for name, tensor in tensors.items()}
-    expected = {slot.name: slot.whole_shape for slot in network.layout.slots}
-    renamed = saved.blueprint.model_copy(update={"classes": classes})
-    if renamed != network.blueprint or shapes != expected:
-        theirs = saved.blueprint
-        raise InputError(
-            f"start_from={settings.start_from} holds another model: {theirs.model}, "
-            f"{theirs.preprocessing}. Use the same model and dataset settings."
-        )
-    return network, network.layout.from_whole(tensors)
-
-
-def _pretrained(network: Network, settings: Settings) -> Weights | None:
-    """They reach the sites as the first round's weights, so sites need no internet."""
-    if not (source := settings.model.pretrained):
-        return None
-    if (load := getattr(network.factory, "pretrained", None)) is None:
-        raise InputError(
-            f"model={settings.model.name} has no pretrained weights. Use resnet18 or timm."
-        )
-    file, inputs = None if source is True else Path(source), settings.dataset
-    if file is not None and not file.exists():
-        raise InputError(f"model.pretrained={file} is not a file. Give one, or true.")
-    with seeded(draw_seed(stream(settings.seed, "head"))):
-        tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))
-    return network.layout.from_whole({name: each.numpy() for name, each in tensors.items()})
 
 
 def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> list[int]:

@@ -155,9 +155,10 @@ class Loop:
         number = len(progress.cycles)
         if not (file := self._folder.cycle_model(number)).exists():
             if self._real_sites:
-                task = messages.Publish(run=federation.run, cycle=number)
+                description = progress.description.model_dump_json()
+                task = messages.Publish(run=federation.run, cycle=number, description=description)
                 federation.tell(progress.sites, task, progress.model)
-            federation.network.saved(progress.model).write(file)
+            federation.model.saved(progress.model, progress.description).keep(file)
         self._folder.summarise(progress.cycles, federation.run.classes, progress.seconds)
 
     def _record(self, progress: Progress, metrics: Metrics, scored: Cycle | None) -> Progress:
@@ -199,7 +200,7 @@ class Loop:
         list(federation.replies(federation.exchange(tasks, messages.Done), have=excused))
         self._folder.keep_last_model(last)
         # A cycle that was cut short has left sums over patients in the checkpoint.
-        weights = federation.network.weights_of(SavedModel.read(self._folder.cycle_model(last)))
+        weights = federation.model.weights_of(SavedModel.read(self._folder.cycle_model(last)))
         ended = replace(progress, done=last * self._rounds, weights=weights, method_state={})
         self._folder.keep_only(ended.to_checkpoint())
         self._folder.update_summary(status="finished", waiting=None)

@@ -10,6 +10,8 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import Params, SiteSettings, validated
+from frugalfed.nn.description import Description
+from frugalfed.nn.encoder import Encoder
 from frugalfed.nn.network import Network
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Sizes
@@ -36,6 +38,7 @@ class Setup:
     settings: SiteSettings
     network: Network  # of a frozen model, its head
     noise: float = 0  # in a private run, the deviation of the noise in a total
+    encoder: Encoder | None = None  # of a frozen model
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,10 @@ class Method(ABC):
     @abstractmethod
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
         """The next global model, from the total of the plan's terms."""
+
+    def description(self, census: Census) -> Description:
+        """What the model's file is to say, after the cycle's last update."""
+        return Description.of_labels(census.label_counts)
 
     def state(self) -> NamedArrays:
         """What `load_state` needs to go on from here."""

@@ -16,9 +16,9 @@ from torch.nn import functional
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import stream
-from frugalfed.core.settings import Settings, Share
+from frugalfed.core.settings import Share, SiteSettings
 from frugalfed.protocol.census import Census
-from frugalfed.protocol.sums import Term
+from frugalfed.protocol.sums import Schema, Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
 
@@ -70,7 +70,7 @@ class Ridge(Method):
             raise InputError("strategy=ridge needs a last layer with a bias. Give it one.")
 
     @classmethod
-    def options_from(cls, settings: Settings) -> Schedule:
+    def options_from(cls, settings: SiteSettings) -> Schedule:
         if not settings.model.frozen:
             raise InputError(
                 "strategy=ridge fits a head to frozen features. "
@@ -78,11 +78,11 @@ class Ridge(Method):
             )
         return super().options_from(settings)
 
-    def plan(self, round_: int, census: Census) -> Plan:
-        classes, width = len(self.classes), self._width
-        self._labels = torch.tensor(census.label_counts, dtype=torch.float64)
+    def terms(self, round_: int) -> Schema:
+        classes = len(self.classes)
+        width = self._width
         if round_ == 1:
-            terms = {
+            return {
                 "images": Term.counts(),
                 "sum": Term(shape=(width,)),
                 "squares": Term(shape=(width,), low=0),
@@ -90,15 +90,20 @@ class Ridge(Method):
                 "class_weights": Term(shape=(classes,), low=0),
                 "products": Term(shape=(width * (width + 1) // 2,)),
             }
-            given = {"weights": balancing(self._labels).numpy()}
-            return Plan("label_moments", {}, terms, "images", given)
-        given = {name: self._kept[name].numpy() for name in ("weights", "directions")}
-        terms = {
-            "pseudo_counts": Term.counts(classes),
+        return {
+            "pseudo_counts": Term.counts(classes, at_most="unlabelled"),
             "class_sums": Term(shape=(classes, width)),
-            "spread": Term(shape=given["directions"].shape),
+            "spread": Term(shape=(width, min(self.options.directions, width))),
         }
-        return Plan("pool_moments", {"site_mix": self.options.site_mix}, terms, "images", given)
+
+    def plan(self, round_: int, census: Census) -> Plan:
+        self._labels = torch.tensor(census.label_counts, dtype=torch.float64)
+        if round_ == 1:
+            given = {"weights": balancing(self._labels).numpy()}
+            return Plan("label_moments", {}, self.terms(round_), "images", given)
+        given = {name: self._kept[name].numpy() for name in ("weights", "directions")}
+        options = {"site_mix": self.options.site_mix}
+        return Plan("pool_moments", options, self.terms(round_), "images", given)
 
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
         totals = {name: torch.tensor(each, dtype=torch.float64) for name, each in sums.items()}

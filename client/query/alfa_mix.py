@@ -49,7 +49,7 @@ class AlfaMix(WithSelector):
         predicted, weight = scores.probs.argmax(dim=1), head.weight.detach().cpu()
         if head is not network.head:
             logits = head(scores.features.to(head.weight.device)).detach().cpu()
-            scores = Scores(logits.softmax(dim=1), scores.features)
+            scores = Scores(network.target.probabilities(logits), scores.features)
         anchors = class_anchors(pool.labelled_scores(network).features, pool.labels, len(weight))
         flipped = torch.zeros(len(pool), dtype=torch.bool)
         for step in STEP_SIZES:

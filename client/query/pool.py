@@ -9,7 +9,7 @@ from torch import Tensor
 
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.core.errors import Refusal
-from frugalfed.core.settings import Settings
+from frugalfed.core.settings import SiteSettings
 from frugalfed.nn.network import Network, Scores
 
 
@@ -19,7 +19,7 @@ class Pool:
 
     data: SiteData
     network: Network
-    settings: Settings
+    settings: SiteSettings
     consensus: float | None = None  # the mean of the sites' surveys, if the query takes one
     trained: bool = True  # false in the first request of a query that sets `needs_labels = False`
 

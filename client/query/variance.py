@@ -52,8 +52,7 @@ class Variance(Params):
     def __call__(self, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
         doubt = torch.ones(len(pool))
         if pool.trained:
-            first, second = pool.scores().probs.topk(2, dim=1).values.unbind(dim=1)
-            doubt = (1 - first + second).clamp_min(LEAST_DOUBT)
+            doubt = pool.network.target.doubt(pool.scores().probs).clamp_min(LEAST_DOUBT)
         labelled = rng.permutation(len(pool.labels))[:MOST_KNOWN]
         known = _features(pool, pool.data.labelled, torch.from_numpy(labelled))
         picks: list[int] = []

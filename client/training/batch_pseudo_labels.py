@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
-from torch.nn import functional
 
 from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.training.local_round import LocalRound, Update
@@ -47,7 +46,7 @@ class _Confident(Term):
         # In train mode, as in FixMatch. Running statistics would give targets that differ from
         # the batch's own at a skewed site, and chasing that gap collapses the model to one class.
         with torch.no_grad():
-            probs = network.logits(self.first.batch(batch)).softmax(dim=1)
+            probs = network.target.probabilities(network.logits(self.first.batch(batch)))
         confidence, labels = probs.max(dim=1)
         mask = confident = confidence >= options.threshold
         if options.flexible:
@@ -58,7 +57,7 @@ class _Confident(Term):
         pixels = self.second.batch(batch)
         logits = network.logits(strengthened(pixels) if options.strong else pixels)
         # Over the whole batch, so that a few confident images cannot dominate.
-        losses = functional.cross_entropy(logits, labels, reduction="none")
+        losses = network.target.losses(logits, labels)
         return options.weight * (losses * mask).mean()
 
     def finish(self, update: Update) -> Update:

@@ -12,7 +12,7 @@ from torch import Tensor
 from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.training.trainer import Trainer
 from frugalfed.core.arrays import Integers, NamedArrays
-from frugalfed.core.settings import Settings
+from frugalfed.core.settings import SiteSettings
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import RunningMean, Weights
@@ -47,7 +47,6 @@ class Update:
     steps: int = 0
     loss_sum: float = 0.0
     unlabelled: int = 0  # images trained on without a fixed label
-    statistics: list[float] = field(default_factory=list)  # for `combine`: C or C * C values
     guesses: Integers | None = None  # per unlabelled image, or UNLABELLED; these never leave
     sums: NamedArrays = field(default_factory=dict)  # more terms; one that is left out is zero
 
@@ -83,7 +82,7 @@ class LocalRound:
     network: Network  # shared with other sites, so load weights before using it
     received: Weights
     data: SiteData
-    settings: Settings
+    settings: SiteSettings
     epochs: int
     lr_scale: float
     rng: np.random.Generator

@@ -40,11 +40,12 @@ class Taught(Term):
         self._steps = int(local.state[STEPS][0]) if kept else 0
 
     def loss(self, batch: Tensor) -> Tensor:
+        probabilities = self._teacher.target.probabilities
         with torch.no_grad():
-            targets = self._teacher.logits(self.first.batch(batch)).softmax(dim=1)
+            targets = probabilities(self._teacher.logits(self.first.batch(batch)))
         targets = sharpened(targets) if self._options.sharpen else targets
         logits = self.local.network.logits(pixels := self.second.batch(batch))
-        loss = consistency(logits.softmax(dim=1), targets) + self.extra(pixels, logits)
+        loss = consistency(probabilities(logits), targets) + self.extra(pixels, logits)
         return self._options.weight * loss
 
     def extra(self, pixels: Tensor, logits: Tensor) -> Tensor | float:

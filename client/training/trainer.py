@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.optim.sgd import sgd
 
 from frugalfed.core.arrays import Floats
@@ -18,9 +17,7 @@ BatchLoss = Callable[[Tensor], Tensor]  # positions of a batch's images -> the l
 
 
 def cross_entropy(network: Network, images: Images, labels: Tensor) -> BatchLoss:
-    return lambda batch: functional.cross_entropy(
-        network.logits(images.batch(batch)), labels[batch]
-    )
+    return lambda batch: network.target.loss(network.logits(images.batch(batch)), labels[batch])
 
 
 def cut_into_batches(order: Tensor, size: int, equal: bool) -> list[Tensor]:

@@ -9,7 +9,7 @@ from frugalfed.results.run_folder import find_model
 
 if TYPE_CHECKING:
     from frugalfed.nn.network import ModelFactory
-    from frugalfed.nn.predict import Model
+    from frugalfed.nn.predict import Predictor
 
 
 def load(
@@ -18,7 +18,7 @@ def load(
     *,
     device: str = "auto",
     model: "ModelFactory | None" = None,
-) -> "Model":
+) -> "Predictor":
     """A model file, or a run's latest model, or that of one of its cycles.
 
     `model` is the function that `simulate` was given, if it was given one.
@@ -27,7 +27,6 @@ def load(
 
     # A wrong path is reported without the wait for torch.
     from frugalfed.nn.device import pick_device
-    from frugalfed.nn.network import Network
-    from frugalfed.nn.predict import Model
+    from frugalfed.nn.predict import Predictor
 
-    return Model(Network.restored(saved, pick_device(device), model), saved.decision)
+    return Predictor(saved, pick_device(device), model)

@@ -7,11 +7,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import CUSTOM, MODELS
 from frugalfed.nn.blueprint import Blueprint, SavedModel
@@ -20,6 +23,7 @@ from frugalfed.nn.gpu import ran_out_of_memory, working_on
 from frugalfed.nn.image_set import Images
 from frugalfed.nn.models.shortcuts import PointConv
 from frugalfed.protocol.weights import Layout, Slot, Weights
+from frugalfed.targets.target import target_named
 
 if TYPE_CHECKING:
     from frugalfed.nn.encoder import Encoder
@@ -59,7 +63,10 @@ class Network:
     ) -> None:
         """`bf16` and `compiled` apply to training alone; scoring is plain float32."""
         reuse_freed_memory()
-        self.blueprint, self.device, self._bf16 = blueprint, device, bf16
+        self.blueprint = blueprint
+        self.target = target_named(blueprint.target)
+        self.device = device
+        self._bf16 = bf16
         self.factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
         inputs = blueprint.preprocessing
         with seeded(seed):
@@ -88,7 +95,8 @@ class Network:
                 for name, tensor in self.module.state_dict().items()
             )
         )
-        contract = [DIGEST_FORMAT, astuple(self.layout), blueprint.classes, inputs.model_dump()]
+        scaling = inputs.model_dump(include={"size", "channels", "mean", "std"})
+        contract = [DIGEST_FORMAT, astuple(self.layout), blueprint.classes, scaling]
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
 
     @classmethod
@@ -101,7 +109,7 @@ class Network:
                 "Use frugalfed.resume(RUN, model=...).load_model()."
             )
         network = cls(saved.blueprint, device, factory)
-        network.load(network.layout.from_whole(saved.tensors))
+        network.load(network.weights_from(saved.tensors))
         network.module.eval()
         return network
 
@@ -123,12 +131,39 @@ class Network:
         for name, tensor in self.module.state_dict().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
 
-    def saved(self, weights: Weights) -> SavedModel:
-        return SavedModel(self.blueprint, self.layout.whole(weights))
+    def tensors_of(self, weights: Weights) -> NamedArrays:
+        """The weights as a model file has them."""
+        tensors = self.layout.whole(weights)
+        published = {}
+        for name, own_names in self._published_names.items():
+            parts = [tensors.pop(own) for own in own_names]
+            published[name] = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return tensors | published
 
-    def weights_of(self, saved: SavedModel) -> Weights:
-        """Undoes `saved`."""
-        return self.layout.from_whole(saved.tensors)
+    def weights_from(self, tensors: NamedArrays) -> Weights:
+        """Undoes `tensors_of`."""
+        own = dict(tensors)
+        for name, own_names in self._published_names.items():
+            count = len(own_names)
+            parts = np.split(tensors[name], count) if count > 1 else [tensors[name]]
+            own.update(zip(own_names, parts, strict=True))
+        return self.layout.from_whole(own)
+
+    @cached_property
+    def _published_names(self) -> dict[str, list[str]]:
+        """Of parts whose library renames tensors: each name in a file, and the module's for it."""
+        return {
+            f"{prefix}.{published}": [f"{prefix}.{own}" for own in own_names]
+            for prefix, part in self.module.named_modules()
+            if hasattr(part, "published_names")
+            for published, own_names in cast(Any, part).published_names().items()
+        }
+
+    @cached_property
+    def head_names(self) -> dict[str, str]:
+        """For the head's `weight` and `bias`, their names in the whole module."""
+        layer = next(name for name, part in self.module.named_modules() if part is self.head)
+        return {own: f"{layer}.{own}".lstrip(".") for own in self.head.state_dict()}
 
     def inputs(self, pixels: Tensor) -> Tensor:
         inputs = (pixels - self._mean).div_(self._std)
@@ -177,7 +212,7 @@ class Network:
         with self.head.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
             for start in range(0, len(images), step):
                 rows = torch.arange(start, min(start + step, len(images)), device=self.device)
-                scores.probs[rows] = self.logits(images.batch(rows)).softmax(dim=1)
+                scores.probs[rows] = self.target.probabilities(self.logits(images.batch(rows)))
                 if features:
                     scores.features[rows] = entering[-1].float()
                 entering.clear()

@@ -126,6 +126,7 @@ class Publish(Task):
 
     kind: Literal["publish"] = "publish"
     cycle: int
+    description: str = "{}"  # the JSON of an `nn.description.Description`
 
 
 class Finish(Task):

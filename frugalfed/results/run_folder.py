@@ -19,7 +19,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, Settings
 from frugalfed.core.yaml_file import read_yaml
-from frugalfed.nn.blueprint import MODEL_FILE
+from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
 from frugalfed.protocol.roster import Roster
 from frugalfed.results.checkpoint import Checkpoint
 from frugalfed.results.cycle import Cycle as Cycle
@@ -58,6 +58,7 @@ class RunFolder:
         """Open a folder that exists."""
         self.path = path.absolute()
         self.model_file = self.path / MODEL_FILE
+        self.models = self.path / "models"
         self.metrics_file = self.path / "metrics.jsonl"
         self.log_file = self.path / "run.log"
         self.report_file = self.path / "report.html"
@@ -136,7 +137,7 @@ class RunFolder:
         )
 
     def cycle_model(self, cycle: int) -> Path:
-        return self.path / "models" / f"cycle-{cycle}.safetensors"
+        return self.models / f"cycle-{cycle}.safetensors"
 
     def cycle_models(self) -> dict[int, Path]:
         """Those that are kept. A finished run of format 1 has only its last."""
@@ -145,7 +146,7 @@ class RunFolder:
         return kept or ({self.settings.cycles: self.model_file} if self.model_file.exists() else {})
 
     def keep_last_model(self, cycle: int) -> None:
-        write_bytes(self.model_file, self.cycle_model(cycle).read_bytes())
+        SavedModel.read(self.cycle_model(cycle)).write(self.model_file)
 
     def ask_to_finish(self) -> None:
         summary = self.summary()

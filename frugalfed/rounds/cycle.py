@@ -102,7 +102,10 @@ def train(
         metrics = {"cycle": progress.cycle, "round": round_, "labels": progress.pins.census.labels}
         metrics = metrics | own | ({"left_out": sorted(training.absent)} if training.absent else {})
         if round_ == method.rounds:
-            return replace(progress, method_state=method.carried()), metrics
+            description = method.description(progress.pins.census)
+            description = description.of_run(federation.settings, federation.run.id, progress.cycle)
+            progress = replace(progress, method_state=method.carried(), description=description)
+            return progress, metrics
         if between_rounds is not None:
             progress = replace(progress, method_state=method.state())
             progress = between_rounds(progress, metrics, method.evaluation_due(round_))

@@ -8,7 +8,7 @@ from flwr.app import ArrayRecord
 from frugalfed.aggregate.choice import aggregator_for
 from frugalfed.aggregate.plain import Aggregator
 from frugalfed.core.seeds import draw_seed, stream
-from frugalfed.nn.network import Network
+from frugalfed.nn.model import Model
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import RunSpec
 from frugalfed.protocol.transport import Transport
@@ -24,7 +24,7 @@ class Federation(Setup):
     run: RunSpec
     transport: Transport
     aggregator: Aggregator
-    start_from: Weights | None
+    model: Model
     note: Callable[[str], None]
 
     @classmethod
@@ -32,14 +32,14 @@ class Federation(Setup):
         cls,
         transport: Transport,
         run: RunSpec,
-        network: Network,
-        start_from: Weights | None = None,
+        model: Model,
         note: Callable[[str], None] = print,
     ) -> "Federation":
         """Complete `run` with the model that the sites must agree on."""
+        network = model.network
         agreed = {"classes": network.blueprint.classes, "digest": network.digest}
-        if (encoder := network.encoder) is not None:
-            agreed["encoder"] = encoder.name_of(encoder.weights())
+        if model.encoder is not None:
+            agreed["encoder"] = model.encoder.name
         aggregator = aggregator_for(run.settings, run.roster)
         sites = len(aggregator.members(transport))
         aggregator.check(sites)
@@ -47,17 +47,22 @@ class Federation(Setup):
             run.settings,
             network,
             aggregator.noise(sites),
+            model.encoder,
             run=run.model_copy(update=agreed),
             transport=transport,
             aggregator=aggregator,
-            start_from=start_from,
+            model=model,
             note=note,
         )
 
     @property
     def setup(self) -> Setup:
         """All that a method is given."""
-        return Setup(self.settings, self.network, self.noise)
+        return Setup(self.settings, self.network, self.noise, self.encoder)
+
+    @property
+    def start_from(self) -> Weights | None:
+        return self.model.start
 
     def members(self) -> list[str]:
         return self.aggregator.members(self.transport)
@@ -81,7 +86,7 @@ class Federation(Setup):
         possible: Possible | None = None,
     ) -> Exchange:
         on_offer = {}
-        if (encoder := self.network.encoder) is not None:
+        if (encoder := self.encoder) is not None:
             on_offer["encoder"] = lambda: messages.record_of(
                 encoder.weights().named(messages.ENCODER)
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from frugalfed.core.arrays import NamedArrays
+from frugalfed.nn.description import Description
 from frugalfed.protocol import messages
 from frugalfed.protocol.weights import Weights
 from frugalfed.results.checkpoint import Checkpoint
@@ -22,6 +23,7 @@ class Progress:
     seconds: float = 0
     weights: Weights | None = None
     method_state: NamedArrays = field(default_factory=dict)
+    description: Description = field(default_factory=Description)  # of the last cycle's model
     cycles: tuple[Cycle, ...] = ()  # those that have ended
     consensus: float | None = None  # the mean of the sites' surveys, for a query that takes one
     # Per site, the version of its state that the server has accepted, and that in the checkpoint.
@@ -55,6 +57,7 @@ class Progress:
     def to_checkpoint(self) -> Checkpoint:
         state = {name: getattr(self, name) for name in STORED_AS_THEY_ARE}
         state["cycles"] = [cycle.model_dump() for cycle in self.cycles]
+        state["description"] = self.description.model_dump()
         arrays = {METHOD + name: array for name, array in self.method_state.items()}
         return Checkpoint(state, self.model.named(MODEL) | arrays)
 
@@ -70,6 +73,7 @@ class Progress:
             **{name: state[name] for name in STORED_AS_THEY_ARE},
             weights=Weights.from_named(checkpoint.arrays, MODEL),
             method_state=method_state,
+            description=Description.model_validate(state.get("description", {})),
             cycles=tuple(Cycle.model_validate(cycle) for cycle in state["cycles"]),
             checkpointed=state["accepted"],
             cycle=len(state["cycles"]) + 1,

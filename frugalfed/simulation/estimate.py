@@ -17,9 +17,9 @@ from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.device import pick_device, using_threads
-from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.gpu import working_on
 from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.model import Model
 from frugalfed.nn.network import Network
 from frugalfed.nn.precision import computing_in, pick_precision
 from frugalfed.protocol.census import Census
@@ -54,7 +54,7 @@ def estimate(settings: Settings) -> Cost:
         if settings.model.frozen:
             images = np.count_nonzero(shares.site_of >= 0) / workers + len(dataset.test)
             features = images * _seconds_per_feature(settings, shares, network)
-            network = Head(Encoder(network))
+            network = Model.of(network, frozen=True).network
         return Cost(*_training(settings, shares, network, workers), features)
 
 

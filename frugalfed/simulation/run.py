@@ -18,12 +18,13 @@ from frugalfed.core.files import write_json
 from frugalfed.core.registry import QUERIES
 from frugalfed.core.settings import ALL_SITES, NO_QUERY, Settings
 from frugalfed.data.dataset import Dataset, Split, load_dataset
+from frugalfed.nn.build import build_model
 from frugalfed.nn.device import check_support, pick_device
 from frugalfed.nn.network import ModelFactory
 from frugalfed.protocol.messages import RunSpec
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.federation import Federation
-from frugalfed.server.connect import build_network, common_classes, meet
+from frugalfed.server.connect import common_classes, meet
 from frugalfed.server.loop import Loop
 from frugalfed.server.record import recorded
 from frugalfed.simulation.local_engine import local_grid
@@ -47,8 +48,13 @@ MOST_SITES_IN_MEMORY = 50  # above this, state such as momentum lives on disk be
 
 
 class Simulation:
-    def __init__(self, settings: Settings, custom: Custom = NO_CUSTOM) -> None:
-        """Check everything that can be checked before a run folder is made."""
+    def __init__(
+        self, settings: Settings, custom: Custom = NO_CUSTOM, kept: Path | None = None
+    ) -> None:
+        """Check all that can be checked before a run folder is made.
+
+        `kept` is the folder of models of a run that is resumed.
+        """
         self._settings, self._custom = settings, custom
         _check_methods(settings, custom)
         if settings.superlink is None:
@@ -59,14 +65,15 @@ class Simulation:
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
             self._shares = Shares.deal(dataset, settings)
-            self._built = build_network(settings, dataset.classes, custom.model, device)
-            self._test = dataset.test.relabelled(dataset.classes, self._built[0].blueprint.classes)
+            self._model = build_model(settings, dataset.classes, custom.model, device, kept)
+            classes = self._model.network.blueprint.classes
+            self._test = dataset.test.relabelled(dataset.classes, classes)
         elif custom.dataset is not None or settings.dataset.path is not None:
             raise InputError(
                 "Sites bring their own images. Leave out the data set, or sites=[...]."
             )
         elif settings.superlink is None:
-            self._built = build_network(settings, _check_sites(settings), custom.model, device)
+            self._model = build_model(settings, _check_sites(settings), custom.model, device, kept)
 
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
         """Start or resume the run, on the engine that it names unless a grid is given."""
@@ -76,10 +83,15 @@ class Simulation:
         repeats = aggregator_for(settings).repeats_steps
         in_memory = local and repeats and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
+<<<<<<< HEAD
             run = RunSpec(id=folder.scoring_id or folder.id, settings=settings.for_sites())
+=======
+            self._model.keep_start(folder.models)
+            run = RunSpec(id=folder.id, settings=settings.for_sites())
+>>>>>>> 2c5151b (Give a model, its target and its file an owner each)
             transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
             folder.keep_roster(run.roster)
-            federation = Federation.of(transport, run, *self._built, folder.append_log)
+            federation = Federation.of(transport, run, self._model, folder.append_log)
             Loop(federation, folder, self._test, in_memory).run()
 
     @contextmanager

@@ -66,7 +66,7 @@ def test_features_do_not_depend_on_what_the_cache_held():
 def test_another_backbone_or_preprocessing_has_another_name_and_other_classes_do_not():
     def name(*overrides, classes=3, seed=0):
         frozen = Encoder(network_for(configured(*overrides), classes, seed=seed))
-        return frozen.name_of(frozen.weights())
+        return frozen.name
 
     assert name() == name(classes=5)
     assert len({name(), name(seed=1), name("dataset.mean=[0.9]")}) == 3

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ def publish_encoder():
     Path("weights/preprocessor_config.json").write_text(json.dumps(processor))
 
 
+@pytest.mark.system
 def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypatch):
     guide = (ROOT / "docs/getting-started.md").read_text()
     command = shlex.split(re.search(r"frugalfed (simulate .*run_dir=pilot)", guide)[1])
@@ -51,8 +53,8 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     monkeypatch.setattr(Worker, "__call__", counting)
     cli("resume", "pilot")
     of_the_cycle = [kind for kind in tasks if kind not in ("hello", "finish")]
-    assert tasks.count("train") == 4 * len(names)
-    assert len(of_the_cycle) <= 10 * len(names)
+    others = {"prepare", "request", "pin", "evaluate", "publish"}
+    assert Counter(of_the_cycle) == {"train": 4 * len(names)} | dict.fromkeys(others, len(names))
     assert summary_of("pilot")["labels"] == 30
 
     cli("predict", "pilot", "west-images", "--out", "out.csv")
@@ -60,9 +62,11 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     assert sum(row["label"] == row["image"][0] for row in rows) >= 20  # chance is 10
     cli("export", "pilot", "--format", "onnx", "--out", "model.onnx")
     image = np.asarray(Image.open(Path("west-images", rows[0]["image"])).convert("RGB"))
-    (probs,) = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
+    probs, *_ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
     assert probs.max() == pytest.approx(float(rows[0]["confidence"]), abs=2e-3)
-    assert "ccuracy" in cli("evaluate", "pilot", "north")
+    scored = json.loads(cli("evaluate", "pilot", "north", "--json"))
+    in_the_run = summary_of("pilot")["cycles"][0]["per_site"]["north"]
+    assert (scored["images"], scored["accuracy"]) == (5, in_the_run["accuracy"]["value"])
     shutil.rmtree("weights")
     alone = "experiment=medical sites=[north] query=none cycles=1 model.input_size=28"
     assert frugalfed.simulate(alone, "start_from=pilot", progress=False).labels == 10

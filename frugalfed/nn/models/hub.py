@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from frugalfed.core.errors import InputError
+from frugalfed.core.settings import Method
 from frugalfed.nn.models import timm
 from frugalfed.nn.models.published import IMAGENET, Inputs, reading
 
@@ -54,6 +55,22 @@ def describe(name: str, folder: Path | None) -> tuple[Config, Inputs]:
             if not (key.startswith("_") or isinstance(value, dict))  # paths, and lists of classes
         }
         return kept, _inputs(_read(name, folder, "preprocessor_config.json"))
+
+
+def source_of(model: Method) -> str | None:
+    """OWNER/NAME@REVISION of weights that were just loaded from the hub, as its cache has them."""
+    from huggingface_hub import try_to_load_from_cache
+
+    name = timm.RESNET18 if model.name == "resnet18" else model.options.get("architecture", "")
+    config = model.options.get("config") or {}
+    record = None if "model_type" in config else timm.listed(name)
+    repository = record.hf_hub_id if record else name
+    if not repository or "/" not in repository:
+        return None
+    for file in (*WEIGHT_FILES, "config.json"):
+        if isinstance(path := try_to_load_from_cache(repository, file), str):
+            return f"{repository}@{Path(path).parent.name}"
+    return repository
 
 
 def _read(name: str, folder: Path | None, file: str) -> Config:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from frugalfed.core.settings import Params
 from frugalfed.nn.models.published import IMAGENET, Inputs
 from frugalfed.nn.models.shortcuts import DenseConv, PointConv
-from frugalfed.nn.models.timm import Timm, resize_inside
+from frugalfed.nn.models.timm import RESNET18, Timm, resize_inside
 
 
 class ResNet18(Params):
@@ -39,7 +39,7 @@ class ResNet18(Params):
         self, file: Path | None, channels: int, size: int, classes: int
     ) -> dict[str, Tensor]:
         """timm's tensors have torchvision's names."""
-        return Timm(architecture="resnet18.a1_in1k").pretrained(file, 3, size, classes)
+        return Timm(architecture=RESNET18).pretrained(file, 3, size, classes)
 
 
 def _for_maps_of(side: int, conv: nn.Conv2d) -> nn.Module:

@@ -13,6 +13,8 @@ from frugalfed.core.errors import Refusal
 from frugalfed.core.settings import Params
 from frugalfed.nn.models.published import Inputs, reading, require_whole
 
+RESNET18 = "resnet18.a1_in1k"  # the weights of `model=resnet18`
+
 
 def resize_inside(model: nn.Module, size: int, input_size: int | None) -> None:
     if (side := input_size or size) != size:

@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from frugalfed.core.errors import InputError, Refusal, choices
@@ -99,6 +100,18 @@ class TransformersTrunk(nn.Module):
             images = images.mean(dim=1, keepdim=True)
         states = self.network(images, output_hidden_states=True).hidden_states
         return [_layer(each) for each in states[1:]]  # the first is only the embedding
+
+    def published_names(self) -> dict[str, list[str]]:
+        """Each published tensor's name, and those of this version's tensors that it joins."""
+        from transformers.core_model_loading import revert_weight_conversion
+
+        own = list(self.network.state_dict())
+        marks = {name: torch.tensor([at]) for at, name in enumerate(own)}
+        names = {}
+        for published, found in revert_weight_conversion(self.network, marks).items():
+            bare = published.removeprefix("vision_model.")  # only some versions have it
+            names[f"network.{bare}"] = [f"network.{own[at]}" for at in found.tolist()]
+        return names
 
     def load(self, name: str, weights: Path | None) -> None:
         from timm.models import load_state_dict

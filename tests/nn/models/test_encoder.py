@@ -14,8 +14,10 @@ from safetensors.torch import load_file, save_file
 
 import frugalfed
 from frugalfed import InputError
+from frugalfed.nn.build import build_model
 from frugalfed.nn.models import hub
 from frugalfed.nn.models.encoder import Encoder, centre_weights
+from frugalfed.nn.tensor_names import with_published_names, with_short_names
 
 SMALL_VIT = {"hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 4}
 SMALL_VIT |= {"image_size": 16, "intermediate_size": 16}
@@ -67,6 +69,29 @@ def test_a_folder_gives_the_published_network_and_runs_at_another_size(kind):
         2,
         3,
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"), [*((kind, {}) for kind in KINDS), ("dinov2", {"use_swiglu_ffn": True})]
+)
+def test_a_model_file_has_the_published_tensors_under_their_own_names(kind, changes):
+    publish(kind, **changes)
+    side = KINDS[kind].get("image_size", 32)
+    overrides = f"dataset=folder model=encoder model.pretrained=weights dataset.size={side}"
+    model = build_model(frugalfed.configure(overrides), ("a", "b"))
+    saved = model.saved(model.start)
+    published = {
+        name.removeprefix(f"{kind}.").removeprefix("vision_model."): tensor
+        for name, tensor in load_file("weights/model.safetensors").items()
+    }
+    for name in saved.tensors.keys() - {"head.weight", "head.bias"}:
+        own = published[name.removeprefix("trunk.network.")]
+        np.testing.assert_array_equal(saved.tensors[name], own)
+    np.testing.assert_array_equal(model.weights_of(saved).floats, model.start.floats)
+    short = with_short_names(saved.tensors, kind)
+    np.testing.assert_equal(with_published_names(short, kind), saved.tensors)
+    if transformers.__version__.startswith("5.27."):  # whose names the short ones are
+        np.testing.assert_equal(short, model.network.layout.split(model.start))
 
 
 def test_a_folder_of_timms_with_its_own_arguments():
@@ -160,10 +185,10 @@ def test_dinov2_by_name_is_as_its_own_files_say(dinov2):
     complete = transformers.AutoConfig.for_model(**built_in).to_dict()
     about = {"architectures", "torch_dtype", "transformers_version"}
     assert all(complete[key] == value for key, value in config.items() if key not in about)
-    tensors = loaded("model=encoder dataset.size=28").state_dict()
-    # Model files hold these names, so a version of transformers that changes them breaks the files.
-    torch.testing.assert_close(
-        tensors["trunk.network.encoder.layer.3.attention.q_proj.weight"],
-        load_file(dinov2 / "model.safetensors")["encoder.layer.3.attention.attention.query.weight"],
-    )
-    assert tensors["head.weight"].shape == (3, 6 * 384)
+    model = build_model(frugalfed.configure("experiment=medical dataset.size=28"), ("a", "b", "c"))
+    saved = model.saved(model.start)
+    published = load_file(dinov2 / "model.safetensors")
+    name = "encoder.layer.3.attention.attention.query.weight"
+    np.testing.assert_array_equal(saved.tensors[f"trunk.network.{name}"], published[name])
+    assert saved.tensors["head.weight"].shape == (3, 6 * 384)
+    assert saved.source == f"facebook/dinov2-small@{dinov2.name}"

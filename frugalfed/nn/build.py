@@ -1,0 +1,131 @@
+"""Builds a run's model, from what the run has kept or else from what its settings name."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.errors import InputError
+from frugalfed.core.seeds import draw_seed, stream
+from frugalfed.core.settings import Settings
+from frugalfed.nn.blueprint import Blueprint, SavedModel
+from frugalfed.nn.device import CPU, seeded
+from frugalfed.nn.model import START_FILE, Model
+from frugalfed.nn.models import hub
+from frugalfed.nn.network import ModelFactory, Network
+
+PRETRAINED_FILE = "pretrained.safetensors"  # the encoder of a run that knew no classes yet
+# A run that has kept no start has its encoder in either of these.
+WITH_THE_ENCODER = (PRETRAINED_FILE, "cycle-1.safetensors")
+
+
+def build_model(
+    settings: Settings,
+    classes: tuple[str, ...],
+    factory: ModelFactory | None = None,
+    device: torch.device = CPU,
+    kept: Path | None = None,
+) -> Model:
+    """The run's model, checked, with the weights of `start_from` or `model.pretrained`.
+
+    `kept` is the folder of models of a run that exists. What is there stands in for both.
+    """
+    saved = _saved_start(settings, kept)
+    if saved is not None and set(saved.blueprint.classes) == set(classes):
+        classes = saved.blueprint.classes
+    blueprint = Blueprint.of(settings, classes)
+    whole = Network(blueprint, device, factory, scoring_batch=settings.scoring_batch)
+    whole.check()
+    start = _pretrained(whole, settings, kept) if saved is None else _carried_over(whole, saved)
+    if start is None:
+        if settings.model.frozen:
+            raise InputError(
+                "model.frozen=true needs a backbone that has learnt something. "
+                "Add model=resnet18 model.pretrained=true, or start_from=RUN."
+            )
+        return Model(whole)
+    if settings.model.frozen:
+        whole.load(whole.weights_from(start.tensors))
+    model = Model.of(whole, settings.model.frozen)
+    if model.encoder is not None:
+        model.encoder.check()
+    return replace(model, start=model.weights_of(start), source=start.source)
+
+
+def encoder_of(
+    settings: Settings, factory: ModelFactory | None = None, kept: Path | None = None
+) -> str:
+    """The name of the run's encoder, or "". Sites approve it before they name their classes."""
+    if not settings.model.frozen:
+        return ""
+    model = build_model(settings, ("any", "other"), factory, kept=kept)
+    assert model.encoder is not None
+    assert model.start is not None
+    if kept is not None and settings.start_from is None:
+        model.saved(model.start).keep(kept / PRETRAINED_FILE)
+    return model.encoder.name
+
+
+def _saved_start(settings: Settings, kept: Path | None) -> SavedModel | None:
+    if kept is not None and (kept / START_FILE).exists():
+        return SavedModel.read(kept / START_FILE)
+    return None if settings.start_from is None else SavedModel.read(Path(settings.start_from))
+
+
+def _carried_over(network: Network, saved: SavedModel) -> SavedModel:
+    """The saved model, with a row of the last layer for each of the network's classes.
+
+    A class that stays keeps its row. A new one starts as the mean of the old rows, so the model
+    tells the classes that stay apart as it did before.
+    """
+    theirs = saved.blueprint
+    classes = network.blueprint.classes
+    tensors = dict(saved.tensors)
+    for name in tensors.keys() & network.head_names.values():
+        rows = dict(zip(theirs.classes, tensors[name], strict=False))
+        mean = tensors[name].mean(axis=0)
+        tensors[name] = np.stack([rows.get(each, mean) for each in classes])
+    is_alike = theirs.model_copy(update={"classes": classes}) == network.blueprint
+    if not is_alike or _shapes(tensors) != _shapes(network.tensors_of(network.layout.empty())):
+        raise InputError(
+            f"start_from holds another model: {theirs.model}, {theirs.preprocessing}. "
+            "Use the same model and dataset settings."
+        )
+    return SavedModel(network.blueprint, tensors, source=saved.source)
+
+
+def _shapes(tensors: NamedArrays) -> dict[str, tuple[int, ...]]:
+    return {name: each.shape for name, each in tensors.items()}
+
+
+def _pretrained(network: Network, settings: Settings, kept: Path | None) -> SavedModel | None:
+    """The published weights under a new head. Sites get them from the server."""
+    if not (wanted := settings.model.pretrained):
+        return None
+    if (load := getattr(network.factory, "pretrained", None)) is None:
+        raise InputError(
+            f"model={settings.model.name} has no pretrained weights. Use resnet18 or timm."
+        )
+    head_seed = draw_seed(stream(settings.seed, "head"))
+    for name in WITH_THE_ENCODER:
+        if settings.model.frozen and kept is not None and (kept / name).exists():
+            return _under_new_head(SavedModel.read(kept / name), network, head_seed)
+    file = None if wanted is True else Path(wanted)
+    if file is not None and not file.exists():
+        raise InputError(f"model.pretrained={file} is not a file. Give one, or true.")
+    inputs = settings.dataset
+    with seeded(head_seed):
+        tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))
+    weights = network.layout.from_whole({name: each.numpy() for name, each in tensors.items()})
+    source = hub.source_of(network.blueprint.model) if file is None else None
+    return SavedModel(network.blueprint, network.tensors_of(weights), source=source)
+
+
+def _under_new_head(trained: SavedModel, network: Network, seed: int) -> SavedModel:
+    """That model's encoder, under the head that a network with this seed starts with."""
+    fresh = network.fresh(seed)
+    tensors = fresh.tensors_of(fresh.weights())
+    head = {name: tensors[name] for name in network.head_names.values()}
+    return SavedModel(network.blueprint, trained.tensors | head, source=trained.source)

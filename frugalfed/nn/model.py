@@ -1,0 +1,72 @@
+"""A run's model: a frozen stem, if it has one, and the part that trains."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from frugalfed.nn.blueprint import Frozen, SavedModel
+from frugalfed.nn.description import Description
+from frugalfed.nn.device import CPU
+from frugalfed.nn.encoder import Encoder, Head
+from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.protocol.weights import Weights
+
+START_FILE = "start.safetensors"  # in a run's models/
+
+
+@dataclass(frozen=True)
+class Model:
+    """Methods, objectives and queries see only `network`, and all `Weights` are that part's."""
+
+    network: Network  # takes the encoder's features, or else images
+    encoder: Encoder | None = None
+    start: Weights | None = None  # what training starts from, unless that is a random draw
+    source: str | None = None  # of pretrained weights from the hub: OWNER/NAME@REVISION
+
+    @classmethod
+    def of(cls, whole: Network, frozen: bool) -> Self:
+        """Divide a network. Of a frozen one, only the last layer trains."""
+        if not frozen:
+            return cls(whole)
+        encoder = Encoder(whole)
+        return cls(Head(encoder), encoder)
+
+    @classmethod
+    def restored(
+        cls,
+        saved: SavedModel,
+        frozen: bool,
+        device: torch.device = CPU,
+        factory: ModelFactory | None = None,
+    ) -> Self:
+        """With the saved weights in both parts."""
+        model = cls.of(Network.restored(saved, device, factory), frozen)
+        model.network.load(model.weights_of(saved))
+        return model
+
+    def saved(self, weights: Weights, description: Description | None = None) -> SavedModel:
+        """The whole model, with those weights in the part that trains."""
+        tensors = self.network.tensors_of(weights)
+        frozen = None
+        if self.encoder is not None:
+            names = self.encoder.whole.head_names
+            head = {names[own]: each for own, each in tensors.items()}
+            frozen = Frozen(encoder=self.encoder.name, head=tuple(head))
+            tensors = self.encoder.tensors() | head
+        parts = dict(description or Description())
+        blueprint = self.network.blueprint
+        return SavedModel(blueprint, tensors, **parts, frozen=frozen, source=self.source)
+
+    def weights_of(self, saved: SavedModel) -> Weights:
+        """Undoes `saved`."""
+        if self.encoder is None:
+            return self.network.weights_from(saved.tensors)
+        names = self.encoder.whole.head_names
+        return self.network.weights_from({own: saved.tensors[name] for own, name in names.items()})
+
+    def keep_start(self, models: Path) -> None:
+        """Keep all that came from outside the run, so that `build_model` needs none of it again."""
+        if self.start is not None and not (models / START_FILE).exists():
+            self.saved(self.start).keep(models / START_FILE)

@@ -1,0 +1,37 @@
+"""From a network's raw probabilities to what a user sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from frugalfed.core.arrays import Floats, Integers, Mask
+from frugalfed.core.errors import InputError
+from frugalfed.targets.decision import Decision
+from frugalfed.targets.target import ONE_CLASS, Target
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: Floats  # [N, C], calibrated
+    chosen: Integers  # [N] positions among the classes; not always the likeliest
+    confidence: Floats  # [N]: the probability of the chosen class
+    answered: Mask  # [N]: false where the model abstains
+
+
+def answers_of(
+    raw: Floats,
+    classes: Sequence[str],
+    decision: Decision,
+    abstain_below: float = 0,
+    target: Target = ONE_CLASS,
+) -> Answers:
+    """Apply the decision. What an operating point finds is answered, however doubtful."""
+    if not 0 <= abstain_below <= 1:
+        raise InputError(f"{abstain_below} is no probability to abstain below. Try 0.8.")
+    exact = torch.tensor(raw, dtype=torch.float64)
+    probs = target.calibrated(exact, decision.calibration)
+    chosen = target.decide(exact, decision, classes)
+    confidence = target.confidence(probs, chosen)
+    answered = (confidence >= abstain_below) | target.found(chosen, decision, classes)
+    return Answers(probs.numpy(), chosen.numpy(), confidence.numpy(), answered.numpy())

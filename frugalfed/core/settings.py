@@ -109,7 +109,7 @@ class Preprocessing(Params):
     channels: Literal[1, 3]
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
-    decoder: Literal[2, 3] = 3  # which rules turn a file into pixels; a stored model keeps its own
+    decoder: Literal[2, 3]  # which rules turn a file into pixels; a stored model keeps its own
 
     @model_validator(mode="after")
     def _one_value_per_channel(self) -> Self:

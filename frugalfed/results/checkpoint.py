@@ -19,7 +19,11 @@ def _to_2(state: dict[str, Any]) -> dict[str, Any]:
     """Format 2 says which cycle each site has pinned last, and hashes the model in another way."""
     cycles = enumerate(state["cycles"], 1)
     ended = {site: number for number, cycle in cycles for site in cycle["label_counts"]}
-    return {"pinned": ended or dict.fromkeys(state["sites"], 1)} | state | {"digest": None}
+    return (
+        {"pinned": ended or dict.fromkeys(state["sites"], 1)}
+        | state
+        | {"digest": None, "description": {}}
+    )
 
 
 STEPS: formats.Steps = {2: _to_2}  # a file with no number is of format 1

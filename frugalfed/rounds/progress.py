@@ -73,7 +73,7 @@ class Progress:
             **{name: state[name] for name in STORED_AS_THEY_ARE},
             weights=Weights.from_named(checkpoint.arrays, MODEL),
             method_state=method_state,
-            description=Description.model_validate(state.get("description", {})),
+            description=Description.model_validate(state["description"]),
             cycles=tuple(Cycle.model_validate(cycle) for cycle in state["cycles"]),
             checkpointed=state["accepted"],
             cycle=len(state["cycles"]) + 1,

@@ -83,12 +83,8 @@ class Simulation:
         repeats = aggregator_for(settings).repeats_steps
         in_memory = local and repeats and settings.site_count <= MOST_SITES_IN_MEMORY
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
-<<<<<<< HEAD
-            run = RunSpec(id=folder.scoring_id or folder.id, settings=settings.for_sites())
-=======
             self._model.keep_start(folder.models)
-            run = RunSpec(id=folder.id, settings=settings.for_sites())
->>>>>>> 2c5151b (Give a model, its target and its file an owner each)
+            run = RunSpec(id=folder.scoring_id or folder.id, settings=settings.for_sites())
             transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
             folder.keep_roster(run.roster)
             federation = Federation.of(transport, run, self._model, folder.append_log)

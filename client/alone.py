@@ -4,6 +4,7 @@ The server's side of it runs in this process, so nothing leaves the site and not
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from frugalfed.client import summing
 from frugalfed.client.local_run import LocalRun
@@ -42,7 +43,8 @@ def trained_alone(run: LocalRun, cycle: int, start: Weights | None) -> Weights:
     """On what that cycle has pinned, for as many rounds as the federation's model has had."""
     run = run.aside()
     run.need_encoder()
-    federation = Federation.of(_Direct(run), run.spec, run.network, start, lambda _: None)
+    model = replace(run.model, start=start)
+    federation = Federation.of(_Direct(run), run.spec, model, lambda _: None)
     progress = steps.no_progress(federation)
     for _ in range(1 if run.settings.restart else cycle):
         progress = steps.begin(federation, progress, cycle, keep_waiting=None)

@@ -17,7 +17,7 @@ from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol import messages
-from frugalfed.protocol.weights import Weights, sha256_of
+from frugalfed.protocol.weights import Weights
 from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.cycle import TEST_SET, VALIDATION_SET, Cycle, forecast_after
 from frugalfed.results.evaluation import Evaluation
@@ -51,7 +51,7 @@ class Scorer:
             labels=progress.pins.census.labels,
             label_counts={site: each.label_counts for site, each in held.items()},
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
-            model_sha256=sha256_of(federation.network.saved(progress.model).tensors),
+            model_sha256=federation.model.saved(progress.model).sha256,
             hold_out_left=progress.pins.hold_out_left,
             unlabelled=unlabelled if federation.aggregator.is_exact else None,
             **scores["evaluation"].headline(),
@@ -68,7 +68,7 @@ class Scorer:
             sites=federation.members(),
             cycle=len(ended.cycles),
             done=len(ended.cycles) * rounds_per_cycle(federation.settings),
-            weights=federation.network.weights_of(SavedModel.read(self._folder.model_file)),
+            weights=federation.model.weights_of(SavedModel.read(self._folder.model_file)),
         )
         progress = pin(federation, progress)
         scores = self._at_sites(progress, self._earlier_models(len(before)), alone=False)
@@ -87,8 +87,8 @@ class Scorer:
     def _earlier_models(self, ended: int) -> list[Weights]:
         """That of the last cycle to have ended, and then the first cycle's if it is another."""
         files = map(self._folder.cycle_model, [ended, 1] if ended > 1 else [ended])
-        network = self._federation.network
-        return [network.weights_of(SavedModel.read(file)) for file in takewhile(Path.exists, files)]
+        model = self._federation.model
+        return [model.weights_of(SavedModel.read(file)) for file in takewhile(Path.exists, files)]
 
     def _at_sites(
         self, progress: Progress, earlier: Sequence[Weights], alone: bool
@@ -161,7 +161,7 @@ class Scorer:
     @cached_property
     def _inputs(self) -> Inputs:
         assert self._test is not None
-        encoder, images = self._federation.network.encoder, self._test.images
+        encoder, images = self._federation.encoder, self._test.images
         if encoder is None:
             return images
         ids, name = [content_id(x.tobytes()) for x in images], self._federation.run.encoder

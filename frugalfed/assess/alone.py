@@ -22,12 +22,10 @@ from frugalfed.core.arrays import Integers, NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import ModelSettings, Settings
 from frugalfed.nn.blueprint import SavedModel
-from frugalfed.nn.encoder import Encoder, Head
-from frugalfed.nn.network import Network
+from frugalfed.nn.build import build_model
+from frugalfed.nn.model import Model
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.weights import Weights
 from frugalfed.results.paired import changes
-from frugalfed.server.connect import build_network
 
 
 class NothingToCompare(InputError):
@@ -67,19 +65,20 @@ class Comparison:
                 "dataset": settings.dataset.model_copy(update=dict(blueprint.preprocessing)),
             }
         )
-        self._start: Weights | None = None
         if used.frozen:  # the encoder is the model's own, and the head starts anew
-            network: Network = Head(Encoder(Network.restored(saved)))
+            model = Model.restored(saved, frozen=True)
         else:
-            network, self._start = build_network(settings, blueprint.classes)
-        self._together, self._encoder = network.weights_of(saved), network.encoder
+            model = build_model(settings, blueprint.classes)
+        self._start = model.start
+        self._together = model.weights_of(saved)
+        self._encoder = model.encoder
         self._cycle, self._parts = cycle, Parts()
         self._run = RunSpec(
             id=uuid.uuid4().hex,
             settings=settings.for_sites(),
             classes=blueprint.classes,
-            digest=network.digest,
-            encoder=self._encoder.name_of(self._encoder.weights()) if self._encoder else "",
+            digest=model.network.digest,
+            encoder=self._encoder.name if self._encoder else "",
         )
 
     def at(self, path: Path) -> Outcome:
@@ -93,10 +92,10 @@ class Comparison:
             if not (labelled & side).any():
                 raise NothingToCompare(f"{path} has no {what}.")
         site = _Snapshot(path, self._run, taken)
-        if self._encoder and not self._parts.has_encoder(self._run, site.cache):
-            self._parts.keep_encoder(self._run, site.cache, self._encoder.weights())
         with tempfile.TemporaryDirectory() as scratch:
             run = LocalRun(self._run, site, StateStore(Path(scratch, "state"), False), self._parts)
+            if self._encoder and not run.has_encoder():
+                run.keep_encoder(self._encoder.weights())
             held, answers = run.inputs(site.held_out(self._cycle)), []
             alone = trained_alone(run, self._cycle, self._start)
         for weights in (self._together, alone):

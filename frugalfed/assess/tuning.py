@@ -28,7 +28,7 @@ def with_point(
     point = OperatingPoint(
         name=name, threshold=curve.threshold(best), aim=aim, target=target, images=len(own)
     )
-    return Decision(calibration=decision.calibration, point=point)
+    return decision.with_point(point)
 
 
 def calibrated(decision: Decision, cases: Cases) -> Decision:
@@ -42,4 +42,4 @@ def calibrated(decision: Decision, cases: Cases) -> Decision:
             f"Calibration takes at least {FEWEST_TO_CALIBRATE} labelled images, "
             f"and there are {len(cases.labels)}. Label more."
         )
-    return Decision(calibration=fit_calibration(cases.raw, cases.labels))
+    return decision.calibrated(fit_calibration(cases.raw, cases.labels), None, decide=True)

@@ -1,4 +1,4 @@
-"""Using a trained model: `predict`, `evaluate`, `threshold`, `calibrate` and `export`."""
+"""Assessing a trained model: `evaluate`, `threshold` and `calibrate`."""
 
 import argparse
 import json
@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from frugalfed.cli import predict_commands
 from frugalfed.core.errors import InputError, choices
-from frugalfed.core.files import write_bytes
 
 if TYPE_CHECKING:
     from frugalfed.assess.cases import Cases
@@ -21,28 +21,23 @@ ROLES = ("image", "label", "group")  # of a sheet's columns
 def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parsers = []
     for name, handler, text in (
-        ("predict", _predict, "label a folder of images"),
         ("evaluate", _evaluate, "score a model on a site's hold-out, or on labelled images"),
         ("threshold", _threshold, "give a model an operating point for one class"),
         ("calibrate", _calibrate, "make a model's probabilities match how often it is right"),
-        ("export", _export, "write a model for other programs"),
     ):
         parsers.append(parser := commands.add_parser(name, help=text, description=text))
         parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
         parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
         parser.set_defaults(handler=handler)
-    predict, evaluate, threshold, calibrate, export = parsers
-    predict.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one image")
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    evaluate, threshold, calibrate = parsers
     for parser in (evaluate, threshold, calibrate):
         parser.add_argument("site", type=Path, metavar="SITE_OR_IMAGES")
         parser.add_argument("--labels", type=Path, metavar="SHEET", help="else class folders")
         parser.add_argument("--split", metavar="NAME", help="such as test, if there are several")
         for role in ROLES:
             parser.add_argument(f"--{role}-column", metavar="NAME")
-    for parser in (predict, evaluate):
-        text = "give no answer with less confidence than this"
-        parser.add_argument("--abstain-below", type=_share, metavar="P", help=text)
+    text = "give no answer with less confidence than this"
+    evaluate.add_argument("--abstain-below", type=_share, metavar="P", help=text)
     text = "at which to give each class's sensitivity; 0.9 by default"
     evaluate.add_argument("--specificity", type=_share, default=0.9, metavar="P", help=text)
     evaluate.add_argument("--json", action="store_true")
@@ -53,8 +48,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     aims.add_argument("--sensitivity", type=_share, metavar="P")
     for parser in (threshold, calibrate):
         parser.add_argument("--out", type=Path, required=True, metavar="MODEL")
-    export.add_argument("--format", choices=["onnx"], default="onnx")
-    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    predict_commands.add_to(commands)
 
 
 def _share(text: str) -> float:
@@ -91,32 +85,6 @@ def _cases(options: argparse.Namespace, model: "Model", usual_split: str | None 
             "Leave out --labels and --split, or name a folder of images."
         )
     return cases.of_site(model.network, options.site)
-
-
-def _predict(options: argparse.Namespace) -> None:
-    from frugalfed.data.cells import write_csv
-    from frugalfed.nn.predict import COLUMNS, predictions
-
-    if options.out.is_file() and options.out.stat().st_size:
-        with options.out.open("rb") as file:
-            if ",".join(COLUMNS).encode() not in file.read(64):
-                raise InputError(
-                    f"{options.out} exists, and holds no predictions. Choose another --out."
-                )
-    model, unreadable, below = _model(options), list[str](), options.abstain_below or 0
-    rows = predictions(model.network, options.images, unreadable.append, model.decision, below)
-    write_csv(options.out, rows)
-    for problem in sorted(unreadable):
-        _warn(problem)
-    if model.decision.point:
-        print(f"It answers {model.decision.point}.", file=sys.stderr)
-    if not model.decision.calibration:
-        print(
-            "Note: the confidence is not calibrated, so 0.8 need not mean right 8 times in 10. "
-            "`frugalfed calibrate` corrects that.",
-            file=sys.stderr,
-        )
-    print(f"Wrote {options.out}")
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -190,17 +158,5 @@ def _check_model_out(out: Path) -> None:
 
 
 def _write_model(model: "Model", decision: "Decision", out: Path) -> None:
-    saved = model.network.saved(model.network.weights())
-    replace(saved, decision=decision).write(out)
+    replace(model.saved, decision=decision).write(out)
     print(f"Wrote {out}")
-
-
-def _export(options: argparse.Namespace) -> None:
-    if options.out.exists() and options.out.suffix != ".onnx":
-        raise InputError(f"{options.out} exists, and is no earlier export. Choose another --out.")
-    model = _model(options, "cpu")
-
-    from frugalfed.nn.onnx_export import to_onnx
-
-    write_bytes(options.out, to_onnx(model.network, model.decision))
-    print(f"Wrote {options.out}")

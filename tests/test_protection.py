@@ -3,7 +3,7 @@
 import stat
 
 import pytest
-from kit import tiny
+from kit import summary_of, tiny
 
 from frugalfed import InputError, configure
 from frugalfed.aggregate.choice import aggregator_for
@@ -52,4 +52,5 @@ def test_a_run_says_that_it_is_exact_and_keeps_its_folder_to_its_owner():
     first = (run / "run.log").read_text().splitlines()[0]
     assert first.startswith("This run is exact")
     assert "privacy.epsilon=8" in first
+    assert summary_of(run)["privacy"]["epsilon"] is None
     assert stat.S_IMODE(run.stat().st_mode) == 0o700

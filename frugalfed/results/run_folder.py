@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
-from frugalfed.core.settings import Params, Settings
+from frugalfed.core.settings import Params, PrivacySettings, Settings
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
 from frugalfed.protocol.roster import Roster
@@ -49,6 +49,7 @@ class Summary(Params):
     error: str | None = None
     exit_status: int | None = None
     waiting: Waiting | None = None
+    privacy: PrivacySettings | None = None  # as in the run's settings
     classes: tuple[str, ...] = ()
     cycles: tuple[Cycle, ...] = ()
 
@@ -126,7 +127,7 @@ class RunFolder:
             raise InputError(f"{self._summary_file} is damaged. Delete it, then resume.") from None
 
     def update_summary(self, **changes: Any) -> None:
-        summary = self.summary().model_copy(update=changes)
+        summary = self.summary().model_copy(update=changes | {"privacy": self.settings.privacy})
         write_json(self._summary_file, summary.model_dump(mode="json"))
 
     def summarise(self, cycles: Sequence[Cycle], classes: Sequence[str], seconds: float) -> None:

@@ -40,7 +40,7 @@ WATCH = """() => {
 # What a page waits for if it fetches nothing ahead: a reply, and then an image.
 IN_TURN = """async () => {
   const started = performance.now();
-  const body = JSON.stringify({ changes: [], showing: [], since: 0 });
+  const body = "{}";
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body };
   const { next: [image] } = await (await fetch(`api/answers${location.search}`, post)).json();
   await (await fetch(`api/image/${image}${location.search}`)).blob();

@@ -6,6 +6,8 @@ of its own, so that it goes on after a restart.
 
 import hashlib
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from frugalfed.client.site.folder import SiteFolder
@@ -35,7 +37,32 @@ def invite(site: SiteFolder, name: str) -> str:
     return token
 
 
+@contextmanager
+def printed_token(site: SiteFolder, name: str, address: str) -> Iterator[str]:
+    """The token of the link that a page prints when it starts."""
+    token = new_token()
+    with site.writing() as db:
+        annotators.open_page(db, address, name, token_hash(token))
+    try:
+        yield token
+    finally:
+        with site.writing() as db:
+            annotators.close_page(db, token_hash(token))
+
+
+def printed_for(site: SiteFolder, token: str) -> str | None:
+    """Whose printed link has this token, unless it was revoked."""
+    with site.reading() as db:
+        return annotators.page_owner(db, token_hash(token))
+
+
+def page_address(site: SiteFolder) -> str | None:
+    with site.reading() as db:
+        return annotators.page_address(db)
+
+
 def revoke(site: SiteFolder, name: str) -> None:
+    """End every link of that person: an invitation, a printed link, and the tabs that it opened."""
     if name not in (known := names(site)):
         raise InputError(f"{name} has no link. {choices(name, known) if known else 'Nobody has.'}")
     with site.writing() as db:
@@ -57,6 +84,7 @@ def tab_token(site: SiteFolder, name: str) -> str:
 
 
 def holder(site: SiteFolder, token: str) -> str | None:
+    """Whose invitation or tab has this token."""
     key = token_hash(token)
     with site.reading() as db:
         if (name := annotators.holder(db, key)) is not None:

@@ -1,7 +1,9 @@
 """The labelling page's routes. Every one but the page's own files needs a token."""
 
 import secrets
+import sys
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -10,18 +12,21 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from frugalfed.client.page import annotators, pictures, sitting
+from frugalfed.client.page import annotators, guide, pictures, sitting
+from frugalfed.client.page.desk import Seat
 from frugalfed.client.page.pictures import SCREEN_SIDE
-from frugalfed.client.page.service import Service
-from frugalfed.client.page.sitting import Change, Id, Refused
+from frugalfed.client.page.review import Review
+from frugalfed.client.page.service import Exchange, Service
+from frugalfed.client.page.sitting import Refused
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.store.annotators import site_key
 from frugalfed.core.errors import FrugalfedError
-from frugalfed.data.images import Unreadable
 
 NO_ENTRY = (
     "This link has ended or has been revoked. Ask for a new one, "
     "or open the link that `frugalfed site label` printed last."
 )
+FAULT = "The site has a problem with its files. Whoever runs the page can see what it is."
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
@@ -33,12 +38,7 @@ HEADERS = {
 MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 STATIC = {each.name: each for each in (files("frugalfed.client.page") / "static").iterdir()}
 
-
-class Exchange(BaseModel):
-    changes: list[Change]
-    showing: list[Id]
-    ahead: list[Id] = []  # what the browser means to show next
-    since: Annotated[int, Field(ge=0, lt=2**63)]  # from the last reply, or 0
+Side = Annotated[int, Query(ge=1, le=2**16)]
 
 
 class GridWanted(BaseModel):
@@ -50,23 +50,6 @@ def _static(name: str, status: int = 200) -> Response:
     if name not in STATIC or (media_type := MEDIA_TYPES.get(PurePath(name).suffix)) is None:
         raise HTTPException(404)
     return Response(STATIC[name].read_bytes(), status, media_type=media_type)
-
-
-def _guide(site: SiteFolder) -> tuple[list[dict[str, Any]], list[list[bytes]]]:
-    """Each class as the page describes it, and its example pictures."""
-    config, described, examples = site.config, [], []
-    for name in config.classes:
-        parts = [part for key, part in config.guide.items() if config.class_named(key) == name]
-        examples.append([pictures.example(site, path) for part in parts for path in part.examples])
-        described.append(
-            {
-                "name": name,
-                "aliases": config.aliases.get(name, ()),
-                "note": "\n".join(part.note for part in parts if part.note),
-                "examples": len(examples[-1]),
-            }
-        )
-    return described, examples
 
 
 def _protected_app() -> FastAPI:
@@ -84,31 +67,43 @@ def _protected_app() -> FastAPI:
     def refuse(request: Request, error: Refused) -> Response:
         return JSONResponse({"detail": str(error)}, error.status)
 
-    @app.exception_handler(Unreadable)
-    def without_the_name(request: Request, error: Unreadable) -> Response:
-        return JSONResponse({"detail": f"The file cannot be read: {error.reason}."}, 500)
+    @lru_cache(100)  # browsers keep trying
+    def print_once(message: str) -> None:
+        print(f"Error: {message}", file=sys.stderr, flush=True)
 
     @app.exception_handler(FrugalfedError)
-    def explain(request: Request, error: FrugalfedError) -> Response:
-        return JSONResponse({"detail": str(error)}, 500)
+    @app.exception_handler(OSError)
+    def without_the_paths(request: Request, error: Exception) -> Response:
+        print_once(str(error))
+        return JSONResponse({"detail": FAULT}, 500)
 
     return app
 
 
-def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
-    app, service = _protected_app(), Service(site)
-    described, examples = _guide(site)
+def page_app(site: SiteFolder, printed_token: str, review: Review | None = None) -> FastAPI:
+    """The page of a site's requests or, with `review`, of its doubtful labels."""
+    app = _protected_app()
+    service = Service(site, review)
+    with site.reading() as db:
+        key = site_key(db)
 
-    def is_own(token: str) -> bool:
-        return secrets.compare_digest(token.encode(), own_token.encode())
+    def is_printed(token: str) -> bool:
+        return secrets.compare_digest(token.encode(), printed_token.encode())
 
     def holder(token: str) -> str | None:
-        return own_name if is_own(token) else annotators.holder(site, token)
+        if is_printed(token):
+            return annotators.printed_for(site, token)
+        return annotators.holder(site, token)
 
     def annotator(token: str = "") -> str:
         if (name := holder(token)) is None:
             raise Refused(403, NO_ENTRY)
         return name
+
+    def seated(
+        who: Annotated[str, Depends(annotator)], tab: Annotated[str, Query(max_length=100)] = ""
+    ) -> Seat:
+        return Seat(who, tab)
 
     @app.get("/")
     def page(token: str = "") -> Response:
@@ -121,44 +116,65 @@ def page_app(site: SiteFolder, own_token: str, own_name: str) -> FastAPI:
     @app.get("/api/setup")
     def setup(who: Annotated[str, Depends(annotator)], token: str = "") -> dict[str, Any]:
         return {
-            "site": site.config.name,
+            "site": service.site.config.name,
+            "key": key,
             "who": who,
-            "classes": described,
-            "token": annotators.tab_token(site, who) if is_own(token) else None,
+            "review": service.view.is_review,
+            "heat": service.has_heat_maps,
+            "token": annotators.tab_token(site, who) if is_printed(token) else None,
             "now": sitting.clock(),
         }
 
     @app.post("/api/answers")
-    def exchange(sent: Exchange, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        return service.exchange(who, sent.changes, sent.showing, sent.since, sent.ahead)
+    def exchange(
+        sent: Exchange, request: Request, seat: Annotated[Seat, Depends(seated)]
+    ) -> dict[str, Any]:
+        # A script cannot read these cookies. See static/keeper.js.
+        kept = {name: text for name, text in request.cookies.items() if name.startswith(f"{key}_")}
+        return service.exchange(seat, sent) | {"cookies": kept}
+
+    @app.post("/api/leave")
+    def leave(seat: Annotated[Seat, Depends(seated)]) -> None:
+        service.desk.leave(seat)
 
     @app.post("/api/grid")
-    def grid(wanted: GridWanted, who: Annotated[str, Depends(annotator)]) -> dict[str, list[str]]:
-        return {"images": service.grid(who, wanted.size, wanted.without)}
+    def grid(wanted: GridWanted, seat: Annotated[Seat, Depends(seated)]) -> dict[str, list[str]]:
+        return {"images": service.grid(seat, wanted.size, wanted.without)}
 
     @app.get("/api/guess/{image}")
-    def guess(image: str, who: Annotated[str, Depends(annotator)]) -> dict[str, str | None]:
-        return {"guess": service.guess(who, image)}
+    def guess(image: str, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
+        found = service.guess(who, image)
+        return {"guess": found and found._asdict()}
 
-    @app.get("/api/image/{image}", dependencies=[Depends(annotator)])
+    @app.get("/api/heat/{image}")
+    def heat(image: str, who: Annotated[str, Depends(annotator)]) -> Response:
+        return pictures.heat(service.heat_map(who, image))
+
+    @app.get("/api/image/{image}")
     def picture(
         image: str,
+        who: Annotated[str, Depends(annotator)],
         original: bool = False,
-        side: Annotated[int, Query(ge=1, le=2**16)] = SCREEN_SIDE,
+        side: Side = SCREEN_SIDE,
     ) -> Response:
-        service.requested(image)
-        return pictures.png(site, image, None if original else side)
+        service.guard(who, image)
+        return pictures.png(service.site, image, None if original else side)
 
-    @app.get("/api/depth/{image}", dependencies=[Depends(annotator)])
-    def depth(image: str, original: bool = False) -> Response:
-        service.requested(image)
-        return pictures.depth(site, image, None if original else SCREEN_SIDE)
+    @app.get("/api/depth/{image}")
+    def depth(
+        image: str,
+        who: Annotated[str, Depends(annotator)],
+        original: bool = False,
+        side: Side = SCREEN_SIDE,
+    ) -> Response:
+        service.guard(who, image)
+        return pictures.depth(service.site, image, None if original else side)
 
-    @app.get("/api/example/{position}/{number}", dependencies=[Depends(annotator)])
-    def example(position: int, number: int) -> Response:
-        try:
-            return Response(examples[position][number], media_type="image/png")
-        except IndexError:
-            raise HTTPException(404) from None
+    @app.get("/api/example/{number}", dependencies=[Depends(annotator)])
+    def example(number: int, name: str = "") -> Response:
+        paths = guide.examples(service.site.config, name)
+        if number not in range(len(paths)):
+            raise HTTPException(404)
+        return Response(guide.example_png(service.site, paths[number]), media_type="image/png")
 
     return app

@@ -7,16 +7,19 @@ import numpy as np
 from fastapi import HTTPException, Response
 from PIL import Image
 
+from frugalfed.client.page.review import HeatMap
 from frugalfed.client.site import cache
-from frugalfed.client.site.config import CONFIG_FILE
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.core.errors import InputError
 from frugalfed.data import images
 
 SCREEN_SIDE = 1600  # until someone zooms, which loads the original
-EXAMPLE_SIDE = 640
+HEAT_OPACITY = 0.6
 LEVELS = 2**16 - 1
+# The values that the light controls can reach. Those beyond are cut off, or else one outlier would
+# leave few levels for the rest.
+HOUNSFIELD_REACH = (-2048.0, 30720.0)
+WINDOWS_OF_REACH = 16
 
 
 def _source(site: SiteFolder, image: str) -> tuple[Path, bytes]:
@@ -36,32 +39,40 @@ def png(site: SiteFolder, image: str, side: int | None) -> Response:
 
 
 def depth(site: SiteFolder, image: str, side: int | None) -> Response:
-    """16-bit values, and the two that are usually black and white. Empty for an 8-bit file."""
-    if (values := images.full_depth(*_source(site, image))) is None:
+    """16-bit levels, each of which stands for the value `low + level * step`. Empty for 8 bits."""
+    if (found := images.depth(*_source(site, image))) is None:
         return Response(status_code=204)
-    planes = [Image.fromarray(plane) for plane in np.atleast_3d(values).transpose(2, 0, 1)]
+    darker, brighter = sorted([found.black, found.white])
+    margin = WINDOWS_OF_REACH * (brighter - darker or 1)
+    reach = HOUNSFIELD_REACH if found.unit == "HU" else (darker - margin, brighter + margin)
+    values = np.atleast_3d(found.values.clip(*reach))
+    planes = [Image.fromarray(plane) for plane in values.transpose(2, 0, 1)]
     if side is not None:
         for plane in planes:
             plane.thumbnail((side, side), Image.Resampling.BILINEAR)
-    low, high = min(float(values.min()), 0), max(float(values.max()), 1)
-    scale = LEVELS / (high - low)
-    levels = (
-        ((np.dstack([np.asarray(plane) for plane in planes]) - low) * scale)
-        .round()
-        .clip(0, LEVELS)
-        .astype("<u2")
-    )
-    width, height = planes[0].size
-    about = {"width": width, "height": height, "black": -low * scale, "white": (1 - low) * scale}
+    low = float(values.min())
+    step = (float(values.max()) - low or 1) / LEVELS
+    reduced = np.dstack([np.asarray(plane) for plane in planes])
+    levels = ((reduced - low) / step).round().clip(0, LEVELS).astype("<u2")
+    about = {
+        "width": planes[0].width,
+        "height": planes[0].height,
+        "low": low,
+        "step": step,
+        "black": float(found.black),
+        "white": float(found.white),
+        "unit": found.unit,
+    }
     headers = {"X-Depth": json.dumps(about)}
     return Response(levels.tobytes(), media_type="application/octet-stream", headers=headers)
 
 
-def example(site: SiteFolder, path: str) -> bytes:
-    try:
-        return images.as_png(images.decode(site.path / Path(path).expanduser()), EXAMPLE_SIDE)
-    except images.Unreadable as error:
-        raise InputError(
-            f"{site.path / CONFIG_FILE}, guide: {error} "
-            "An example's path is absolute, or starts at the site folder."
-        ) from None
+def heat(found: HeatMap) -> Response:
+    """A picture to lay over the image: clear where nothing speaks for the class, to yellow."""
+    values = np.nan_to_num(found.values).clip(min=0)
+    strength = values / (values.max() or 1)
+    red = np.ones_like(strength)
+    channels = np.dstack([red, strength**2, np.zeros_like(strength), HEAT_OPACITY * strength])
+    picture = Image.fromarray((255 * channels).round().astype(np.uint8))
+    headers = {"X-Caption": json.dumps(found.caption)}
+    return Response(images.as_png(picture, SCREEN_SIDE), media_type="image/png", headers=headers)

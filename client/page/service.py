@@ -1,110 +1,150 @@
 """What the page's routes do with a site's requests and answers."""
 
-import sqlite3
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel, Field
 
-from frugalfed.client.page import alike, order, sitting
-from frugalfed.client.page.desk import Desk
-from frugalfed.client.page.sitting import NOT_REQUESTED, Change, Refused
-from frugalfed.client.pick import Pick
+from frugalfed.client.page import alike, guide
+from frugalfed.client.page.desk import Desk, Seat
+from frugalfed.client.page.review import HeatMap, Review
+from frugalfed.client.page.sitting import NOT_ASKED, Change, Cursor, Id, Refused, Sitting, clock
+from frugalfed.client.page.views import Doubted, Guess, Requested, View
 from frugalfed.client.site import cache
+from frugalfed.client.site.config import CONFIG_FILE
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import batches, page_answers, requests
 from frugalfed.core.arrays import Floats
 
 GRID_CANDIDATES = 300  # the most useful images, of which a grid is made
-ENDED = "Someone else has answered this image, or its request has ended."
+
+
+class Exchange(BaseModel):
+    """What a browser sends after each action, and every few seconds."""
+
+    changes: list[Change] = []
+    showing: Annotated[list[Id], Field(max_length=200)] = []
+    ahead: list[Id] = []  # what it means to show next
+    later: list[Id] = []  # what its reader has put off, in that order
+    cursor: Cursor = Cursor()  # from the last reply
 
 
 class Service:
-    def __init__(self, site: SiteFolder) -> None:
-        self._site, self._classes, self._desk = site, site.config.classes, Desk()
+    def __init__(self, site: SiteFolder, review: Review | None = None) -> None:
+        self.view: View = Requested() if review is None else Doubted(review.doubted)
+        self.desk = Desk()
+        self._draw_heat = review.heat_map if review else None
+        self._path = site.path
+        self._site_with = lru_cache(1)(lambda settings: SiteFolder(self._path))
         self._look = lru_cache(4 * GRID_CANDIDATES)(self._appearance)
+        self._dealing_grid = threading.Lock()
+        self._drawing_heat = threading.Lock()
 
-    def requested(self, image: str) -> Pick:
-        """Also the guard that keeps annotators to the images that were requested."""
-        with self._site.reading() as db:
-            if (pick := requests.latest_pick(db, image)) is None:
-                raise Refused(404, NOT_REQUESTED)
-        return pick
+    @property
+    def site(self) -> SiteFolder:
+        """With `site.yaml` as it is at this moment."""
+        return self._site_with((self._path / CONFIG_FILE).read_bytes())
 
-    def guess(self, who: str, image: str) -> str | None:
-        pick = self.requested(image)
-        with self._site.writing() as db:
-            if not pick.probabilities or order.is_blind(db, image):
-                return None
-            page_answers.see_guess(db, who, image)
-        return f"{pick.guess} ({max(pick.probabilities.values()):.0%})"
+    @property
+    def has_heat_maps(self) -> bool:
+        return self._draw_heat is not None
 
-    def exchange(
-        self,
-        who: str,
-        changes: Sequence[Change],
-        showing: Sequence[str],
-        since: int,
-        fetched: Sequence[str] = (),
-    ) -> dict[str, Any]:
+    @contextmanager
+    def _sitting(self, who: str, write: bool = False) -> Iterator[Sitting]:
+        # The classes are read first. A split changes them last, so the store is never behind them.
+        site = self.site
+        with site.writing() if write else site.reading() as db:
+            yield Sitting(db, site.config, self.view, who)
+
+    def guard(self, who: str, image: str) -> None:
+        """Keep a reader to the images that they are asked about."""
+        with self._sitting(who) as sitting:
+            if not sitting.opens(image):
+                raise Refused(404, NOT_ASKED)
+
+    def guess(self, who: str, image: str) -> Guess | None:
+        self.guard(who, image)
+        with self._sitting(who, write=True) as sitting:
+            if found := self.view.guess(sitting.db, sitting.config, image):
+                page_answers.see_guess(sitting.db, who, image)
+        return found
+
+    def heat_map(self, who: str, image: str) -> HeatMap:
+        self.guard(who, image)
+        if self._draw_heat is None:
+            raise Refused(404, "This page has no heat maps.")
+        with self._drawing_heat:
+            found = self._draw_heat(image)
+        with self._sitting(who, write=True) as sitting:
+            page_answers.see_guess(sitting.db, who, image)
+        return found
+
+    def exchange(self, seat: Seat, sent: Exchange) -> dict[str, Any]:
         """Save a browser's changes, and say what has happened and what comes next."""
-        refused = self._save(who, changes) if changes else []
-        with self._site.reading() as db:
-            current = batches.current(db)
-            waiting = order.waiting(db, current)
-            ended = [
-                image
-                for image in showing
-                if image not in waiting and not page_answers.has_answered(db, who, image)
-            ]
-            reply = {
-                **_progress(db, waiting),
-                "classes": self._classes,
-                "batches": current,
+        refused = self._save(seat.who, sent.changes) if sent.changes else {}
+        with self._sitting(seat.who) as sitting:
+            db, config = sitting.db, sitting.config
+            waiting, done = self.view.work(db, config, seat.who)
+            ahead = self.desk.deal(seat, waiting, sent.showing, sent.ahead, sent.later)
+            over = [image for image in sent.showing if image not in waiting]
+            reply = sitting.news(sent.cursor) | {
                 "refused": refused,
-                "sitting": sitting.news(db, who, since, (each.image for each in changes)),
-                "since": page_answers.last_number(db),
+                "done": done,
+                "total": done + len(waiting),
+                "batches": batches.current(db),
+                "next": ahead,
+                "ended": [image for image in over if not sitting.has_answered(image)],
+                "gone": [image for image in over if not sitting.opens(image)],
+                "labels": self.view.labels_shown(db, config, {*sent.showing, *ahead}),
             }
-        ahead = self._desk.deal(who, waiting, showing, fetched)
-        others = self._desk.on_other_screens(who)
-        notices = dict.fromkeys(ended, ENDED) | {
-            image: f"{others[image]} has the same image on screen."
-            for image in (*showing, *ahead)
+        if reply["whole"]:
+            reply["classes"] = guide.described(config)
+        others = self.desk.on_other_screens(seat)
+        reply["shared"] = {
+            image: others[image]
+            for image in (*sent.showing, *ahead)
             if image in others and image in waiting
         }
-        return reply | {"next": ahead, "notices": notices, "now": sitting.clock()}
+        return reply | {"now": clock()}
 
-    def _save(self, who: str, changes: Sequence[Change]) -> list[str]:
-        """Returns the reason for each that is refused, which holds up no other."""
-        refused = []
-        with self._site.writing() as db:
+    def _save(self, who: str, changes: Sequence[Change]) -> dict[str, str]:
+        """Record the changes. Returns the reason for each that is refused, by its id."""
+        refused = {}
+        with self._sitting(who, write=True) as sitting:
             for change in changes:
                 try:
-                    sitting.apply(db, who, change, self._classes)
+                    sitting.apply(change)
                 except Refused as refusal:
-                    refused.append(str(refusal))
+                    refused[change.id] = str(refusal)
         return refused
 
-    def grid(self, who: str, size: int, without: Collection[str]) -> list[str]:
-        """The most useful image that may be in a grid, and those most like it."""
-        taken = {*without, *self._desk.on_other_screens(who)}
-        with self._site.reading() as db:
-            waiting = order.waiting(db, batches.current(db))
-            known = {pick.image: pick.probabilities or {} for pick in requests.open_picks(db)}
-        free = [image for image, blind in waiting.items() if not blind and image not in taken]
-        if not (free := free[:GRID_CANDIDATES]):
+    def grid(self, seat: Seat, size: int, without: Collection[str]) -> list[str]:
+        """The most useful image that is free for a grid, and those most like it."""
+        with self._dealing_grid:
+            with self._sitting(seat.who) as sitting:
+                waiting = self.view.work(sitting.db, sitting.config, seat.who).waiting
+                picks = requests.open_picks(sitting.db)
+            taken = self.desk.taken(seat).union(without)
+            free = [image for image, alone in waiting.items() if not alone and image not in taken]
+            known = {pick.image: pick.probabilities or {} for pick in picks}
+            chosen = self._most_alike({image: known[image] for image in free[:GRID_CANDIDATES]})
+            self.desk.hold_grid(seat, chosen[:size])
+            return chosen[:size]
+
+    def _most_alike(self, probabilities: Mapping[str, Mapping[str, float]]) -> list[str]:
+        """These images, by how like the first they are."""
+        if not (candidates := list(probabilities)):
             return []
-        looks = np.stack([self._look(image) for image in free])
-        chances = [[known[image].get(name, 0) for name in self._classes] for image in free]
+        names = sorted({name for each in probabilities.values() for name in each})
+        chances = [[each.get(name, 0) for name in names] for each in probabilities.values()]
+        looks = np.stack([self._look(image) for image in candidates])
         nearest = alike.nearest_to_first(looks, np.array(chances, np.float32))
-        return [free[at] for at in nearest[:size]]
+        return [candidates[at] for at in nearest]
 
     def _appearance(self, image: str) -> Floats:
-        return alike.appearance(cache.thumbnail(self._site, image) or Image.new("L", (1, 1)))
-
-
-def _progress(db: sqlite3.Connection, waiting: Collection[str]) -> dict[str, Any]:
-    done = requests.ended_beside_open(db)
-    return {"done": done, "total": done + len(waiting)}
+        return alike.appearance(cache.thumbnail(self.site, image) or Image.new("L", (1, 1)))

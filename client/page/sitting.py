@@ -1,22 +1,27 @@
 """One person's work on the page: the changes that their browser sends, and what they come to."""
 
+import hashlib
+import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from frugalfed.client.store import answers, batches, images, labels, page_answers
+from frugalfed.client.page.views import View
+from frugalfed.client.site.config import SiteConfig
+from frugalfed.client.store import answers, erasure, images, labels, page_answers
 from frugalfed.client.store.database import now, timestamp
-from frugalfed.client.store.page_answers import SOURCES, PageAnswer
+from frugalfed.client.store.page_answers import PageAnswer
 
 SITTING_MS = 12 * 3600 * 1000  # how far back the strip reaches
-NOT_REQUESTED = "No label was requested for this image."
+NOT_ASKED = "The site does not ask about this image."
 
 Id = Annotated[str, Field(min_length=1, max_length=100)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Change(BaseModel):
@@ -30,6 +35,17 @@ class Change(BaseModel):
     note: Annotated[str, Field(max_length=2000)] | None = None
     at: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None  # as from `clock`
     undoes: Id | None = None
+    # What the browser knew when the answer was given, which may be long before it arrives.
+    splits: Count = 0  # how many classes had been split
+    heard: Count | None = None  # the history's last row
+    replaces: Id | None = None  # this person's answer to the image
+
+
+class Cursor(BaseModel):
+    """How far a browser has followed the history, and a hash of all else that its copy rests on."""
+
+    number: Count = 0
+    mark: str = ""
 
 
 class Refused(Exception):
@@ -47,57 +63,137 @@ def _timestamp(milliseconds: float) -> str:
     return timestamp(datetime.fromtimestamp(milliseconds / 1000, UTC))
 
 
-def apply(db: sqlite3.Connection, who: str, change: Change, classes: Collection[str]) -> None:
-    """Doing so again changes nothing, whatever has come in between."""
-    image = change.image
-    if change.undoes is not None:
-        if (until := page_answers.saved_at(db, who, image, change.undoes)) is not None:
-            page_answers.undo(db, who, image, until)
+@dataclass(frozen=True)
+class Sitting:
+    """Lasts for one transaction."""
+
+    db: sqlite3.Connection
+    config: SiteConfig
+    view: View
+    who: str
+
+    def opens(self, image: str) -> bool:
+        return self.view.opens(self.db, self.config, self.who, image)
+
+    def has_answered(self, image: str) -> bool:
+        own = page_answers.about(self.db, self.who, image)
+        return any(each.stands and each.in_review == self.view.is_review for each in own)
+
+    def apply(self, change: Change) -> None:
+        """Record a change. Doing so again changes nothing, whatever has come in between."""
+        if change.undoes is not None:
+            page_answers.undo(self.db, self.who, change.image, change.undoes)
+            return
+        earlier = page_answers.about(self.db, self.who, change.image)
+        if any(each.page_id == change.id for each in earlier):
+            return
+        if not self.opens(change.image):
+            raise Refused(404, NOT_ASKED)
+        if change.grid and images.is_held_out(self.db, change.image):
+            raise Refused(400, "An image of the grid has to be answered singly.")
+        label = self._class_meant(change)
+        _refuse_if_overtaken(change, earlier)
+        at = now() if change.at is None else _timestamp(min(change.at, clock()))
+        answer = answers.Answer(
+            image=change.image,
+            label=label,
+            who=self.who,
+            source=self._source(change, at),
+            at=at,
+            page_id=change.id,
+            note=(change.note or "").strip() or None,
+        )
+        answers.record(self.db, answer)
+
+    def _class_meant(self, change: Change) -> str | None:
+        """Today's name for the class that was chosen."""
+        if change.label is None:
+            return None
+        name = self.config.class_named(change.label)
+        split_since = page_answers.splits(self.db)[change.splits :]
+        if change.label in split_since or (
+            name and name in map(self.config.class_named, split_since)
+        ):
+            raise Refused(409, _was_split(change.label))
+        if name is None:
+            raise Refused(400, _is_no_class(change.label))
+        return name
+
+    def _source(self, change: Change, at: str) -> str:
+        if self.view.is_review:
+            source = page_answers.IN_REVIEW
+        else:
+            source = page_answers.IN_GRID if change.grid else page_answers.SINGLY
+        if change.saw_guess or page_answers.saw_guess(self.db, self.who, change.image, at):
+            source += page_answers.AFTER_GUESS
+        return source
+
+    def news(self, cursor: Cursor) -> dict[str, Any]:
+        """This sitting's answers that may have changed since the cursor; `whole` if that is all."""
+        whole = cursor != self._cursor(cursor.number)
+        start = clock() - SITTING_MS
+        recent = page_answers.since(self.db, self.who, _timestamp(start))
+        own = [each for each in recent if each.in_review == self.view.is_review]
+        if not whole:
+            touched = page_answers.touched_after(self.db, cursor.number)
+            own = [each for each in own if each.image in touched]
+        disputes = labels.disputes(self.db) if own else {}
+        return {
+            "sitting": [self._entry(each, disputes.get(each.image)) for each in own],
+            "whole": whole,
+            "start": start,
+            "cursor": self._cursor(page_answers.last_number(self.db)),
+            "splits": len(page_answers.splits(self.db)),
+        }
+
+    def _cursor(self, number: int) -> Cursor:
+        basis = [
+            page_answers.time_of(self.db, number),  # which differs once a backup is restored
+            erasure.done(self.db),
+            self.config.model_dump(mode="json", include={"classes", "aliases", "guide"}),
+        ]
+        return Cursor(number=number, mark=hashlib.sha256(json.dumps(basis).encode()).hexdigest())
+
+    def _entry(self, answer: PageAnswer, dispute: labels.Dispute | None) -> dict[str, Any]:
+        name = answer.label and self.config.class_named(answer.label)
+        void = None  # why it does not count
+        if answer.set_aside:
+            void = "It was set aside when a class was split."
+        elif answer.label and name is None:
+            void = _is_no_class(answer.label)
+        return {
+            "id": answer.page_id,
+            "number": answer.number,
+            "image": answer.image,
+            "label": name or answer.label,
+            "note": answer.note,
+            "grid": answer.source.startswith(page_answers.IN_GRID),
+            "at": datetime.fromisoformat(answer.at).timestamp() * 1000,
+            "batch": None if answer.in_review else answer.batch,
+            "undone": bool(answer.undone),
+            "void": void,
+            "dispute": dispute
+            and f"{dispute.views}. Each answer is kept, and the latest counts: {dispute.label}.",
+        }
+
+
+def _refuse_if_overtaken(change: Change, earlier: list[PageAnswer]) -> None:
+    """An answer must not replace one that its browser did not know of."""
+    standing = [each for each in earlier if each.stands]
+    if change.heard is None or not standing:
         return
-    if page_answers.saved_at(db, who, image, change.id) is not None:
-        return
-    if batches.latest_with(db, image) is None:
-        raise Refused(404, NOT_REQUESTED)
-    if change.label is not None and change.label not in classes:
-        raise Refused(400, f"{change.label} is no class of this site.")
-    if change.grid and images.is_held_out(db, image):
-        raise Refused(400, "An image of the grid has to be answered singly.")
-    at = now() if change.at is None else _timestamp(min(change.at, clock()))
-    saw_guess = change.saw_guess or page_answers.saw_guess(db, who, image, at)
-    source, note = SOURCES[change.grid, saw_guess], (change.note or "").strip() or None
-    answers.record(
-        db, answers.Answer(image, change.label, who, source, at, page_id=change.id, note=note)
-    )
+    last = standing[-1]
+    if (
+        last.number > change.heard
+        and change.replaces != last.page_id
+        and change.label != last.label
+    ):
+        raise Refused(409, "Another tab has answered this image in your name meanwhile.")
 
 
-def news(
-    db: sqlite3.Connection, who: str, since: int, changed: Iterable[str]
-) -> dict[str, dict[str, Any] | None]:
-    """This sitting's answer, or None, for each image that has changed since that row."""
-    recent = page_answers.standing(db, who, _timestamp(clock() - SITTING_MS))
-    latest = {each.image: each for each in recent if each.page_id}
-    if since:
-        # Others' images too, but only requested ones: an id says that the site has that file.
-        touched = page_answers.touched_after(db, since)
-        wanted = {*changed, *(image for image in touched if batches.latest_with(db, image))}
-    else:
-        wanted = {*changed, *latest}
-    disputes = labels.disputes(db)
-    return {
-        image: _entry(latest[image], disputes.get(image)) if image in latest else None
-        for image in wanted
-    }
+def _was_split(name: str) -> str:
+    return f"The class {name} has been split."
 
 
-def _entry(answer: PageAnswer, dispute: labels.Dispute | None) -> dict[str, Any]:
-    return {
-        "id": answer.page_id,
-        "image": answer.image,
-        "label": answer.label,
-        "note": answer.note,
-        "grid": answer.source in (SOURCES[True, False], SOURCES[True, True]),
-        "at": datetime.fromisoformat(answer.at).timestamp() * 1000,
-        "batch": answer.batch,
-        "dispute": dispute
-        and f"{dispute.views}. Each answer is kept, and the latest counts: {dispute.label}.",
-    }
+def _is_no_class(name: str) -> str:
+    return f"{name} is no class of this site."

@@ -1,75 +1,104 @@
-"""Answers that were given on the labelling page, and who has seen a guess there."""
+"""Answers that were given on the labelling page, and what bears on whether they count."""
 
 import sqlite3
 from typing import NamedTuple
 
 from frugalfed.client.store import answers
 from frugalfed.client.store.database import now
+from frugalfed.client.store.labels import SPLIT
 
-# (in a grid, after a guess) -> the answer's `source`. An import's source is its file's name.
-SOURCES = {
-    (False, False): "page",
-    (False, True): "page, after the model's guess",
-    (True, False): "page, in a grid",
-    (True, True): "page, in a grid, after the model's guess",
-}
-_STANDING = (
-    "who = ? AND source IN (?, ?, ?, ?) AND undoes IS NULL AND NOT EXISTS "
-    "(SELECT 1 FROM answers WHERE image = given.image AND undoes = given.number)"
-)
+# An answer's `source` is one of these three, and then perhaps AFTER_GUESS.
+SINGLY = "page"
+IN_GRID = "page, in a grid"
+IN_REVIEW = "page, in review"
+AFTER_GUESS = ", after the model's guess"
+
+# An import's source is its file's name, which may be "page". Only the page gives a `page_id`.
+_SELECT = """
+SELECT number, page_id, image, label, at, source, note,
+    (SELECT max(batch) FROM requests WHERE image = given.image),
+    EXISTS (SELECT 1 FROM answers
+        WHERE image = given.image AND undoes = given.number AND source != :split),
+    EXISTS (SELECT 1 FROM answers
+        WHERE image = given.image AND undoes = given.number AND source = :split)
+FROM answers AS given WHERE who = :who AND page_id IS NOT NULL
+"""
 
 
 class PageAnswer(NamedTuple):
+    number: int  # its row in the history
+    page_id: str
     image: str
     label: str | None
-    page_id: str | None  # None before format 2
     at: str
     source: str
     note: str | None
     batch: int | None  # the last that asked for the image
+    undone: bool
+    set_aside: bool  # when a class was split
+
+    @property
+    def stands(self) -> bool:
+        return not (self.undone or self.set_aside)
+
+    @property
+    def in_review(self) -> bool:
+        return self.source.startswith(IN_REVIEW)
 
 
-def standing(db: sqlite3.Connection, who: str, since: str = "") -> list[PageAnswer]:
-    """That person's answers that are not undone, oldest first."""
-    rows = db.execute(
-        "SELECT image, label, page_id, at, source, note, "
-        "(SELECT max(batch) FROM requests WHERE image = given.image) "
-        f"FROM answers AS given WHERE {_STANDING} AND at >= ? ORDER BY at, number",
-        [who, *SOURCES.values(), since],
-    )
+def since(db: sqlite3.Connection, who: str, start: str) -> list[PageAnswer]:
+    """That person's answers from a time on, in the order of their recording."""
+    query = f"{_SELECT} AND at >= :start ORDER BY number"
+    rows = db.execute(query, {"who": who, "split": SPLIT, "start": start})
     return [PageAnswer(*row) for row in rows]
 
 
-def has_answered(db: sqlite3.Connection, who: str, image: str) -> bool:
-    query = f"SELECT 1 FROM answers AS given WHERE {_STANDING} AND image = ?"
-    return db.execute(query, [who, *SOURCES.values(), image]).fetchone() is not None
+def about(db: sqlite3.Connection, who: str, image: str) -> list[PageAnswer]:
+    """That person's answers to one image, in the order of their recording."""
+    query = f"{_SELECT} AND image = :image ORDER BY number"
+    rows = db.execute(query, {"who": who, "split": SPLIT, "image": image})
+    return [PageAnswer(*row) for row in rows]
 
 
-def saved_at(db: sqlite3.Connection, who: str, image: str, page_id: str) -> str | None:
-    """The time of the answer with that id, even if it was undone."""
+def reviewed(db: sqlite3.Connection) -> set[str]:
+    """The images whose label was confirmed or corrected in a review, with no label given since."""
     rows = db.execute(
-        "SELECT at FROM answers WHERE image = ? AND page_id = ? AND who = ?", [image, page_id, who]
+        "SELECT image, max(number), page_id IS NOT NULL AND source LIKE ? FROM answers "
+        "WHERE label IS NOT NULL "
+        "AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) GROUP BY image",
+        [f"{IN_REVIEW}%"],
     )
-    return next((at for (at,) in rows), None)
+    return {image for image, _, in_review in rows if in_review}
 
 
-def undo(db: sqlite3.Connection, who: str, image: str, until: str) -> None:
-    """Take back an answer with those that it corrected, so that none of them returns."""
-    rows = db.execute(
-        f"SELECT number FROM answers AS given WHERE {_STANDING} AND image = ? AND at <= ?",
-        [who, *SOURCES.values(), image, until],
-    )
-    for (number,) in rows.fetchall():
-        answers.take_back(db, number)
+def undo(db: sqlite3.Connection, who: str, image: str, page_id: str) -> None:
+    """Take back one answer, so that the one that it corrected stands again."""
+    for each in about(db, who, image):
+        if each.page_id == page_id and not each.undone:
+            answers.take_back(db, each.number)
 
 
 def last_number(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(number), 0) FROM answers").fetchone()[0])
 
 
+def time_of(db: sqlite3.Connection, number: int) -> str | None:
+    rows = db.execute("SELECT at FROM answers WHERE number = ?", [number])
+    return next((at for (at,) in rows), None)
+
+
 def touched_after(db: sqlite3.Connection, number: int) -> set[str]:
     """The images whose history has grown since that row."""
     return {i for (i,) in db.execute("SELECT image FROM answers WHERE number > ?", [number])}
+
+
+def note_split(db: sqlite3.Connection, name: str) -> None:
+    db.execute("INSERT INTO splits (class) VALUES (?)", [name])
+
+
+def splits(db: sqlite3.Connection) -> list[str]:
+    """Each class that was ever split, in order."""
+    return [name for (name,) in db.execute("SELECT class FROM splits ORDER BY number")]
 
 
 def see_guess(db: sqlite3.Connection, who: str, image: str) -> None:

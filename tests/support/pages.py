@@ -1,18 +1,21 @@
 """Sites whose images can be told apart on screen, the page's server, and a person's actions."""
 
+import json
 import re
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import httpx
+import numpy as np
 import uvicorn
 from kit import COMMAND
 from PIL import Image
 from playwright.sync_api import expect
+from pydicom import Dataset, uid
 from sites import cli, make_site, request
+from starlette.requests import Request
 
 from frugalfed.client.page import annotators
 from frugalfed.client.page.app import page_app
@@ -20,7 +23,7 @@ from frugalfed.client.site.folder import SiteFolder
 from frugalfed.data.images import content_id
 
 NARROWEST = 16
-PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
+PHONE = {"width": 390, "height": 720}
 SEVEN = (
     "actinic_keratosis,basal cell carcinoma,benign keratosis,dermatofibroma,melanoma,nevus,"
     "vascular lesion"
@@ -41,6 +44,19 @@ def numbered_site(count, requested=None, classes="a,b,c", colour=None, **asked):
     request([name(number) for number in range(count)][:requested], **asked)
 
 
+def put_ct(path, values, window=None):
+    """A CT slice with these Hounsfield units, and perhaps a level and width of its own."""
+    file = Dataset()
+    file.SOPClassUID = uid.CTImageStorage
+    file.Modality = "CT"
+    file.set_pixel_data(np.int16(values) + np.int16(1024), "MONOCHROME2", 16)
+    file.RescaleSlope, file.RescaleIntercept = 1, -1024
+    if window:
+        file.WindowCenter, file.WindowWidth = window
+    Path("site-images").mkdir(exist_ok=True)
+    file.save_as(f"site-images/{path}", enforce_file_format=True)
+
+
 def image_id(path):
     return content_id(Path("site-images", path).read_bytes())
 
@@ -56,54 +72,99 @@ def command(*flags, port=0):
             process.kill()
 
 
+class Network:
+    """Stands between the browser and the page's app, and fails as it is told to."""
+
+    def __init__(self):
+        self.blocked = []  # requests whose path holds one of these do not arrive
+        self.replies_to_lose = 0  # of saves, which do arrive
+        self.lost = []  # the query and body of each of those
+
+    def before(self, app):
+        async def failing(scope, receive, send):
+            if any(part in scope["path"] for part in self.blocked):
+                return await _break_off(send)
+            if not (self.replies_to_lose and scope["path"] == "/api/answers"):
+                return await app(scope, receive, send)
+            body = await Request(scope, receive).body()
+            lose = bool(json.loads(body)["changes"]) and self.replies_to_lose > 0
+            self.replies_to_lose -= lose
+            unread = [{"type": "http.request", "body": body}]
+
+            async def again():
+                return unread.pop() if unread else await receive()
+
+            await app(scope, again, _nowhere if lose else send)
+            if lose:
+                self.lost.append((scope["query_string"].decode(), json.loads(body)))
+                await _break_off(send)
+            return None
+
+        return failing
+
+
+async def _nowhere(message):
+    pass
+
+
+async def _break_off(send):
+    headers = [(b"content-length", b"9")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+
+
 class Server:
     """The same app on a thread, which starts much sooner. A restart keeps only the port."""
 
-    port, running = 0, False
+    def __init__(self):
+        self.port = 0
+        self.running = False
+        self.network = Network()
 
-    def start(self):
-        self.token = annotators.new_token()
-        app = page_app(SiteFolder(Path("site")), self.token, "Reader 1")
-        listener = socket.create_server(("127.0.0.1", self.port))
+    def start(self, new_port=False, review=None):
+        site = SiteFolder(Path("site"))
+        listener = socket.create_server(("127.0.0.1", 0 if new_port else self.port))
         self.port = listener.getsockname()[1]
         self.address = f"http://127.0.0.1:{self.port}"
+        self._links = ExitStack()
+        printed = annotators.printed_token(site, "Reader 1", self.address)
+        self.token = self._links.enter_context(printed)
         self.link = f"{self.address}/?token={self.token}"
-        self._server = uvicorn.Server(
-            uvicorn.Config(app, log_config=None, lifespan="off", ws="none")
-        )
+        app = self.network.before(page_app(site, self.token, review))
+        config = uvicorn.Config(app, log_config=None, lifespan="off", ws="none")
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
         self._thread.start()
         self.running = True
-        httpx.get(f"{self.address}/static/page.css", trust_env=False, verify=False, timeout=30)
+        while not self._server.started:
+            self._thread.join(0.005)
         return self
 
     def stop(self):
         if self.running:
-            self._server.should_exit, self.running = True, False
+            self.running = False
+            self._server.should_exit = True
             self._thread.join()
+            self._links.close()
 
     def invite(self, who="Reader 2"):
         return cli("site", "invite", "site", who, "--url", self.address).strip()
 
-    def client(self):
-        token = {"token": self.token}
-        return httpx.Client(base_url=self.address, params=token, trust_env=False, timeout=30)
-
-    __enter__ = start
-
-    def __exit__(self, *error):
-        self.stop()
-
 
 def settle(page):
-    """Waits until the image is on screen and all is saved, or the page has said why not."""
+    """Waits until the image is on screen and all is saved, or the page has said why not.
+
+    Then it takes a glance, since the page ignores a press that comes sooner than a person's could.
+    """
     page.evaluate(
-        """() => new Promise((resolve, reject) => {
-          const check = () => document.body.ariaBusy === "false" && resolve();
-          new MutationObserver(check).observe(document.body, { attributes: true });
-          setTimeout(reject, 30000, new Error("The page stays busy"));
-          check();
-        })"""
+        """async () => {
+          const pause = (time) => new Promise((resolve) => setTimeout(resolve, time));
+          const pace = await import("/static/pace.js");
+          await pause(75);
+          for (let tries = 0; document.body.ariaBusy !== "false" || pace.isNew(); tries++) {
+            if (tries > 1500) throw new Error("The page stays busy");
+            await pause(20);
+          }
+        }"""
     )
 
 
@@ -111,6 +172,42 @@ def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
         settle(page)
+
+
+def press_at(page, *timed):
+    """Presses keys that are stamped with times, in milliseconds, however busy the machine is."""
+    page.evaluate(
+        """(timed) => {
+          const start = performance.now();
+          for (const [after, key] of timed) {
+            const event = new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true });
+            Object.defineProperty(event, "timeStamp", { value: start + after });
+            document.activeElement.dispatchEvent(event);
+          }
+        }""",
+        [list(each) for each in timed],
+    )
+    settle(page)
+
+
+def hear(page):
+    """Has the page ask the site at once, and waits until it has dealt with the outcome."""
+    page.evaluate(
+        """async () => {
+          const original = window.fetch;
+          let exchanges = 0; // the second starts only when the first is over
+          window.fetch = (url, options) => {
+            exchanges += /^api.(answers|setup)/.test(url);
+            return original.call(window, url, options);
+          };
+          while (exchanges < 2) {
+            dispatchEvent(new Event("online"));
+            await new Promise((resolve) => setTimeout(resolve, 20));
+          }
+          window.fetch = original;
+        }"""
+    )
+    settle(page)
 
 
 def saved(page):
@@ -127,8 +224,10 @@ def on_screen(page):
 
 
 def in_grid(page):
-    expect(page.locator("#tiles img")).to_have_count(page.locator("#tiles button").count())
-    widths = page.locator("#tiles img:visible").evaluate_all("all => all.map(i => i.naturalWidth)")
+    """The numbers of the tiles that can be chosen."""
+    settle(page)
+    tiles = page.locator("#tiles button:enabled img:visible")
+    widths = tiles.evaluate_all("all => all.map(each => each.naturalWidth)")
     return [width - NARROWEST for width in widths]
 
 
@@ -144,23 +243,3 @@ def fetched_ahead(page, count):
         }""",
         [image_id(name(number)) for number in range(count)],
     )
-
-
-def lose_reply(page, lost=None):
-    """The next save reaches the site, and its reply does not come back. `lost` gets its request."""
-    pending = [True]
-
-    def handle(route):
-        if not (pending and route.request.post_data_json["changes"]):
-            return route.fallback()
-        pending.clear()
-        with httpx.Client(trust_env=False, verify=False, timeout=30) as web:
-            try:
-                web.post(route.request.url, json=route.request.post_data_json)
-            except httpx.TransportError:  # the server is stopped
-                return route.abort()
-        if lost is not None:
-            lost.append((route.request.url, route.request.post_data_json))
-        return route.abort()
-
-    page.route("**/api/answers*", handle)

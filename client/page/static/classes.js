@@ -1,14 +1,20 @@
 // The classes: their buttons, number keys, search and guide.
 
 import { byId, element, once, say, write } from "./dom.js";
+import * as pace from "./pace.js";
 import { url } from "./site.js";
 
 const FEW = 10;
+const NEXT_DIGIT_MS = 2000; // after that, half a number is forgotten
+const PANEL_REMS = [21, 28, 35, 42, 49, 56];
+const IMAGE_SHARE = 0.4; // of the window's width, at least
 const find = byId("find");
 
 let classes = [];
 let give = () => {};
 let typed = "";
+let typedAt = 0;
+let forgetting = null;
 let matches = []; // of the search, with the one that Enter gives first
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[_-]/g, " ").toLowerCase().trim();
@@ -23,18 +29,38 @@ function keyCodes(names) {
   return names.map((_, index) => String(index + 1).padStart(width, "0"));
 }
 
+// Returns whether the names differ from those before.
 export function build(described, onGive) {
+  const names = described.map(({ name }) => name);
+  const differ = JSON.stringify(names) !== JSON.stringify(classes.map(({ name }) => name));
+  const codes = keyCodes(names);
   give = onGive;
-  const codes = keyCodes(described.map(({ name }) => name));
   classes = described.map((each, index) => {
     const properties = { title: each.note, onclick: once(() => choose(each.name)) };
-    const button = element("button", properties, element("kbd", {}, codes[index]), " ", ...breakable(each.name));
+    const button = element("button", properties, element("kbd", {}, codes[index]), " ", element("span", {}, ...breakable(each.name)));
     return { ...each, button, code: codes[index], spellings: [each.name, ...each.aliases].map(plain) };
   });
-  byId("classes").append(...classes.map(({ button }) => button));
+  byId("classes").replaceChildren(...classes.map(({ button }) => button));
   byId("classes").classList.toggle("many", classes.length > FEW);
   find.hidden = classes.length <= FEW;
+  forgetDigits();
+  fitPanel();
+  narrow();
+  return differ;
 }
+
+// The narrowest panel that shows every class, as far as the image can spare the room.
+function fitPanel() {
+  if (find.value) return;
+  const list = byId("classes");
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  for (const width of PANEL_REMS) {
+    if (width > PANEL_REMS[0] && width * rem > (1 - IMAGE_SHARE) * innerWidth) break;
+    document.body.style.setProperty("--panel", `${width}rem`);
+    if (list.scrollHeight <= list.clientHeight) break;
+  }
+}
+addEventListener("resize", fitPanel);
 
 export function render(enabled, given) {
   for (const { button, name } of classes) {
@@ -43,9 +69,14 @@ export function render(enabled, given) {
   }
 }
 
-function choose(name) {
+function leaveSearch() {
   find.value = "";
   narrow();
+  find.blur();
+}
+
+function choose(name) {
+  leaveSearch();
   give(name);
 }
 
@@ -54,17 +85,21 @@ export function forgetDigits() {
   const had = Boolean(typed);
   if (had) say("");
   typed = "";
+  clearTimeout(forgetting);
   return had;
 }
 
-export function typeDigit(digit) {
-  typed += digit;
-  if (typed.length < classes[0].code.length) return say(`Class ${typed}…`);
-  const number = typed;
-  const found = classes.find(({ code }) => code === number);
+export function typeDigit(digit, at) {
+  const number = (at - typedAt < NEXT_DIGIT_MS ? typed : "") + digit;
+  const possible = classes.filter(({ code }) => code.startsWith(number));
   forgetDigits();
-  if (found) choose(found.name);
-  else say(`No class has the number ${number}.`, true);
+  if (possible[0]?.code === number) return choose(possible[0].name);
+  if (pace.isTooSoon()) return; // it belongs to the last image's number
+  if (!possible.length) return say(`No class has the number ${number}. They start at ${classes[0].code}.`, true);
+  typed = number;
+  typedAt = at;
+  forgetting = setTimeout(forgetDigits, NEXT_DIGIT_MS);
+  say(`Class ${typed}…`);
 }
 
 export function search() {
@@ -72,10 +107,11 @@ export function search() {
   find.focus();
 }
 
-// The whole name is best, then its start, then any part.
-function closeness({ spellings }, text) {
+// The whole name is best, then its number, its start, and any part.
+function closeness({ spellings, code }, text) {
   const tests = [
     (name) => name === text,
+    () => code === text.padStart(code.length, "0"),
     (name) => name.startsWith(text),
     (name) => text.split(" ").every((word) => name.includes(word)),
   ];
@@ -88,7 +124,7 @@ function narrow() {
   matches.sort((a, b) => closeness(a, text) - closeness(b, text));
   for (const each of classes) each.button.hidden = Boolean(text) && !matches.includes(each);
   markFirst();
-  if (text && !matches.length) write("spoken", "No class matches.");
+  byId("unmatched").hidden = !text || matches.length > 0;
 }
 
 function markFirst() {
@@ -98,14 +134,15 @@ function markFirst() {
 }
 
 find.oninput = narrow;
+// A search that is left behind would hide classes from the next image.
+find.onblur = ({ relatedTarget }) => {
+  if (find.value && document.hasFocus() && !relatedTarget?.closest("#classes")) leaveSearch();
+};
 find.onkeydown = (event) => {
   if (event.isComposing) return;
+  if (event.key === "/" && !find.value) event.preventDefault();
   if (event.key === "Enter" && matches.length) choose(matches[0].name);
-  if (event.key === "Escape") {
-    find.value = "";
-    narrow();
-    find.blur();
-  }
+  else if (event.key === "Escape" || (event.key === "Enter" && !find.value)) leaveSearch();
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step || !matches.length) return;
   event.preventDefault();
@@ -116,8 +153,8 @@ find.onkeydown = (event) => {
 };
 
 byId("help").onclick = () => {
-  const sections = classes.flatMap(({ name, note, examples }, index) => {
-    const example = (_, at) => element("img", { src: url(`example/${index}/${at}`), alt: `Example ${at + 1} of ${name}` });
+  const sections = classes.flatMap(({ name, note, examples }) => {
+    const example = (_, at) => element("img", { src: url(`example/${at}`, { name }), alt: `Example ${at + 1} of ${name}` });
     const pictures = Array.from({ length: examples }, example);
     return note || examples ? [element("h2", {}, name), element("p", {}, note), ...pictures] : [];
   });

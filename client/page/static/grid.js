@@ -1,6 +1,7 @@
 // The grid of images that look alike. A tile can be selected only once its picture is on screen.
 
 import { byId, element } from "./dom.js";
+import * as light from "./light.js";
 import { fetchPicture } from "./pictures.js";
 
 const SIDE = 512;
@@ -9,50 +10,89 @@ const box = byId("tiles");
 let tiles = [];
 let columns = 1;
 let changed = () => {};
+let pointedAt = null; // the tile that the pointer or the keyboard was on last
 
-const left = () => tiles.filter((tile) => !tile.classList.contains("done"));
+const left = () => tiles.filter((tile) => !tile.done && !tile.ended);
 const isSelected = (tile) => tile.ariaPressed === "true";
 
-export const isOpen = () => !box.hidden;
+// While one image is opened alone, the grid stays open behind it.
+export const isOpen = () => tiles.length > 0;
+export const isShown = () => !box.hidden;
 export const size = () => (Math.min(innerWidth, innerHeight) < 500 ? 6 : 12);
 export const images = () => left().map((tile) => tile.image);
+export const unanswered = () => tiles.filter((tile) => !tile.done).map((tile) => tile.image);
 export const selection = () => left().filter(isSelected);
-export const focused = () => (left().find((tile) => tile === document.activeElement) ?? selection()[0])?.image;
+export const focused = () => (left().find((tile) => tile === pointedAt) ?? selection()[0] ?? left()[0])?.image;
 export const allSelected = () => selection().length > 0 && left().every((tile) => !tile.picture || isSelected(tile));
+export const holds = (wanted) => wanted.every((image) => tiles.some((tile) => tile.image === image));
+
+// The tiles whose guess Enter accepts: those that are selected, or else all.
+export const guessed = () => (selection().length ? selection() : left()).filter((tile) => tile.picture && tile.guess);
 
 function select(tile, on) {
-  tile.ariaPressed = on && Boolean(tile.picture);
+  tile.ariaPressed = on && Boolean(tile.picture) && left().includes(tile);
+}
+
+function caption(tile) {
+  if (tile.ended) return "Answered by someone else";
+  if (tile.failed) return "Did not load. Press to try again";
+  if (!tile.picture) return "Loading…";
+  return tile.guess === null ? "No guess" : (tile.guess?.text ?? "");
+}
+
+function describe(tile) {
+  tile.lastChild.textContent = tile.ariaDescription = caption(tile);
 }
 
 async function load(tile) {
   tile.failed = false;
-  tile.caption.textContent = "Loading…";
+  describe(tile);
   try {
     tile.prepend((tile.picture = await fetchPicture(tile.image, { side: SIDE })));
-    if (!tile.ariaDescription) tile.caption.textContent = "";
-    changed();
   } catch {
     tile.failed = true;
-    tile.caption.textContent = "Did not load. Press to try again";
   }
+  describe(tile);
+  changed();
+}
+
+export const isLoading = () => left().some((tile) => !tile.picture && !tile.failed);
+
+function makeTile(image, index) {
+  const canvas = element("canvas", { hidden: true });
+  const surface = { image, query: { side: SIDE }, canvas };
+  const tile = element("button", { image, surface, ariaLabel: `Image ${index + 1}`, ariaPressed: false }, canvas, element("span"));
+  tile.onfocus = tile.onpointermove = () => (pointedAt = tile);
+  tile.onclick = () => {
+    pointedAt = tile;
+    if (tile.failed) load(tile);
+    select(tile, !isSelected(tile));
+    changed();
+  };
+  load(tile);
+  return tile;
 }
 
 export function open(wanted, onChange) {
   changed = onChange;
-  tiles = wanted.map((image, index) => {
-    const caption = element("span");
-    const tile = element("button", { image, caption, ariaLabel: `Image ${index + 1}`, ariaPressed: false }, caption);
-    tile.onclick = () => {
-      if (tile.failed) load(tile);
-      select(tile, !isSelected(tile));
-      changed();
-    };
-    load(tile);
-    return tile;
-  });
+  tiles = wanted.map(makeTile);
   box.replaceChildren(...tiles);
+  reveal();
+}
+
+let hadFocus = null;
+
+export function cover() {
+  if (!isShown()) return;
+  hadFocus = document.activeElement;
+  box.hidden = true;
+}
+
+export function reveal() {
   box.hidden = false;
   arrange();
+  light.follow(tiles.map((tile) => tile.surface));
+  if (tiles.includes(hadFocus)) hadFocus.focus();
 }
 
 export function close() {
@@ -70,24 +110,29 @@ function arrange() {
 new ResizeObserver(arrange).observe(box);
 
 // An answered tile leaves a gap, so that the others stay where the eye left them.
-export function render(answers) {
+export function render(answers, { ended, gone }) {
   for (const tile of tiles) {
-    tile.classList.toggle("done", answers.has(tile.image));
-    if (answers.has(tile.image)) select(tile, false);
+    tile.done = answers.has(tile.image) || gone.includes(tile.image);
+    tile.disabled = tile.ended = ended.includes(tile.image);
+    tile.classList.toggle("done", tile.done);
+    select(tile, isSelected(tile));
+    describe(tile);
   }
 }
 
-export const holds = (wanted) => wanted.every((image) => tiles.some((tile) => tile.image === image));
-
-export function selectAll() {
-  const on = !allSelected();
+export function selectAll(on = !allSelected()) {
   for (const tile of left()) select(tile, on);
   changed();
 }
 
-export function showGuess(image, guess) {
+// A guess of null is none, and undefined is not shown.
+export function setGuess(image, guess) {
   const tile = tiles.find((each) => each.image === image);
-  if (tile) tile.caption.textContent = tile.ariaDescription = guess ?? "No guess";
+  if (tile) describe(Object.assign(tile, { guess }));
+}
+
+export function hideGuesses() {
+  for (const tile of tiles) setGuess(tile.image, undefined);
 }
 
 export function move(across, down) {

@@ -1,9 +1,10 @@
-// The keyboard. A letter presses the button that names it in `aria-keyshortcuts`.
+// The keyboard. A key presses the button that names it in `aria-keyshortcuts`.
 
 import * as classes from "./classes.js";
 import { byId } from "./dom.js";
 import * as grid from "./grid.js";
 import * as light from "./light.js";
+import * as pace from "./pace.js";
 import * as viewer from "./viewer.js";
 
 const ARROWS = { ARROWLEFT: [-1, 0], ARROWRIGHT: [1, 0], ARROWUP: [0, -1], ARROWDOWN: [0, 1] };
@@ -15,7 +16,7 @@ function lookingAction(key, event, browse) {
   if (key in ARROWS) {
     const [across, down] = ARROWS[key];
     if (event.target.type === "range") return null;
-    if (grid.isOpen()) return () => grid.move(across, down);
+    if (grid.isShown()) return () => grid.move(across, down);
     if (viewer.isZoomed()) return () => viewer.moveBy(-across * PAN_PIXELS, -down * PAN_PIXELS);
     return across ? () => browse(across) : null;
   }
@@ -30,27 +31,37 @@ function lookingAction(key, event, browse) {
   }[key];
 }
 
-export function listen(browse) {
+function buttonFor(key, target) {
+  // Enter presses a button that was reached by Tab. On a tile, it accepts the guesses if there are any.
+  if (key === "ENTER" && (byId("accept").hidden || target.matches("button:not(#tiles *)"))) return null;
+  const name = key === "BACKSPACE" ? "U" : key;
+  return [...document.querySelectorAll("button[aria-keyshortcuts]")].find((button) => button.ariaKeyShortcuts.toUpperCase() === name);
+}
+
+// `closeOne` closes what was opened over the image, and returns whether there was anything.
+export function listen({ browse, closeOne, isOff }) {
   document.onkeydown = (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.key === "Shift") return;
+    if (isOff() || event.ctrlKey || event.metaKey || event.altKey || event.key === "Shift") return;
+    const bounced = pace.isBounce(event); // also in a text box, which Enter and Esc leave
     if (event.target.matches("#find, #remark")) return;
     const key = event.key.toUpperCase();
-    if (byId("guide").open) return void (key === "H" && !event.repeat && byId("guide").close());
+    if (byId("guide").open) return void (key === "H" && !event.repeat && !bounced && byId("guide").close());
     const look = lookingAction(key, event, browse);
-    if (!look && event.repeat) return void (key !== "TAB" && event.preventDefault());
-    if (/^\d$/.test(key)) return void classes.typeDigit(key);
+    if (!look && (event.repeat || bounced)) return void (key !== "TAB" && event.preventDefault());
+    if (/^\d$/.test(key)) return void classes.typeDigit(key, event.timeStamp);
     const wasTyping = classes.forgetDigits();
-    if (wasTyping && ["BACKSPACE", "ESCAPE"].includes(key)) return;
-    const named = (button) => button.ariaKeyShortcuts?.toUpperCase() === (key === "BACKSPACE" ? "U" : key);
-    const button = [...document.querySelectorAll("button")].find(named);
+    if (wasTyping && ["BACKSPACE", "ESCAPE", "ENTER"].includes(key)) return;
+    if (key === "ESCAPE" && closeOne()) return;
+    const button = buttonFor(key, event.target);
     if (look || button) event.preventDefault();
     if (look) look();
-    else button?.click();
+    else if (button && !button.disabled) button.onclick(event);
   };
   // A button that is clicked takes no focus, or else Space and Enter would press it again.
   document.onmousedown = (event) => {
     if (!event.target.closest("button")) return;
     event.preventDefault();
-    document.activeElement.blur();
+    // To leave the search would move the classes under the pointer.
+    if (!(document.activeElement.id === "find" && event.target.closest("#classes"))) document.activeElement.blur();
   };
 }

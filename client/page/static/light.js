@@ -1,73 +1,138 @@
 // Brightness, contrast and inversion. They stay from image to image until they are reset.
-// A filter adjusts the 8-bit picture at once. Where the original is deeper, its values are then drawn over it.
+//
+// A filter adjusts the 8-bit picture at once. Where the original is deeper, its values are then drawn
+// over it. The sliders start from each file's usual view, but for CT from one window in Hounsfield
+// units, which is pinned when they are first moved. So every CT is then shown alike.
 
-import { byId, say } from "./dom.js";
+import { byId, say, write } from "./dom.js";
 import { PICTURE_SECONDS } from "./pictures.js";
 import { ask } from "./site.js";
 
 const LEVELS = 65536;
 const STEPS_TO_DOUBLE = 20;
-const [brightness, contrast, invert, canvas] = ["brightness", "contrast", "invert", "deep"].map(byId);
+const REACH = 6; // at its ends, brightness centres this many windows beyond black or white
+const KEPT = 16; // a grid, and a few ahead
+const AHEAD = 2;
+const PRESETS = [
+  { name: "Soft tissue", level: 40, width: 400 },
+  { name: "Lung", level: -600, width: 1500 },
+  { name: "Bone", level: 400, width: 1800 },
+  { name: "Brain", level: 40, width: 80 },
+];
+const [brightness, contrast, invert, panel] = ["brightness", "contrast", "invert", "light"].map(byId);
 
-let shown = {};
+const depths = new Map(); // promises, by request, least recently wanted first
+let surfaces = []; // on screen: each an image, the query for its depth, and a canvas
+let pinned = null; // a level and a width
 
-export function follow(image, original) {
-  shown = { image, original, depth: image === shown.image ? shown.depth : null };
+const isMoved = () => brightness.value !== "0" || contrast.value !== "0";
+const isSet = () => isMoved() || pinned !== null;
+const isCT = (depth) => depth?.unit === "HU";
+
+export const isOpen = () => !panel.hidden;
+
+export function follow(shown) {
+  surfaces = shown;
   apply();
 }
 
-// Shown = slope * value + intercept, where the usual view has values from 0 to 1. At its ends, the
-// brightness slider centres on the darkest and the brightest value, however far outside they lie.
-function line(darkest = 0, brightest = 1) {
+export function fetchAhead(images) {
+  if (isSet()) for (const image of images.slice(0, AHEAD)) depthOf({ image }).catch(() => {});
+}
+
+export const forget = () => depths.clear();
+
+// Shown = slope * value + intercept, where the sliders' starting view has values from 0 to 1.
+function line() {
   const sign = invert.ariaPressed === "true" ? -1 : 1;
   const shift = (sign * brightness.value) / 100;
-  const beyond = Math.max(0, shift > 0 ? -darkest : brightest - 1);
-  const centre = 0.5 - shift / 2 - shift ** 3 * beyond;
+  const centre = 0.5 - shift / 2 - REACH * shift ** 3;
   const slope = sign * 2 ** (contrast.value / STEPS_TO_DOUBLE);
-  return { slope, intercept: 0.5 - slope * centre };
+  return { centre, slope, intercept: 0.5 - slope * centre };
+}
+
+// The values that the sliders' starting view shows as black and as white.
+function ends(depth) {
+  if (!(pinned && isCT(depth))) return [depth.black, depth.white];
+  const half = (depth.black > depth.white ? -pinned.width : pinned.width) / 2;
+  return [pinned.level - half, pinned.level + half];
 }
 
 function apply() {
-  const moved = brightness.value !== "0" || contrast.value !== "0";
-  const toned = moved || invert.ariaPressed === "true";
+  const ct = surfaces.map(({ depth }) => depth).find(isCT);
+  if (ct && isMoved()) pinned ??= { level: (ct.black + ct.white) / 2, width: Math.abs(ct.white - ct.black) || 1 };
+  const toned = isSet() || invert.ariaPressed === "true";
   byId("stage").classList.toggle("toned", toned);
   byId("adjust").classList.toggle("on", toned);
+  const { slope, intercept } = line();
   for (const channel of byId("tone").firstElementChild.children) {
-    for (const [name, value] of Object.entries(line())) channel.setAttribute(name, value);
+    channel.setAttribute("slope", slope);
+    channel.setAttribute("intercept", intercept);
   }
-  canvas.hidden = !(moved && shown.depth);
-  if (!canvas.hidden) draw(shown.depth);
-  if (moved && shown.image && !shown.asked) loadDepth(shown);
+  for (const surface of surfaces) {
+    paint(surface);
+    if ((isSet() || isOpen()) && !surface.asked) load(surface);
+  }
+  describe(ct);
 }
 
-async function loadDepth(wanted) {
-  wanted.asked = true;
+function describe(ct) {
+  byId("preset").hidden = !ct;
+  if (!ct) return;
+  const [black, white] = ends(ct);
+  const { centre, slope } = line();
+  const level = Math.round(black + centre * (white - black));
+  const width = Math.round(Math.abs((white - black) / slope));
+  write("window", `${(!isMoved() && pinned?.name) || "Window"}: level ${level}, width ${width} HU`);
+}
+
+function depthOf({ image, query = {} }) {
+  const key = JSON.stringify([image, query]);
   const read = async (response) =>
     response.status === 204
       ? null
-      : { ...JSON.parse(response.headers.get("X-Depth")), values: new Uint16Array(await response.arrayBuffer()) };
+      : { ...JSON.parse(response.headers.get("X-Depth")), levels: new Uint16Array(await response.arrayBuffer()) };
+  const loading = depths.get(key) ?? ask(`depth/${image}`, { query, read, seconds: PICTURE_SECONDS });
+  loading.catch(() => depths.delete(key));
+  depths.delete(key);
+  if (!query.original) depths.set(key, loading);
+  if (depths.size > KEPT) depths.delete(depths.keys().next().value);
+  return loading;
+}
+
+async function load(surface) {
+  surface.asked = true;
   try {
-    const query = { original: wanted.original };
-    wanted.depth = await ask(`depth/${wanted.image}`, { query, read, seconds: PICTURE_SECONDS });
-    if (shown === wanted) apply();
+    surface.depth = await depthOf(surface);
+    if (surfaces.includes(surface)) apply();
   } catch (error) {
-    wanted.asked = false;
-    if (shown === wanted) say(`The original did not load, so this may show fewer shades. ${error.message}`, true);
+    surface.asked = false;
+    if (surfaces.includes(surface)) say(`The original did not load, so this may show another window or fewer shades. ${error.message}`, true);
   }
 }
 
-function draw({ values, width, height, black, white }) {
-  const usual = (level) => (level - black) / (white - black);
-  const { slope, intercept } = line(usual(0), usual(LEVELS - 1));
-  const shades = new Uint8ClampedArray(LEVELS).map((_, level) => 255 * (slope * usual(level) + intercept));
+function paint(surface) {
+  const { depth, canvas } = surface;
+  canvas.hidden = !(depth && (isMoved() || (pinned && isCT(depth))));
+  if (canvas.hidden) return;
+  const [black, white] = ends(depth);
+  const { slope, intercept } = line();
+  const look = [black, white, slope, intercept].join();
+  if (surface.drawn?.look === look && surface.drawn.depth === depth) return;
+  surface.drawn = { look, depth };
+  const shade = (level) => 255 * ((slope * (depth.low + level * depth.step - black)) / (white - black || 1) + intercept);
+  draw(canvas, depth, new Uint8ClampedArray(LEVELS).map((_, level) => shade(level)));
+}
+
+function draw(canvas, { levels, width, height }, shades) {
   const drawn = new ImageData(width, height);
   const { data } = drawn;
-  const channels = values.length / (width * height);
+  const channels = levels.length / (width * height);
   const step = channels === 1 ? 0 : 1;
   for (let from = 0, to = 0; to < data.length; from += channels, to += 4) {
-    data[to] = shades[values[from]];
-    data[to + 1] = shades[values[from + step]];
-    data[to + 2] = shades[values[from + 2 * step]];
+    data[to] = shades[levels[from]];
+    data[to + 1] = shades[levels[from + step]];
+    data[to + 2] = shades[levels[from + 2 * step]];
     data[to + 3] = 255;
   }
   Object.assign(canvas, { width, height }).getContext("2d").putImageData(drawn, 0, 0);
@@ -78,17 +143,30 @@ export function nudge(id, steps) {
   apply();
 }
 
+export function toggle() {
+  panel.hidden = !panel.hidden;
+  byId("adjust").ariaExpanded = isOpen();
+  apply();
+}
+
+function startFrom(window) {
+  pinned = window;
+  brightness.value = contrast.value = 0;
+  apply();
+}
+
 brightness.oninput = contrast.oninput = apply;
+byId("adjust").onclick = toggle;
 invert.onclick = () => {
   invert.ariaPressed = invert.ariaPressed !== "true";
   apply();
 };
 byId("reset").onclick = () => {
-  brightness.value = contrast.value = 0;
   invert.ariaPressed = false;
-  apply();
+  startFrom(null);
 };
-byId("adjust").onclick = () => {
-  byId("light").hidden = !byId("light").hidden;
-  byId("adjust").ariaExpanded = !byId("light").hidden;
+// After the last preset comes each file's own window.
+byId("preset").onclick = () => {
+  if (!isOpen()) toggle();
+  startFrom(PRESETS[PRESETS.indexOf(pinned) + 1] ?? null);
 };

@@ -3,34 +3,40 @@
 import * as classes from "./classes.js";
 import { byId, counted, named, once, say, write } from "./dom.js";
 import * as grid from "./grid.js";
+import * as heat from "./heat.js";
 import * as keys from "./keys.js";
+import * as light from "./light.js";
+import * as pace from "./pace.js";
 import * as pictures from "./pictures.js";
-import { ask, useToken } from "./site.js";
+import { keepInTouch } from "./polling.js";
+import { ask, leave, useToken } from "./site.js";
 import * as sitting from "./sitting.js";
+import * as status from "./status.js";
 import * as strip from "./strip.js";
 import * as viewer from "./viewer.js";
 
-const POLL_MS = 3000;
-const RETRY_MS = 1000;
 const remark = byId("remark");
 
 let setup = null;
 let desk = null; // the site's last account of what waits
+let trouble = null; // why the last exchange failed
 let current = null; // the single image
 let loadError = null; // why it is not on screen
-let trouble = null; // why the last exchange failed
-let refusals = [];
+let guess = null; // the model's for it, once shown
 let gridRequest = null;
-const passed = new Set(); // left for later, in that order
+let guessesInGrid = false;
+let classesChanged = false; // and the reader has not yet seen that
+const later = new Set(); // put off, in that order
 const guessesSeen = new Set();
 const drafts = new Map(); // notes that wait for their answer, by image
 
-const showing = () => (grid.isOpen() ? grid.images() : current ? [current] : []);
-const classesChanged = () => String(desk.classes) !== String(setup.classes.map(({ name }) => name));
-const isLocked = () => !desk || trouble?.status === 403 || classesChanged();
+const showing = () => [...new Set([...(current ? [current] : []), ...grid.unanswered()])];
+const isIdle = () => !current && !grid.isOpen() && !gridRequest;
+const isLocked = () => !desk || classesChanged;
+const coversGrid = () => grid.isOpen() && !grid.isShown();
 
 function upcoming() {
-  const turn = [...passed];
+  const turn = [...later];
   return desk.next.filter((image) => !sitting.answers.has(image)).sort((a, b) => turn.indexOf(a) - turn.indexOf(b));
 }
 
@@ -40,61 +46,64 @@ function undoable() {
   return last.every(({ batch }) => !batch || desk.batches.includes(batch)) ? last : [];
 }
 
-function troubleText() {
-  const waiting = sitting.unsavedCount();
-  if (!trouble) {
-    const refused = refusals.length ? [`Not saved: ${counted(refusals.length, "answer")}.`, ...new Set(refusals)] : [];
-    const stale = desk && classesChanged() ? ["The site's classes have changed. Reload the page."] : [];
-    return [...refused, ...stale].join(" ");
+// What Enter does at this moment, if anything.
+function offer() {
+  if (classesChanged) return { text: "Go on", take: () => (classesChanged = false) };
+  if (grid.isShown()) {
+    const tiles = grid.guessed();
+    const take = () => giveTiles(tiles.map(({ image, picture, guess }) => ({ image, picture, label: guess.label })));
+    return tiles.length ? { text: `Accept ${tiles.length} ${tiles.length === 1 ? "guess" : "guesses"}`, take } : null;
   }
-  if (!waiting) return trouble.message;
-  const fate = sitting.survivesReload ? "This browser keeps" : "Do not close or reload this tab, which keeps";
-  return `Not saved yet: ${counted(waiting, "answer")}. ${trouble.message} ${fate} your work, to send it later.`;
+  if (sitting.answers.has(current)) return null;
+  const label = desk.labels[current];
+  if (label) return { text: "Confirm", take: () => give(label) };
+  return guess && { text: "Accept the guess", take: () => give(guess.label) };
 }
 
-function noticeText(given) {
-  if (grid.isOpen()) {
-    const others = new Set(grid.images().map((image) => desk.notices[image]).filter(Boolean));
-    return [`${grid.selection().length} of ${grid.images().length} selected.`, ...others].join(" ");
+function noticeText() {
+  if (classesChanged) return "The site's classes have changed, and perhaps their numbers. Look at them before you go on.";
+  const shared = (image) => {
+    const other = desk.shared[image];
+    return other ? `${other === setup.who ? "Another tab" : other} has the same image on screen.` : "";
+  };
+  if (grid.isShown()) {
+    return [`${grid.selection().length} of ${grid.images().length} selected.`, ...new Set(grid.images().map(shared))].join(" ").trim();
   }
+  const given = sitting.answers.get(current);
   if (given) return `You answered: ${named(given.label)}. ${given.dispute ?? "Choose a class to change it."}`;
-  return desk.notices[current] ?? "";
+  if (desk.ended.includes(current)) return "Someone else has answered this image, or its request has ended.";
+  const label = desk.labels[current];
+  return [label ? `Labelled ${label}. Confirm that, or choose another class.` : "", shared(current)].join(" ").trim();
 }
 
 function render() {
-  write("trouble", troubleText());
-  const waiting = sitting.unsavedCount();
+  status.render(trouble, Boolean(desk));
   const loading = !desk || gridRequest || (current && !viewer.picture() && !loadError);
-  document.body.ariaBusy = !trouble && Boolean(waiting || loading);
-  byId("loading").hidden = !loading;
+  document.body.ariaBusy = !trouble && Boolean(sitting.unsavedCount() || loading || grid.isLoading());
+  byId("loading").hidden = !loading || trouble?.status === 403;
+  byId("tools").inert = !desk;
   if (!desk) return;
   const given = sitting.answers.get(current);
   const done = Math.max(0, Math.min(desk.total, desk.done + sitting.gain()));
-  const idle = !showing().length && !gridRequest;
-  const usable = !isLocked() && !idle;
+  const usable = !isLocked() && !isIdle();
+  const offered = offer();
   write("count", `${done} of ${desk.total} done`);
-  write("saving", !waiting ? "All saved" : trouble ? `${waiting} not saved` : `Saving ${waiting}…`);
-  write("notice", noticeText(given));
+  write("notice", noticeText());
   Object.assign(byId("bar"), { max: desk.total || 1, value: done });
-  byId("saving").classList.toggle("behind", waiting > 0);
-  byId("finished").hidden = !idle || done < desk.total;
-  if (idle && done < desk.total) byId("loading").hidden = false;
-  for (const id of ["skip", "zoom", "guess", "note"]) byId(id).disabled = !usable;
+  byId("finished").hidden = !isIdle() || done < desk.total;
+  if (isIdle() && done < desk.total) byId("loading").hidden = false;
+  for (const id of ["skip", "onward", "zoom", "guess", "heat", "note"]) byId(id).disabled = !usable;
   byId("skip").ariaCurrent = given?.label === null;
   byId("undo").disabled = isLocked() || !undoable().length;
   byId("grid").ariaPressed = grid.isOpen();
-  byId("all").hidden = !grid.isOpen();
+  byId("guess").ariaPressed = grid.isShown() ? guessesInGrid : Boolean(guess);
+  byId("back").hidden = !coversGrid();
+  byId("all").hidden = !grid.isShown();
   byId("all").lastChild.textContent = grid.allSelected() ? " Select none" : " Select all";
-  byId("onward").hidden = !(grid.isOpen() || given || loadError || desk.notices[current]);
-  classes.render(usable, given?.label);
-  strip.render(sitting.answers, current, review);
-}
-
-function clearScreen() {
-  [current, loadError, gridRequest] = [null, null, null];
-  classes.forgetDigits();
-  say("");
-  setRemark("");
+  byId("accept").hidden = !offered;
+  if (offered) byId("accept").lastChild.textContent = ` ${offered.text}`;
+  classes.render(usable, given ? given.label : desk.labels[current]);
+  strip.render(sitting.answers, sitting.voids, current, open);
 }
 
 function setRemark(text) {
@@ -102,14 +111,25 @@ function setRemark(text) {
   remark.hidden = !text;
 }
 
-function show(image) {
+function clearScreen() {
+  current = loadError = guess = gridRequest = null;
+  classes.forgetDigits();
+  heat.hide();
+  say("");
+  setRemark("");
+  pace.screenChanged();
+}
+
+// Shows one image, or none. An open grid waits behind it.
+function open(image) {
   clearScreen();
-  grid.close();
+  grid.cover();
   current = image;
-  setRemark(drafts.get(image) ?? sitting.answers.get(image)?.note ?? "");
+  setRemark(drafts.get(image) ?? (sitting.voids.get(image) ?? sitting.answers.get(image))?.note ?? "");
   viewer.show(image, pictures.ready(image));
   if (image) loadCurrent();
   render();
+  exchangeSoon();
 }
 
 async function loadCurrent() {
@@ -120,180 +140,259 @@ async function loadCurrent() {
     if (loadError) say("");
     loadError = null;
     viewer.show(image, picture);
+    pace.screenChanged();
   } catch (error) {
     if (current !== image) return;
-    if (error.status === 404 && !sitting.answers.has(image)) return leaveGone(image);
+    if (error.status === 403) exchangeSoon();
+    if (error.status === 404 && !sitting.answers.has(image)) return leaveGone();
     loadError = error;
     say(`This image did not load. ${error.message}`, true);
   }
   render();
 }
 
-function leaveGone(image) {
-  desk.next = desk.next.filter((each) => each !== image);
-  show(upcoming()[0] ?? null);
-  exchangeSoon();
+function leaveGone() {
+  desk.next = desk.next.filter((each) => each !== current);
+  goOn();
+  say("An image has gone from the site.");
 }
 
-function review(image) {
-  show(image);
-  exchangeSoon();
+// Back to the grid, or else to the next image.
+function goOn() {
+  if (!grid.isOpen()) return open(upcoming()[0] ?? null);
+  clearScreen();
+  viewer.show(null);
+  grid.render(sitting.answers, desk);
+  grid.reveal();
+  if (!grid.images().length) nextGrid();
+  render();
 }
 
 // Along the strip, and past its end to what waits.
 function browse(step) {
-  const images = [...sitting.answers.keys()];
-  const at = images.includes(current) ? images.indexOf(current) : images.length;
-  if (at + step >= 0 && at + step <= images.length) review(images[at + step] ?? upcoming()[0] ?? null);
+  const images = strip.images();
+  const at = (images.includes(current) ? images.indexOf(current) : images.length) + step;
+  if (at === images.length) goOn();
+  else if (images[at]) open(images[at]);
 }
 
 function showGrid(images) {
   clearScreen();
   viewer.show(null);
   grid.open(images, render);
+  if (guessesInGrid) images.forEach(showGuess);
   render();
   exchangeSoon();
 }
 
 async function nextGrid() {
   const unsaved = [...sitting.answers.values()].filter((answer) => answer.unsaved).map(({ image }) => image);
-  const request = (gridRequest = ask("grid", { body: { size: grid.size(), without: [...passed, ...unsaved] }, seconds: 30 }));
+  const request = (gridRequest = ask("grid", { body: { size: grid.size(), without: [...later, ...unsaved] }, seconds: 30 }));
   render();
   const { images = [], message } = await request.catch((error) => error);
   if (gridRequest !== request) return;
   if (images.length) return showGrid(images);
-  if (!message) passed.clear();
-  review(current ?? upcoming()[0] ?? null);
+  const staying = grid.isOpen() ? null : current;
+  grid.close();
+  open(staying ?? upcoming()[0] ?? null);
   if (message) say(`The grid did not load. ${message}`, true);
   else if (current) say("The remaining images are answered one at a time.");
 }
 
-function record(shown, label, inGrid) {
+// Whether this press may act on what is on screen.
+function isMeant() {
+  if (!isLocked() && pace.isTooSoon()) say("A press came before you could see this, and was ignored.");
+  return !isLocked() && !pace.isTooSoon();
+}
+
+// Each of `given` has an image, its picture and a label.
+function record(given, inGrid) {
   const note = remark.value.trim().replace(/\p{Surrogate}/gu, "") || null;
-  for (const { image, picture } of shown) {
+  for (const { image, picture } of given) {
     strip.keepThumbnail(image, picture);
     drafts.delete(image);
+    later.delete(image);
   }
-  sitting.change(shown.map(({ image }) => ({ image, label, note, grid: inGrid, saw_guess: guessesSeen.has(image) })));
-  refusals = [];
-  write("spoken", `${counted(shown.length, "image")}: ${named(label)}. ${counted(sitting.answers.size, "answer")} in this sitting.`);
+  sitting.change(given.map(({ image, label }) => ({ image, label, note, grid: inGrid, saw_guess: guessesSeen.has(image) })));
+  write("spoken", `${counted(given.length, "image")}: ${labelsOf(given)}. ${counted(sitting.answers.size, "answer")} in this sitting.`);
   exchangeSoon();
 }
 
+const labelsOf = (answers) => [...new Set(answers.map(({ label }) => named(label)))].join(", ");
+
 function give(label) {
-  if (isLocked()) return;
-  if (grid.isOpen()) return giveSelection(label);
+  if (!isMeant()) return;
+  if (grid.isShown()) return giveTiles(grid.selection().map(({ image, picture }) => ({ image, picture, label })));
   if (!viewer.picture()) return void (current && !loadError && say("No answer was taken, since the image had not loaded.", true));
   const given = sitting.answers.get(current);
-  if (given?.label !== label || (given.note ?? "") !== remark.value.trim()) {
-    record([{ image: current, picture: viewer.picture() }], label, false);
+  if (given?.label !== label || (given.note ?? "") !== remark.value.trim() || sitting.voids.has(current)) {
+    record([{ image: current, picture: viewer.picture(), label }], false);
   }
-  review(upcoming()[0] ?? null);
+  goOn();
 }
 
-function giveSelection(label) {
-  if (!grid.selection().length) return say("Select the images first, and then their class.", true);
-  record(grid.selection(), label, true);
-  grid.render(sitting.answers);
-  setRemark("");
-  say("");
-  if (grid.images().length) render();
-  else nextGrid();
+function giveTiles(given) {
+  if (!isMeant()) return;
+  if (!given.length) return say("Select the images first, and then their class.", true);
+  record(given, true);
+  goOn();
 }
 
 function undo() {
+  if (!isMeant()) return;
   const last = undoable();
   const images = last.map(({ image }) => image);
   sitting.change(last.map(({ image, id }) => ({ image, undoes: id })));
-  for (const { image, note } of last) if (note) drafts.set(image, note);
+  for (const { image, note } of last) if (note && !sitting.answers.has(image)) drafts.set(image, note);
   desk.next = [...new Set([...images, ...desk.next])];
-  gridRequest = null;
-  if (!last[0].grid) show(images[0]);
-  else if (grid.holds(images)) grid.render(sitting.answers);
-  else showGrid(images);
-  say(`Undone: ${named(last[0].label)}${last[0].grid ? `, for ${counted(last.length, "image")}` : ""}`);
-  render();
+  if (grid.holds(images) && !sitting.answers.has(images[0])) goOn();
+  else if (last[0].grid) showGrid(images);
+  else open(images[0]);
+  say(`Undone: ${labelsOf(last)}${last[0].grid ? `, for ${counted(last.length, "image")}` : ""}`);
   exchangeSoon();
+}
+
+function putOff() {
+  if (coversGrid()) return goOn();
+  if (!isMeant()) return;
+  for (const image of showing().filter((each) => !sitting.answers.has(each))) {
+    later.delete(image);
+    later.add(image);
+  }
+  if (grid.isOpen()) nextGrid();
+  else goOn();
+}
+
+// Esc closes one thing, and puts the image off only when nothing is left to close.
+function closeOne() {
+  if (light.isOpen()) light.toggle();
+  else if (viewer.isZoomed()) viewer.toggleZoom();
+  else if (heat.isOn()) heat.hide();
+  else if (grid.isShown() && grid.selection().length) grid.selectAll(false);
+  else return false;
+  return true;
 }
 
 async function showGuess(image) {
   try {
-    const { guess } = await ask(`guess/${image}`);
+    const found = (await ask(`guess/${image}`)).guess;
     if (!showing().includes(image)) return;
-    if (guess) guessesSeen.add(image);
-    if (grid.isOpen()) grid.showGuess(image, guess);
-    else say(guess ? `The model guesses ${guess}.` : "There is no guess for this image.");
+    if (found) guessesSeen.add(image);
+    if (guessesInGrid) grid.setGuess(image, found);
+    if (image === current) {
+      guess = found;
+      say(found ? `The model guesses ${found.text}.` : "There is no guess for this image.");
+    }
+    if (grid.isShown()) pace.screenChanged(); // so that Enter accepts no guess unseen
+    render();
   } catch (error) {
     say(`The guess did not load. ${error.message}`, true);
   }
 }
 
-let timer = null;
-let exchanging = false;
-let again = false;
-
-function exchangeSoon() {
-  again = true;
-  if (exchanging) return;
-  clearTimeout(timer);
-  timer = setTimeout(exchange);
+function toggleGuess() {
+  if (!grid.isShown()) return showGuess(current);
+  guessesInGrid = !guessesInGrid;
+  if (guessesInGrid) grid.images().forEach(showGuess);
+  else grid.hideGuesses();
+  render();
 }
 
-// One exchange at a time, so that changes arrive in order.
-async function exchange() {
-  [exchanging, again] = [true, false];
-  try {
-    if (!setup) start(await ask("setup"));
-    const disputed = new Set([...sitting.answers.values()].filter((each) => each.dispute).map(({ image }) => image));
-    const isFirst = !desk;
-    desk = await sitting.exchange(showing(), desk ? upcoming() : []);
-    trouble = null;
-    refusals.push(...desk.refused);
-    grid.render(sitting.answers);
-    if (!current && !grid.isOpen() && !gridRequest && upcoming().length) show(upcoming()[0]);
-    else if (loadError) loadCurrent();
-    pictures.fetchAhead(upcoming());
-    const news = Object.values(desk.sitting).find((each) => each?.dispute && !disputed.has(each.image));
-    if (news && !isFirst) say(`An answer in your strip is disputed. ${news.dispute}`, true);
-  } catch (error) {
-    trouble = error;
-  }
-  exchanging = false;
-  render();
-  // A hidden tab stops asking, which frees its images for other people.
-  if (trouble) timer = setTimeout(exchange, trouble.status ? POLL_MS : RETRY_MS);
-  else if (again || sitting.unsavedCount()) exchangeSoon();
-  else if (!document.hidden) timer = setTimeout(exchange, POLL_MS);
+function toggleGrid() {
+  if (!desk || setup.review) return;
+  if (!grid.isOpen()) return nextGrid();
+  grid.close();
+  goOn();
+}
+
+function zoom() {
+  if (coversGrid()) goOn();
+  else if (!grid.isShown()) viewer.toggleZoom();
+  else if (grid.focused()) open(grid.focused());
 }
 
 function start(given) {
   setup = given;
   if (setup.token) useToken(setup.token);
-  write("title", `${setup.site}: labelling as ${setup.who}`);
+  write("title", `${setup.site}: ${setup.review ? "reviewing" : "labelling"} as ${setup.who}`);
+  if (setup.review) write("finished", "No label is left to review.");
+  byId("grid").hidden = setup.review;
+  byId("heat").hidden = !setup.heat;
   sitting.open(setup);
-  classes.build(setup.classes, give);
-  keys.listen((step) => desk && browse(step));
 }
+
+function takeClasses(reply) {
+  const differ = classes.build(reply.classes, give);
+  if (!desk || !(differ || reply.splits !== desk.splits)) return;
+  classesChanged = true;
+  guess = null;
+  guessesInGrid = false;
+  grid.hideGuesses();
+  pace.screenChanged();
+}
+
+function take(reply) {
+  const news = desk && reply.sitting.find((each) => each.dispute && !each.undone && !strip.isDisputed(each.image));
+  if (reply.classes) takeClasses(reply);
+  desk = reply;
+  for (const image of [...desk.lost, ...desk.gone]) {
+    pictures.forget(image);
+    strip.forget(image);
+  }
+  grid.render(sitting.answers, desk);
+  if (desk.gone.includes(current)) leaveGone();
+  else if (isIdle() && upcoming().length) goOn();
+  else if (loadError) loadCurrent();
+  pictures.fetchAhead(upcoming());
+  light.fetchAhead(upcoming().filter((image) => image !== current));
+  if (news) say(`An answer in your strip is disputed. ${news.dispute}`, true);
+}
+
+// A link that has ended shows nothing, not even what was fetched ahead.
+function shut() {
+  desk = null;
+  clearScreen();
+  grid.close();
+  viewer.clear();
+  pictures.forget();
+  light.forget();
+  strip.forget();
+  classes.render(false);
+  byId("guide").close();
+  write("notice", "");
+  for (const id of ["all", "accept", "back", "finished"]) byId(id).hidden = true;
+}
+
+const exchangeSoon = keepInTouch(async () => {
+  try {
+    if (!setup) start(await ask("setup"));
+    take(await sitting.exchange({ showing: showing(), ahead: desk ? upcoming() : [], later: [...later] }));
+    trouble = null;
+  } catch (error) {
+    trouble = error;
+    if (error.status === 403) shut();
+  }
+  render();
+  return trouble;
+});
 
 byId("skip").onclick = once(() => give(null));
 byId("undo").onclick = once(undo);
-byId("guess").onclick = () => showing().forEach(showGuess);
-byId("all").onclick = () => grid.selectAll();
-byId("grid").onclick = () => desk && (grid.isOpen() ? review(upcoming()[0] ?? null) : nextGrid());
-byId("zoom").onclick = () => {
-  if (!grid.isOpen()) viewer.toggleZoom();
-  else if (grid.focused()) review(grid.focused());
-  else say("Select an image first, to open it alone.");
-};
-byId("onward").onclick = once(() => {
-  if (!desk) return;
-  for (const image of showing().filter((each) => !sitting.answers.has(each))) {
-    passed.delete(image);
-    passed.add(image);
-  }
-  if (grid.isOpen()) nextGrid();
-  else review(upcoming()[0] ?? null);
+byId("onward").onclick = once(putOff);
+byId("back").onclick = goOn;
+byId("guess").onclick = toggleGuess;
+byId("grid").onclick = toggleGrid;
+byId("zoom").onclick = zoom;
+byId("all").onclick = () => grid.isShown() && grid.selectAll();
+byId("heat").onclick = () => (heat.isOn() ? heat.hide() : setup.heat && viewer.picture() && heat.show(current, viewer.picture()));
+byId("accept").onclick = once(() => {
+  if (!(classesChanged && pace.isTooSoon())) offer()?.take();
+  render();
 });
+byId("dismiss").onclick = () => {
+  sitting.dismissVoids();
+  render();
+};
 byId("note").onclick = () => {
   remark.hidden = false;
   remark.focus();
@@ -304,9 +403,9 @@ remark.onkeydown = (event) => void (["Enter", "Escape"].includes(event.key) && !
 remark.onchange = () => {
   const given = sitting.answers.get(current);
   if (!given || !viewer.picture() || isLocked()) return;
-  record([{ image: current, picture: viewer.picture() }], given.label, false);
+  record([{ image: current, picture: viewer.picture(), label: given.label }], false);
   render();
 };
-document.onvisibilitychange = window.ononline = exchangeSoon;
-window.onbeforeunload = (event) => void (sitting.unsavedCount() && (trouble || !sitting.survivesReload) && event.preventDefault());
+keys.listen({ browse, closeOne, isOff: () => !desk });
+window.onpagehide = leave;
 exchangeSoon();

@@ -27,6 +27,13 @@ export async function fetchPicture(image, query) {
 
 export const ready = (image) => kept.get(image)?.picture;
 
+// One image, or all.
+export function forget(image) {
+  if (image) return void kept.delete(image);
+  kept.clear();
+  ahead = [];
+}
+
 export function load(image) {
   const entry = kept.get(image) ?? {};
   kept.delete(image);

@@ -2,7 +2,13 @@
 
 let token = new URLSearchParams(location.search).get("token") ?? "";
 
-export const url = (path, query = {}) => `api/${path}?${new URLSearchParams({ token, ...query })}`;
+export const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+const tab = randomId();
+
+export const url = (path, query = {}) => `api/${path}?${new URLSearchParams({ token, tab, ...query })}`;
+
+// Frees this tab's images for other people.
+export const leave = () => navigator.sendBeacon(url("leave"));
 
 // The address holds the token too, so that a reload keeps it.
 export function useToken(next) {

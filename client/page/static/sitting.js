@@ -1,100 +1,142 @@
-// This person's answers: those that the site has saved, and the changes that wait to be sent.
-// A change stays in the browser's storage until the site confirms it. Its id makes a repeat harmless.
+// This person's answers: those that the site has saved, those that wait to be sent, and those that
+// do not count. A change is kept until the site accepts it. Its id makes a repeat harmless.
 
-import { ask } from "./site.js";
+import * as keeper from "./keeper.js";
+import { ask, randomId } from "./site.js";
 
 const MOST_AT_ONCE = 200;
+const LOST = "The site no longer has it: the image was erased, or a backup was restored.";
 
-const saved = new Map(); // by image
-const unsaved = new Map(); // by id
-let storage = {};
-let prefix = "";
-let since = 0;
+const saved = new Map(); // by id, as the site last described them
+const kept = new Map(); // by id: changes that wait, and with `void` those that the site refused or lost
+const settled = new Set(); // the ids that have left `kept`
+let dismissed = new Set();
+let cursor = { number: 0, mark: "" };
+let splits = 0;
 let clockOffset = 0;
 let lastStamp = 0;
 
-export let answers = new Map(); // by image, oldest first, as they will be once all is saved
-export const unsavedCount = () => unsaved.size;
-export let survivesReload = true;
+export let answers = new Map(); // by image, oldest first: those that count, or will once all is saved
+export let voids = new Map(); // by image: those that do not, each with the reason as `void`
+export let elsewhere = 0; // changes in this browser that only another link can send
+let history = []; // all that count, with those that were corrected
 
-const inOrder = (changes) => [...changes].sort((a, b) => a.at - b.at);
+const byTime = (changes) => [...changes].sort((a, b) => a.at - b.at);
+const unsaved = () => byTime(kept.values()).filter((change) => !change.void);
+export const unsavedCount = () => unsaved().length;
 
-export function open({ site, who, now }) {
-  prefix = `frugalfed ${JSON.stringify([site, who])} `;
-  clockOffset = now - Date.now();
-  try {
-    storage = localStorage;
-  } catch {
-    survivesReload = false;
-  }
-  collect();
-}
-
-// Also takes over what another tab has left behind.
-function collect() {
-  for (const key of Object.keys(storage).filter((each) => each.startsWith(prefix))) {
-    const change = JSON.parse(storage[key] ?? "null");
-    if (!change) continue;
-    unsaved.set(change.id, change);
-    lastStamp = Math.max(lastStamp, change.at);
-  }
+export function open(setup) {
+  clockOffset = setup.now - Date.now();
+  keeper.open(setup);
+  dismissed = new Set(keeper.dismissed());
+  adopt(keeper.inStorage());
   combine();
 }
 
-function combine() {
-  const all = new Map(saved);
-  for (const change of inOrder(unsaved.values())) {
-    if (change.undoes) all.delete(change.image);
-    else all.set(change.image, { ...change, unsaved: true, batch: saved.get(change.image)?.batch });
+function keep(change) {
+  kept.set(change.id, change);
+  settled.delete(change.id);
+  keeper.keep(change);
+}
+
+function settle(change) {
+  kept.delete(change.id);
+  settled.add(change.id);
+  keeper.drop(change);
+}
+
+// Takes over what another tab has left behind.
+function adopt(changes) {
+  for (const change of changes) {
+    if (settled.has(change.id)) keeper.drop(change);
+    else if (!kept.has(change.id)) keep(change);
+    lastStamp = Math.max(lastStamp, change.at);
   }
-  answers = new Map(inOrder(all.values()).map((answer) => [answer.image, answer]));
+}
+
+// Each image's last answer, in the order of those.
+function latest(given) {
+  const found = new Map();
+  for (const answer of given) {
+    found.delete(answer.image);
+    found.set(answer.image, answer);
+  }
+  return found;
+}
+
+const recorded = () => [...saved.values()].filter((answer) => !answer.undone).sort((a, b) => a.number - b.number);
+
+function combine() {
+  const undone = new Set(unsaved().map((change) => change.undoes));
+  const waiting = unsaved().filter((change) => !change.undoes && !saved.has(change.id));
+  const given = [...recorded(), ...waiting.map((change) => ({ ...change, unsaved: true }))].filter(({ id }) => !undone.has(id));
+  const last = [...latest(given).values()];
+  answers = latest(last.filter((answer) => !answer.void));
+  history = given.filter((answer) => !answer.void && answers.has(answer.image));
+  voids = latest([...last, ...byTime(kept.values())].filter((answer) => answer.void && !dismissed.has(answer.id)));
 }
 
 // Changes that are made together share the first part of their ids.
 const actionOf = (answer) => answer.id.split(".")[0];
 
 export function change(changes) {
-  const action = crypto.getRandomValues(new BigUint64Array(2)).join("-");
-  // By the site's clock, so that an answer which arrives late cannot replace a newer one.
+  const action = randomId();
   const at = (lastStamp = Math.max(lastStamp + 1, Math.ceil(Date.now() + clockOffset)));
   changes.forEach((each, index) => {
-    const id = `${action}.${index}`;
-    unsaved.set(id, { ...each, id, at });
-    try {
-      storage[prefix + id] = JSON.stringify(unsaved.get(id));
-    } catch {
-      survivesReload = false;
-    }
+    const known = { splits, heard: cursor.number, replaces: answers.get(each.image)?.id };
+    if (!each.undoes) [...kept.values()].filter((old) => old.void && old.image === each.image).forEach(settle);
+    keep({ ...each, ...known, id: `${action}.${index}`, at });
   });
   combine();
 }
 
 // The answers that were given last, and together.
-export function lastAction() {
-  const all = [...answers.values()];
-  return all.filter((answer) => actionOf(answer) === actionOf(all.at(-1)));
+export const lastAction = () => history.filter((answer) => actionOf(answer) === actionOf(history.at(-1)));
+
+// By how much the site's count of finished images will change.
+export const gain = () => answers.size - [...latest(recorded()).values()].filter((answer) => !answer.void).length;
+
+export function dismissVoids() {
+  [...kept.values()].filter((each) => each.void).forEach(settle);
+  dismissed = new Set([...saved.values()].filter((each) => each.void).map(({ id }) => id));
+  keeper.keepDismissed([...dismissed]);
+  combine();
 }
 
-// By how much the site's count of finished requests will change.
-export const gain = () => answers.size - saved.size;
+function takeOutcome(sent, refused) {
+  for (const each of sent) {
+    const isOverruled = (other) => other.undoes === each.id || (!other.undoes && other.image === each.image && other.at > each.at);
+    if (refused[each.id] && ![...sent, ...kept.values()].some(isOverruled)) keep({ ...each, void: refused[each.id] });
+    else settle(each);
+  }
+}
+
+// Returns the images of which the site has lost an answer.
+function takeNews({ sitting, whole, start }) {
+  const described = new Set(sitting.map(({ id }) => id));
+  const isLost = (answer) => whole && !answer.void && !described.has(answer.id) && answer.at > start + 1;
+  const lost = [...latest(recorded()).values()].filter(isLost);
+  for (const { id, image, label, at } of lost) keep({ id, image, label, at, void: LOST });
+  if (whole) saved.clear();
+  for (const answer of sitting) saved.set(answer.id, answer);
+  return lost.map(({ image }) => image);
+}
 
 // Sends what waits, and resolves to the site's account of what to do next.
-export async function exchange(showing, ahead) {
-  collect();
-  const changes = inOrder(unsaved.values()).slice(0, MOST_AT_ONCE);
-  const sent = Date.now();
-  const reply = await ask("answers", { body: { changes, showing, ahead, since } });
-  for (const { id } of changes) {
-    unsaved.delete(id);
-    delete storage[prefix + id];
-  }
-  for (const [image, answer] of Object.entries(reply.sitting)) {
-    if (answer) saved.set(image, answer);
-    else saved.delete(image);
-  }
-  since = reply.since;
-  // The site read its clock between sending and now, so a slow reply leaves the estimate alone.
-  clockOffset = Math.min(Math.max(clockOffset, reply.now - Date.now()), reply.now - sent);
+export async function exchange(screen) {
+  adopt(keeper.inStorage());
   combine();
-  return reply;
+  const changes = unsaved().slice(0, MOST_AT_ONCE);
+  const sentAt = Date.now();
+  const reply = await ask("answers", { body: { ...screen, changes, cursor } });
+  takeOutcome(changes, reply.refused);
+  const lost = takeNews(reply);
+  const inCookies = keeper.inCookies(reply.cookies);
+  adopt(inCookies.own);
+  elsewhere = inCookies.elsewhere;
+  ({ cursor, splits } = reply);
+  // The site read its clock between sending and now, so a slow reply leaves the estimate alone.
+  clockOffset = Math.min(Math.max(clockOffset, reply.now - Date.now()), reply.now - sentAt);
+  combine();
+  return { ...reply, lost };
 }

@@ -19,27 +19,50 @@ export function keepThumbnail(image, picture) {
   thumbnails.set(image, canvas);
 }
 
-function add(answer, open) {
-  const thumbnail = thumbnails.get(answer.image) ?? element("img", { loading: "lazy", alt: "", src: url(`image/${answer.image}`, { side: SIDE }) });
-  const words = element("span", {}, named(answer.label), element("small"));
-  const button = element("button", { onclick: () => open(answer.image) }, thumbnail, words);
-  buttons.set(answer.image, Object.assign(button, { answerId: answer.id }));
-  strip.append(button);
+// One image, or all.
+export function forget(image) {
+  for (const each of image ? [image] : [...buttons.keys()]) {
+    buttons.get(each)?.remove();
+    buttons.delete(each);
+    thumbnails.delete(each);
+  }
+}
+
+export const images = () => [...strip.children].map((button) => button.answer.image);
+export const isDisputed = (image) => Boolean(buttons.get(image)?.answer.dispute);
+
+function makeButton(image, open) {
+  const source = url(`image/${image}`, { side: SIDE });
+  const thumbnail = thumbnails.get(image) ?? element("img", { loading: "lazy", alt: "", src: source });
+  const button = element("button", { onclick: () => open(image) }, thumbnail, element("span"));
+  buttons.set(image, button);
   return button;
 }
 
-export function render(answers, current, open) {
+function describe(button, answer) {
+  const marks = [answer.void && "does not count", answer.unsaved && "not saved", answer.dispute && "disputed", answer.note && "note"];
+  const small = marks.filter(Boolean).map((mark) => ` ${mark}`).join(",");
+  const words = button.lastChild;
+  if (words.textContent !== named(answer.label) + small) words.replaceChildren(named(answer.label), element("small", {}, small));
+  button.classList.toggle("unsaved", Boolean(answer.unsaved));
+  button.classList.toggle("void", Boolean(answer.void));
+  button.answer = answer;
+}
+
+// The answers that do not count come last, where they are seen.
+export function render(answers, voids, current, open) {
+  const listed = [...[...answers.values()].filter(({ image }) => !voids.has(image)), ...voids.values()];
   for (const [image, button] of buttons) {
-    if (answers.get(image)?.id === button.answerId) continue;
+    if (answers.has(image) || voids.has(image)) continue;
     button.remove();
     buttons.delete(image);
   }
-  for (const answer of answers.values()) {
-    const button = buttons.get(answer.image) ?? add(answer, open);
-    const marks = [answer.unsaved && "not saved", answer.dispute && "disputed", answer.note && "note"];
-    const text = marks.filter(Boolean).map((mark) => ` ${mark}`).join(",");
-    if (button.lastChild.lastChild.textContent !== text) button.lastChild.lastChild.textContent = text;
-    button.classList.toggle("unsaved", Boolean(answer.unsaved));
+  let place = strip.firstChild;
+  for (const answer of listed) {
+    const button = buttons.get(answer.image) ?? makeButton(answer.image, open);
+    if (button === place) place = place.nextSibling;
+    else strip.insertBefore(button, place);
+    describe(button, answer);
     button.ariaCurrent = answer.image === current;
   }
   const inView = buttons.get(current) ?? strip.lastChild;

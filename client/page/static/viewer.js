@@ -1,6 +1,6 @@
 // The single image: zooming and moving by mouse, touch and keys.
 
-import { byId, say } from "./dom.js";
+import { byId, element, say } from "./dom.js";
 import * as light from "./light.js";
 import { fetchPicture } from "./pictures.js";
 
@@ -11,6 +11,7 @@ const stage = byId("stage");
 const frame = byId("frame");
 
 let shown = null;
+let surface = null; // for the light controls
 let view = { scale: 1, x: 0, y: 0 };
 
 export const isZoomed = () => view.scale > 1;
@@ -25,7 +26,14 @@ export function show(image, next) {
   if (next) place(next);
   frame.hidden = !next;
   if (isZoomed()) setView(1, 0, 0);
-  light.follow(shown?.image, false);
+  surface = { image, canvas: byId("deep") };
+  light.follow(next ? [surface] : []);
+}
+
+// Also takes the last picture out of the document.
+export function clear() {
+  show(null);
+  place(element("img"));
 }
 
 // The screen's copy stays until the original has arrived.
@@ -35,7 +43,7 @@ async function loadOriginal(asked) {
     const original = await fetchPicture(asked.image, { original: 1 });
     if (shown !== asked) return;
     place(original);
-    light.follow(asked.image, true);
+    light.follow([{ ...surface, query: { original: 1 }, asked: false }]);
     if (asked.failed) say("");
   } catch (error) {
     Object.assign(asked, { needsOriginal: true, failed: true });

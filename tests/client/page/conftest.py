@@ -1,40 +1,65 @@
-from contextlib import ExitStack
+from urllib.parse import urlsplit
 
+import browsers
 import pytest
-from chromium import launched
 from pages import Server, settle
 from playwright.sync_api import expect
 
-SMALL = {"viewport": {"width": 720, "height": 520}}
+SMALL = {"width": 720, "height": 520}
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="package")
-def browser():
-    with launched() as found:
+@pytest.fixture(scope="package", params=browsers.NAMES)
+def browser(request):
+    with browsers.launched(request.param) as found:
         yield found
 
 
+class Window:
+    """One person's browser window. It serves many tests, since opening one is what costs most."""
+
+    def __init__(self, browser):
+        self.page = browser.new_context(ignore_https_errors=True, viewport=SMALL).new_page()
+        self.faults = []
+        self.page.on("request", self._note_stray)
+        self.page.on("pageerror", lambda error: self.faults.append(error))
+        self.page.on("dialog", lambda dialog: dialog.accept())
+
+    def _note_stray(self, request):
+        if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
+            self.faults.append(request.url)
+
+    def clear(self):
+        self.page.goto("about:blank")
+        self.page.context.clear_cookies()
+        faults, self.faults = self.faults, []
+        return faults
+
+
+@pytest.fixture(scope="package")
+def _windows(browser):
+    return []
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, _windows):
     """Opens a link as another person would. No script may fail, and no other host be asked."""
-    errors, strays = [], []
-    with ExitStack() as contexts:
+    used = []
 
-        def open_link(link, wait=True, **device):
-            context = browser.new_context(ignore_https_errors=True, **SMALL | device)
-            page, host = contexts.enter_context(context).new_page(), link.split("/")[2]
-            page.on("request", lambda r: r.url.split("/")[2] == host or strays.append(r.url))
-            page.on("pageerror", lambda error: errors.append(error))
-            page.on("dialog", lambda dialog: dialog.accept())
-            page.goto(link)
-            if wait:
-                settle(page)
-            return page
+    def open_link(link, viewport=SMALL):
+        if len(used) == len(_windows):
+            _windows.append(Window(browser))
+        used.append(_windows[len(used)])
+        page = used[-1].page
+        if page.viewport_size != viewport:
+            page.set_viewport_size(viewport)
+        page.goto(link)
+        if link.startswith("http"):
+            settle(page)
+        return page
 
-        yield open_link
-    assert not errors
-    assert not strays
+    yield open_link
+    assert [fault for window in used for fault in window.clear()] == []
 
 
 @pytest.fixture

@@ -1,13 +1,18 @@
 """A slip changes one answer at most, and the record says how each was given."""
 
-from pathlib import Path
-
-import pytest
-from pages import name, numbered_site, on_screen, press, saved, settle
+from pages import (
+    fetched_ahead,
+    hear,
+    name,
+    numbered_site,
+    on_screen,
+    press,
+    press_at,
+    saved,
+    settle,
+)
 from playwright.sync_api import expect
-from sites import check, cli, history, labels, request
-
-pytestmark = pytest.mark.processes
+from sites import check, history, labels, request
 
 
 def test_space_and_enter_do_not_repeat_a_click_but_press_a_button_reached_by_tab(server, visit):
@@ -39,6 +44,28 @@ def test_an_answer_five_back_is_changed_alone(server, visit):
     assert on_screen(page) == 5
     press(page, "ArrowLeft", "ArrowLeft", "3")
     assert [labels()[name(number)] for number in range(5)] == list("baaac")
+    press(page, "u")
+    expect(page.locator("#notice")).to_contain_text("You answered: a")
+    assert on_screen(page) == 4
+    press(page, "u")
+    assert labels() == {name(number): "a" for number in range(5)}
+    press(page, "u")
+    assert labels() == {name(number): "a" for number in range(4)}
+
+
+def test_a_key_that_bounces_or_two_keys_at_once_give_one_answer(server, visit):
+    numbered_site(6)
+    page = visit(server.start().link)
+    fetched_ahead(page, 6)
+    for first, second in ("11", "23", "ss"):
+        press_at(page, (0, first), (40, second))
+    assert labels() == {"0.png": "a", "1.png": "b", "2.png": None}
+    press_at(page, (0, "u"), (40, "u"))
+    assert labels() == {"0.png": "a", "1.png": "b"}
+    press_at(page, (0, "Escape"), (40, "Escape"))
+    assert on_screen(page) == 3
+    press_at(page, (0, "z"), (40, "z"))
+    expect(page.locator("#frame")).to_have_class("zoomed")
 
 
 def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(server, visit):
@@ -46,7 +73,7 @@ def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(ser
     page = visit(server.start().link)
     press(page, "1", "1")
     request(["2.png", "3.png", "4.png"], cycle=2)
-    expect(page.locator("#picture")).to_be_visible()
+    hear(page)
     press(page, "2", "2")
     page.locator("#undo").dblclick()
     settle(page)
@@ -54,19 +81,6 @@ def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(ser
     press(page, "u", "u")
     expect(page.locator("#undo")).to_be_disabled()
     assert labels() == {"0.png": "a", "1.png": "a"}
-
-
-def test_undo_leaves_the_labels_of_an_import_called_page(server, visit):
-    numbered_site(3)
-    page = visit(server.start().link)
-    press(page, "1")
-    Path("Page1.csv").write_text("image,label\n2.png,c\n")
-    cli("site", "import", "site", "Page1.csv", "--by", "Reader 1")
-    page.reload()
-    settle(page)
-    press(page, "u", "u")
-    expect(page.locator("#undo")).to_be_disabled()
-    assert labels() == {"2.png": "c"}
 
 
 def test_a_guess_stays_seen_after_a_reload_a_restart_or_an_undo(server, visit):
@@ -91,9 +105,8 @@ def test_two_people_keep_to_different_images_over_a_restart(server, visit):
     first, second = visit(server.start().link), visit(server.invite())
     server.stop()
     server.start()
-    for page in (second, first):
-        with page.expect_response("**/api/answers*"):
-            page.evaluate("dispatchEvent(new Event('online'))")
+    hear(second)
+    hear(first)
     for _ in range(3):
         press(first, "1")
         press(second, "2")
@@ -107,8 +120,10 @@ def test_two_people_at_the_last_image_are_both_told(server, visit):
     first, second = visit(server.start().link), visit(server.invite())
     expect(second.locator("#notice")).to_have_text("Reader 1 has the same image on screen.")
     press(first, "1")
+    hear(second)
     expect(second.locator("#notice")).to_contain_text("Someone else has answered this image")
     press(second, "2")
+    hear(first)
     for page in (second, first):
         expect(page.locator("#word")).to_contain_text("Reader 1 says a, Reader 2 says b")
         expect(page.locator("#strip button")).to_contain_text("disputed")

@@ -1,18 +1,16 @@
-"""The labelling page's ordinary use in Chromium, and who may use it."""
+"""The labelling page's ordinary use."""
 
 import shutil
 import subprocess
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pytest
-from pages import command, image_id, press, settle
+from pages import command, press, press_at, settle
 from PIL import Image
 from playwright.sync_api import expect
 from sites import check, cli, history, labels, make_site, request
 
-pytestmark = pytest.mark.processes
 PATHS = ["0.png", "1.png", "2.png"]
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -61,9 +59,7 @@ def test_zoom_loads_the_original_and_many_classes_take_two_keys(server, visit):
     press(page, "z")
     expect(picture).to_have_js_property("naturalWidth", 2400)
     assert picture.bounding_box()["width"] == pytest.approx(3 * width)
-    press(page, "1")
-    assert labels() == {}
-    press(page, "2")
+    press_at(page, (0, "1"), (200, "2"))
     assert labels() == {"x.tif": "kind 12"}
 
 
@@ -73,7 +69,7 @@ def test_an_image_that_was_replaced_is_not_shown_and_a_lost_answer_is_not_hidden
     shutil.copy("site-images/private.png", "site-images/0.png")
     page = visit(server.link)
     press(page, "1")
-    page.route("**/api/answer*", lambda route: route.abort())
+    server.network.blocked = ["/api/answers"]
     press(page, "1")
     expect(page.locator("#status")).to_contain_text("Not saved")
     assert labels() == {"1.png": "a"}
@@ -87,7 +83,7 @@ def test_two_annotators_over_tls_and_a_revoked_link(visit):
     subprocess.run(["openssl", *certificate.split()], check=True, capture_output=True)
     with command("--listen", "127.0.0.1", "--cert", "cert.pem", "--key", "key.pem") as (_, url):
         assert url.startswith("https://")
-        link = cli("site", "invite", "site", "Reader 2", "--url", url.partition("?")[0]).strip()
+        link = cli("site", "invite", "site", "Reader 2").split()[0]
         first, second = visit(url), visit(link)
         press(second, "3")
         press(first, "1")
@@ -97,28 +93,3 @@ def test_two_annotators_over_tls_and_a_revoked_link(visit):
     # The second person starts from the far end of what the first has fetched ahead.
     assert labels() == {"0.png": "a", "2.png": "c"}
     assert [who for _, who, *_ in history()] == ["Reader 2", "Reader 1"]
-
-
-@pytest.mark.usefixtures("site")
-def test_only_a_token_opens_anything_and_only_requested_images(server):
-    asked, private = image_id("0.png"), image_id("private.png")
-    token = {"token": server.start().token}
-    with httpx.Client(base_url=server.address, trust_env=False, timeout=30) as web:
-        for path in ("/", "/api/setup", f"/api/image/{asked}", f"/api/guess/{asked}"):
-            statuses = [web.get(path, params=p).status_code for p in ({}, {"token": "é"}, token)]
-            assert statuses == [403, 403, 200]
-        for path in (f"/api/depth/{asked}", "/api/example/0/0"):
-            assert web.get(path).status_code == 403
-        for path in ("answers", "grid"):
-            assert web.post(f"/api/{path}", json={"image": asked, "label": "a"}).status_code == 403
-        for path in ("image", "depth", "guess"):
-            assert web.get(f"/api/{path}/{private}", params=token).status_code == 404
-        wrong = [{"image": asked, "label": "z"}, {"image": private, "label": "a"}]
-        sent = {"changes": wrong, "showing": [], "since": 0}
-        assert len(web.post("/api/answers", params=token, json=sent).json()["refused"]) == 2
-    assert labels() == {}
-
-
-@pytest.mark.usefixtures("site")
-def test_other_addresses_need_tls():
-    assert "--cert and --key" in cli("site", "label", "site", "--listen", "0.0.0.0:0", status=2)

@@ -1,42 +1,26 @@
-"""What a reader needs: the grid, light, the guide, search, notes, and any screen."""
+"""What a reader needs: light, the guide, search, notes, and any screen."""
 
 import io
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
-from pages import PHONE, SEVEN, in_grid, name, numbered_site, on_screen, press, settle
+from pages import (
+    PHONE,
+    SEVEN,
+    in_grid,
+    name,
+    numbered_site,
+    on_screen,
+    press,
+    press_at,
+    put_ct,
+    settle,
+)
 from PIL import Image
 from playwright.sync_api import expect
-from sites import cli, history, labels, make_site, read_csv, request
-
-pytestmark = pytest.mark.processes
-
-
-def test_a_grid_holds_images_that_look_alike_and_is_undone_as_one(server, visit):
-    numbered_site(
-        24, colour=lambda n: (n, 0, 200) if n % 2 else (200, n, 0), probabilities={"c": 1}
-    )
-    page = visit(server.start().link)
-    press(page, "m")
-    shown = in_grid(page)
-    assert (shown[0], sorted(shown)) == (0, list(range(0, 24, 2)))
-    assert "100%" not in page.content()
-    press(page, "1")
-    expect(page.locator("#word")).to_contain_text("Select the images first")
-    press(page, "a", "ArrowRight", "Space", "1")
-    assert (labels(), in_grid(page)) == ({name(number): "a" for number in shown[1:]}, [0])
-    assert {source for _, _, source, _ in history()} == {"page, in a grid"}
-    page.reload()
-    settle(page)
-    press(page, "u")
-    assert (labels(), sorted(in_grid(page))) == ({}, list(range(2, 24, 2)))
-    press(page, "g")
-    expect(page.locator("#tiles span")).to_have_text(["c (100%)"] * 11)
-    press(page, "a", "2")
-    assert history()[-1][:3] == ("b", "Reader 1", "page, in a grid, after the model's guess")
-    assert len(labels()) == 11
-    assert len(in_grid(page)) == 12  # the next grid
+from sites import cli, labels, make_site, read_csv, request
 
 
 def shades(page):
@@ -54,7 +38,7 @@ def test_contrast_shows_what_eight_bits_had_lost_and_stays_for_the_next_image(se
         Image.fromarray(np.tile(np.repeat(kind(levels), 50), (50, 1))).save(f"site-images/{file}")
     make_site([])
     request(["deep.png", "plain.png"])
-    page = visit(server.start().link, viewport={"width": 700, "height": 400})
+    page = visit(server.start().link, {"width": 700, "height": 400})
     assert shades(page) == [0, 128, 128, 255]
     press(page, "i")
     assert shades(page) == pytest.approx([255, 127, 127, 0], abs=1)
@@ -83,7 +67,7 @@ def test_the_guide_search_and_notes(server, visit):
     page.keyboard.type("=1 see s2")
     press(page, "Enter", "/", *"MELA")
     expect(page.locator("#classes button:visible")).to_have_text(["13 mélanome"])
-    press(page, "Enter", "Enter", *"mole", "Enter", *"kind", "ArrowDown", "Enter", "Escape")
+    press(page, "Enter", "/", *"mole", "Enter", "/", *"kind", "ArrowDown", "Enter")
     assert labels() == {"0.png": "mélanome", "1.png": "naevus", "2.png": "kind 1"}
     page.reload()
     settle(page)
@@ -99,17 +83,6 @@ def test_the_guide_search_and_notes(server, visit):
         ("1.png", "naevus", "odd"),
     ]
     assert "Choose another" in cli("site", "answers", "site", "--out", "record.csv", status=2)
-
-
-@pytest.mark.parametrize(
-    ("guide", "message"),
-    [("{d: {note: x}}", "d is no class"), ("{a: {examples: [no.png]}}", "no.png cannot be read")],
-)
-def test_a_mistake_in_the_guide_is_named_at_the_start(guide, message):
-    numbered_site(1)
-    config = Path("site/site.yaml")
-    config.write_text(config.read_text().replace("guide: {}", f"guide: {guide}"))
-    assert message in cli("site", "label", "site", "--port", 0, status=2)
 
 
 # The controls that are too small, off the screen or unnamed, and the words that are split.
@@ -135,9 +108,9 @@ FAULTS = """() => {
 }"""
 
 
-def test_every_screen_shows_every_control_whole_and_a_pinch_zooms(server, visit):
+def test_every_screen_shows_every_control_whole(server, visit):
     numbered_site(8, classes=SEVEN)
-    page = visit(server.start().link, **PHONE)
+    page = visit(server.start().link, PHONE)
     press(page, "1")
     for upright in ((360, 640), (390, 720), (820, 1180), (800, 1280)):
         for width, height in (upright, upright[::-1]):
@@ -147,13 +120,94 @@ def test_every_screen_shows_every_control_whole_and_a_pinch_zooms(server, visit)
                 width * height
             )
             assert page.evaluate(FAULTS) == [], (width, height)
-    page.set_viewport_size(PHONE["viewport"])
-    session = page.context.new_cdp_session(page)
-    for kind, gap in (("touchStart", 30), ("touchMove", 60), ("touchMove", 90), ("touchEnd", 0)):
-        fingers = [{"x": 195 + side * gap, "y": 200} for side in (-1, 1)] if gap else []
-        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-    assert page.locator("#picture").bounding_box()["width"] == pytest.approx(3 * 390, rel=0.01)
-    assert on_screen(page) == 1
+    page.set_viewport_size(PHONE)
     press(page, "l", "m")
     assert len(in_grid(page)) == 6
     assert page.evaluate(FAULTS) == []
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # which can feign two fingers
+def test_a_pinch_zooms_and_a_tap_answers(server, browser):
+    numbered_site(2)
+    with browser.new_context(viewport=PHONE, has_touch=True, is_mobile=True) as phone:
+        page = phone.new_page()
+        page.goto(server.start().link)
+        settle(page)
+        session = phone.new_cdp_session(page)
+        for kind, gap in (("Start", 30), ("Move", 60), ("Move", 90), ("End", 0)):
+            fingers = [{"x": 195 + side * gap, "y": 200} for side in (-1, 1)] if gap else []
+            touch = {"type": f"touch{kind}", "touchPoints": fingers}
+            session.send("Input.dispatchTouchEvent", touch)
+        assert page.locator("#picture").bounding_box()["width"] == pytest.approx(3 * 390, rel=0.01)
+        page.get_by_role("button", name="b", exact=True).tap()
+        expect(page.locator("#count")).to_have_text("1 of 2 done")
+
+
+def test_many_long_names_all_show_and_are_given_by_search_or_number(server, visit):
+    classes = [
+        f"superficial spreading melanoma of kind {letter}" for letter in ascii_lowercase[:25]
+    ]
+    numbered_site(8, classes=",".join(classes))
+    page = visit(server.start().link, {"width": 1366, "height": 650})
+    assert page.evaluate(FAULTS) == []
+    assert page.locator("#stage").bounding_box()["width"] > 550
+    for letter in "xy":
+        page.keyboard.type(f"/kind {letter}")
+        press(page, "Enter")
+    press(page, "s", "Enter")
+    assert labels() == {"0.png": classes[23], "1.png": classes[24], "2.png": None}
+    page.keyboard.type("//no such class")
+    expect(page.locator("#unmatched")).to_be_visible()
+    press(page, "Enter", "Escape")
+    page.keyboard.type("/7")
+    press(page, "Enter")
+    press_at(page, (0, "1"), (200, "2"), (240, "2"))  # a bounce begins no number
+    press_at(page, (0, "0"), (200, "3"))
+    press_at(page, (0, "2"), (8000, "1"), (8200, "4"))
+    assert [labels()[name(number)] for number in range(3, 7)] == [
+        classes[at] for at in (6, 11, 2, 13)
+    ]
+    expect(page.locator("#word")).to_have_text("")
+
+
+def test_esc_closes_one_thing_and_then_puts_off_every_request_in_turn(server, visit):
+    numbered_site(19)
+    page = visit(server.start().link)
+    press(page, "z", "l", "n", "Escape", "Escape")
+    expect(page.locator("#light")).to_be_hidden()
+    expect(page.locator("#frame")).to_have_class("zoomed")
+    press(page, "Escape")
+    expect(page.locator("#frame")).not_to_have_class("zoomed")
+    seen = []
+    for _ in range(20):
+        seen.append(on_screen(page))
+        press(page, "Escape")
+    assert seen == [*range(19), 0]
+
+
+def test_a_ct_window_stays_the_same_in_hounsfield_units(server, visit):
+    bands = np.tile(np.repeat([-500, 40, 400, 1000], 50), (50, 1))
+    with_metal = bands.copy()
+    with_metal[0, 0] = 30_000
+    put_ct("0.dcm", bands, window=(40, 400))
+    put_ct("1.dcm", with_metal, window=(40, 400))
+    put_ct("2.dcm", with_metal + (with_metal > 9000), window=(-600, 1500))
+    put_ct("3.dcm", with_metal + 2 * (with_metal > 9000))
+    make_site([])
+    request([f"{number}.dcm" for number in range(4)])
+    page = visit(server.start().link, {"width": 900, "height": 500})
+    press(page, "l")
+    page.get_by_label("Brightness").fill("-45")
+    page.get_by_label("Contrast").fill("-40")
+    for _ in range(3):
+        expect(page.locator("#window")).to_have_text("Window: level 347, width 1596 HU")
+        expect(page.locator("#deep")).to_be_visible()
+        assert shades(page) == pytest.approx([0, 78, 136, 231], abs=2)
+        press(page, "1")
+    press(page, "w", "w", "w")
+    expect(page.locator("#window")).to_have_text("Bone: level 400, width 1800 HU")
+    bone = [0, 76, 128, 212]
+    assert shades(page) == pytest.approx(bone, abs=2)
+    press(page, "m")
+    expect(page.locator("#tiles canvas")).to_be_visible()
+    assert shades(page) == pytest.approx(bone, abs=2)

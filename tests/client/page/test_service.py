@@ -1,25 +1,26 @@
 """The page's server without a browser: the order, hold-out images, and changes that come late."""
 
 import json
-from datetime import timedelta
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from pages import image_id, name, numbered_site
-from pydicom import Dataset, FileMetaDataset
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pages import image_id, name, numbered_site, put_ct
+from PIL import Image
 from sites import cli, deal_evenly, held_out, history, labels, make_site, request
 
-from frugalfed.client.page import annotators, pictures
-from frugalfed.client.page.desk import Desk
-from frugalfed.client.page.service import Service
-from frugalfed.client.page.sitting import Change, clock
+from frugalfed.client.page import pictures
+from frugalfed.client.page.desk import Desk, Seat
+from frugalfed.client.page.service import Exchange, Service
+from frugalfed.client.page.sitting import Change
 from frugalfed.client.site.folder import SiteFolder
 
+A, B = Seat("A", ""), Seat("B", "")
 
-def send(service, who="A", **change):
-    return service.exchange(who, [Change(**change)], [], 0)
+
+def send(service, seat=A, **change):
+    return service.exchange(seat, Exchange(changes=[Change(**change)] if change else []))
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def mixed():
 
 def test_the_query_keeps_its_order_with_hold_out_images_spread_through_it(mixed):
     service, names, held = mixed
-    shown, reply = [], service.exchange("A", [], [], 0)
+    shown, reply = [], send(service)
     while reply["next"]:
         shown.append(names[reply["next"][0]])
         reply = send(service, image=reply["next"][0], label="a")
@@ -47,7 +48,7 @@ def test_the_query_keeps_its_order_with_hold_out_images_spread_through_it(mixed)
 def test_hold_out_images_have_no_guess_and_no_grid_and_nor_have_as_many_others(mixed):
     service, names, held = mixed
     without_guess = {names[image] for image in names if service.guess("A", image) is None}
-    outside_grid = {names[image] for image in names.keys() - set(service.grid("A", 50, []))}
+    outside_grid = {names[image] for image in names.keys() - set(service.grid(A, 50, []))}
     assert held < without_guess == outside_grid
     assert len(without_guess) == 2 * len(held)
     assert send(service, image=image_id(min(held)), label="a", grid=True)["refused"]
@@ -60,54 +61,83 @@ def test_hold_out_images_that_are_requested_later_are_mixed_in_too():
     held = held_out()
     request([name(n) for n in range(50) if name(n) not in held], cycle=2)
     cli("site", "hold-out", "site", "--request", 10)
-    ahead = Service(SiteFolder(Path("site"))).exchange("A", [], [], 0)["next"]
+    ahead = send(Service(SiteFolder(Path("site"))))["next"]
     assert len({image_id(path) for path in held}.intersection(ahead)) in (2, 3)  # of 12
 
 
 def test_a_change_that_comes_late_or_twice_replaces_nothing_newer():
     numbered_site(1)
-    service, image, start = Service(SiteFolder(Path("site"))), image_id("0.png"), clock() - 9000
-    first, undo = {"id": "1", "label": "a", "at": start}, {"id": "2", "undoes": "1"}
-    for change in (first, undo, {"id": "3", "label": "b", "at": start + 2000}, first, undo):
+    service, image = Service(SiteFolder(Path("site"))), image_id("0.png")
+    first, undo = {"id": "1", "label": "a"}, {"id": "2", "undoes": "1"}
+    for change in (first, undo, {"id": "3", "label": "b"}, first, undo):
         send(service, image=image, **change)
     assert (labels(), len(history())) == ({"0.png": "b"}, 3)
-    send(service, "B", image=image, undoes="3")  # not theirs
-    send(service, "B", image=image, label="c", at=start + 1000)
-    assert labels() == {"0.png": "b"}
-    send(service, "B", image=image, label="c", at=1e300)  # a wrong clock cannot win for good
-    send(service, image=image, label="a")
+    send(service, B, image=image, undoes="3")  # not theirs
+    stale = send(service, image=image, id="4", label="c", heard=0)  # from a tab that was offline
+    assert (list(stale["refused"]), labels()) == (["4"], {"0.png": "b"})
+    send(service, image=image, label="c", heard=0, replaces="3")
+    assert labels() == {"0.png": "c"}
+
+
+def test_undo_leaves_the_same_persons_label_from_a_sheet_called_page():
+    numbered_site(1)
+    Path("page").write_text("image,label\n0.png,c\n")
+    cli("site", "import", "site", "page", "--by", "A")
+    assert history()[0][:3] == ("c", "A", "page")
+    service, image = Service(SiteFolder(Path("site"))), image_id("0.png")
+    assert [each["id"] for each in send(service, image=image, id="1", label="a")["sitting"]] == [
+        "1"
+    ]
     assert labels() == {"0.png": "a"}
+    send(service, image=image, undoes="1")
+    assert labels() == {"0.png": "c"}
+
+
+def test_a_guess_follows_a_merge_and_ends_with_a_split():
+    numbered_site(1, probabilities={"a": 0.4, "b": 0.3, "c": 0.3})
+    service, image = Service(SiteFolder(Path("site"))), image_id("0.png")
+    cli("site", "classes", "site", "--merge", "b,c", "d")
+    assert service.guess("A", image) == ("d", "d (60%)")
+    cli("site", "classes", "site", "--split", "d", "e,f")
+    assert service.guess("A", image) is None
 
 
 def test_people_share_out_the_last_images_from_opposite_ends():
     desk, waiting = Desk(), list("abcdef")
-    assert desk.deal("A", waiting, [], count=4) == list("abcd")
-    assert desk.deal("B", waiting, [], count=4) == list("efdc")
-    assert desk.deal("A", waiting, ["a"], count=4) == list("abcd")
+    assert desk.deal(A, waiting, [], count=4) == list("abcd")
+    assert desk.deal(B, waiting, [], count=4) == list("efdc")
+    assert desk.deal(A, waiting, ["a"], count=4) == list("abcd")
 
 
-def test_a_tab_token_ends_when_it_is_revoked_or_left_unused(monkeypatch):
-    numbered_site(1)
-    site = SiteFolder(Path("site"))
-    revoked, unused = annotators.tab_token(site, "A"), annotators.tab_token(site, "B")
-    cli("site", "revoke", "site", "A")
-    assert [annotators.holder(site, token) for token in (revoked, unused)] == [None, "B"]
-    monkeypatch.setattr(annotators, "TAB_LIFE", timedelta(0))
-    assert annotators.holder(site, unused) is None
+def test_grids_that_are_asked_for_at_once_share_no_tile_even_under_one_name():
+    numbered_site(30)
+    service = Service(SiteFolder(Path("site")))
+    with ThreadPoolExecutor() as pool:
+        grids = list(pool.map(lambda seat: service.grid(seat, 12, []), [A, B, Seat("A", "2")]))
+    assert sorted(map(len, grids)) == [6, 12, 12]
+    assert len(set().union(*grids)) == 30
+
+
+def depth_of(path):
+    """What the page is told about a file, and the values that it gets."""
+    make_site([])
+    reply = pictures.depth(SiteFolder(Path("site")), image_id(path), None)
+    about = json.loads(reply.headers["X-Depth"])
+    levels = np.frombuffer(reply.body, "<u2").reshape(about["height"], about["width"])
+    return about, about["low"] + about["step"] * levels
 
 
 def test_the_depth_of_a_dicom_file_keeps_what_its_window_cuts_off():
-    values, file = np.int16([[-1000, 0, 40, 80, 500, 1500]] * 2), Dataset()
-    file.file_meta = FileMetaDataset()
-    file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    file.SOPClassUID, file.SOPInstanceUID = CTImageStorage, generate_uid()
-    file.set_pixel_data(values, "MONOCHROME2", 16)
-    file.WindowCenter, file.WindowWidth = 40.5, 81  # from 0 to 80
+    values = np.array([[-1000, 0, 40, 80, 500, 1500]] * 2)
+    put_ct("ct.dcm", values, window=(40.5, 81))
+    about, got = depth_of("ct.dcm")
+    assert (about["unit"], about["black"], about["white"]) == ("HU", 0, 80)
+    assert got == pytest.approx(values, abs=0.1)
+
+
+def test_an_outlier_takes_no_depth_from_the_other_values():
+    values = np.linspace(0, 1, 10_000, dtype=np.float32).reshape(100, 100)
+    values[0, 0] = 1e12
     Path("site-images").mkdir()
-    file.save_as("site-images/ct.dcm", enforce_file_format=True)
-    make_site([])
-    request(["ct.dcm"])
-    reply = pictures.depth(SiteFolder(Path("site")), image_id("ct.dcm"), None)
-    about, levels = json.loads(reply.headers["X-Depth"]), np.frombuffer(reply.body, "<u2")
-    units = 80 * (levels - about["black"]) / (about["white"] - about["black"])
-    assert units.reshape(about["height"], about["width"]) == pytest.approx(values, abs=0.1)
+    Image.fromarray(values).save("site-images/x.tif")
+    assert depth_of("x.tif")[1][1:] == pytest.approx(values[1:], abs=0.001)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from chromium import launched
+from browsers import launched
 from kit import configured
 
 from frugalfed.assess.cases import Cases

@@ -26,7 +26,7 @@ from frugalfed.client import summing
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
-from frugalfed.server.connect import build_network
+from frugalfed.nn.build import build_model
 
 QUICK = ["device=cpu", "engine.workers=1", "dataset.size=8", "augment.padding=0", "train.epochs=1"]
 PATHS = [f"{'xy'[index % 2]}/{'abc'[index % 3]}{index}.png" for index in range(40)]
@@ -170,7 +170,8 @@ def test_after_a_split_a_new_run_starts_from_the_old_model():
         "\n".join(["image,label", *(f"{p},{'one' if 'x' in p else 'two'}" for p in requested())])
     )
     old, classes = SavedModel.read(Path("run")), SiteFolder(Path("site")).config.classes
-    network, start = build_network(configure(*QUICK, "sites=[site]", "start_from=run"), classes)
+    model = build_model(configure(*QUICK, "sites=[site]", "start_from=run"), classes)
+    network, start = model.network, model.start
     for name, tensor in network.layout.whole(start).items():
         if name.startswith("head."):
             assert np.array_equal(tensor[2:], old.tensors[name][1:])

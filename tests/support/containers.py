@@ -111,7 +111,8 @@ class Containers(Processes):
         (user, group), image = service["user"].split(":"), self.images.get(service["image"])
         words = ["bwrap", "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
         if image is None:  # the checkout may be in root's home, so the user is root in disguise
-            image = Image(None, {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}, "/")
+            programs = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+            image = Image(None, {"PATH": programs, "PYTHONPATH": str(ROOT)}, "/")
             words += ["--unshare-user", "--uid", user, "--gid", group]
             parts, become = {path: path for path in CHECKOUT}, []
         else:

@@ -185,13 +185,14 @@ function showGrid(images) {
   exchangeSoon();
 }
 
-async function nextGrid() {
+async function nextGrid(putOff = [...later]) {
   const unsaved = [...sitting.answers.values()].filter((answer) => answer.unsaved).map(({ image }) => image);
-  const request = (gridRequest = ask("grid", { body: { size: grid.size(), without: [...later, ...unsaved] }, seconds: 30 }));
+  const request = (gridRequest = ask("grid", { body: { size: grid.size(), without: [...putOff, ...unsaved] }, seconds: 30 }));
   render();
   const { images = [], message } = await request.catch((error) => error);
   if (gridRequest !== request) return;
   if (images.length) return showGrid(images);
+  if (!message && putOff.length && !grid.isOpen()) return nextGrid([]);
   const staying = grid.isOpen() ? null : current;
   grid.close();
   open(staying ?? upcoming()[0] ?? null);
@@ -252,7 +253,7 @@ function undo() {
   exchangeSoon();
 }
 
-function putOff() {
+function leaveForLater() {
   if (coversGrid()) return goOn();
   if (!isMeant()) return;
   for (const image of showing().filter((each) => !sitting.answers.has(each))) {
@@ -378,7 +379,7 @@ const exchangeSoon = keepInTouch(async () => {
 
 byId("skip").onclick = once(() => give(null));
 byId("undo").onclick = once(undo);
-byId("onward").onclick = once(putOff);
+byId("onward").onclick = once(leaveForLater);
 byId("back").onclick = goOn;
 byId("guess").onclick = toggleGuess;
 byId("grid").onclick = toggleGrid;

@@ -1,3 +1,0 @@
-from browsers import launched
-
-__all__ = ["launched"]

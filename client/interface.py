@@ -51,6 +51,10 @@ class Site(Protocol):
         """The fewest patients that a figure may rest on, if it leaves the site."""
 
     @property
+    def patients_known(self) -> PatientsKnown:
+        """Of how many of its images the site knows the patient."""
+
+    @property
     def cache(self) -> Path:
         """The folder for features. Runs share it, and it can be deleted."""
 

@@ -16,6 +16,7 @@ from frugalfed.core.files import replacing, write_bytes, write_json
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data.cells import write_csv
 from frugalfed.data.images import as_png
+from frugalfed.data.naming import CANNOT_TELL
 from frugalfed.data.sheet import ID_COLUMN
 
 PREVIEW_SIDE = 2048
@@ -88,7 +89,7 @@ def _write_xlsx(out: Path, rows: Sequence[Sequence[str]], classes: Sequence[str]
     book = openpyxl.Workbook()
     page, options = book.worksheets[0], book.create_sheet("classes")
     page.title, page.freeze_panes, options.sheet_state = "requests", "A2", "hidden"
-    allowed = [*classes, reviewing.CANNOT_TELL[0]]
+    allowed = [*classes, CANNOT_TELL[0]]
     for sheet, lines in ((page, [HEADER, *rows]), (options, [[name] for name in allowed])):
         for number, line in enumerate(lines, 1):
             for column, text in enumerate(line, 1):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from frugalfed.client.sheets import label_studio
 from frugalfed.client.sheets.reviewing import Options, Outcome, review
-from frugalfed.client.site import forget, patients
+from frugalfed.client.site import forget
 from frugalfed.client.site.check import disputes
 from frugalfed.client.site.check_patients import no_id_problem
 from frugalfed.client.site.config import SiteConfig
@@ -17,17 +17,12 @@ from frugalfed.client.store import answers, files, images, sheets
 from frugalfed.core.errors import InputError, first_problems
 from frugalfed.data import sheet
 from frugalfed.data.label_columns import IsClass
+from frugalfed.data.patients import is_id
 from frugalfed.data.sheet import Row
 
 
 def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
     rows = sheet.read(path, columns, is_class, _text_rows)
-    if rows is None:
-        raise InputError(
-            f"{path} has no header with the columns {columns.get('image', 'image')} and "
-            f"{columns.get('label', 'label')}. Add one, or name yours with --image-column and "
-            "--label-column."
-        )
     return [label_studio.located(row) for row in rows]
 
 
@@ -61,12 +56,12 @@ def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None
     for answer in outcome.answers:
         answers.record(db, answer)
     if outcome.groups_in_name_only:  # kept for `site check` to name, where it displaces no id
-        free = {each.id for each in images.known(db) if not patients.is_id(each.sheet_group)}
+        free = {each.id for each in images.known(db) if not is_id(each.sheet_group)}
         images.set_sheet_groups(
             db, {i: g for i, g in outcome.groups_in_name_only.items() if i in free}
         )
     images.set_sheet_groups(db, outcome.groups)
-    sheets.set_doubts(db, outcome.doubts)
+    sheets.clear_doubts(db, outcome.groups)
     sheets.note_named(db, outcome.named, exported=False)
     outcome.notes += _notes(db, config, outcome)
 
@@ -74,7 +69,6 @@ def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None
 def _notes(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> Iterator[str]:
     answered, disputed = {each.image: None for each in outcome.answers}, disputes(db, config)
     yield from (disputed[image] for image in answered if image in disputed)
-    yield from filter(None, dict.fromkeys(outcome.doubts.values()))
     yield from (no_id_problem(group, names) for group, names in outcome.no_ids.items())
     if absent := len(answered.keys() - files.present(db)):
         yield (

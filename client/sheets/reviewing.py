@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from frugalfed.client.site import patients
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import Unused
 from frugalfed.client.store import answers, files, images, labels, sheets
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
-from frugalfed.core.errors import choices
 from frugalfed.data import sheet
+from frugalfed.data.matching import image_rows, no_image, several_images
 from frugalfed.data.names import Names
+from frugalfed.data.naming import BadRow
+from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.sheet import Row
 from frugalfed.data.text import folded
 
 ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
-CANNOT_TELL = ("cannot tell", "skip", "?")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ class Outcome:
     seen: int = 0
     blank: int = 0
     groups: dict[str, str] = field(default_factory=dict)
-    doubts: dict[str, str] = field(default_factory=dict)  # about each of those groups, or ""
     no_ids: dict[str, list[str]] = field(default_factory=dict)  # group -> the rows' images
     groups_in_name_only: dict[str, str] = field(default_factory=dict)  # image -> such a group
     forgotten: int = 0  # rows about what was erased
@@ -46,19 +45,23 @@ class Outcome:
     scanned: Unused | None = None  # by the import
 
 
-class _BadRow(Exception):
-    pass
-
-
 def review(
     site: SiteFolder, db: sqlite3.Connection, path: Path, rows: list[Row], options: Options
 ) -> Outcome:
     """What importing would do. This changes nothing."""
     reviewer = _Reviewer(site, db, path.name, options)
+    reviewer.outcome.notes += {row.note for row in rows if row.note}
+    if any(row.of_patient for row in rows):
+        known = {each.id: each for each in images.known(db)}
+        seen = {path: known[file.image] for path, file in files.by_path(db).items() if file.image}
+        rows = list(image_rows(rows, seen, site.config))
+        reviewer.outcome.notes.append(
+            f"{path} names no images, so each row labels all of its patient's, or of that side."
+        )
     for row in rows:
         try:
             reviewer.take(row)
-        except _BadRow as problem:
+        except BadRow as problem:
             reviewer.outcome.bad_rows.append(f"{row.place}: {str(problem).rstrip('.')}.")
     return reviewer.outcome
 
@@ -82,27 +85,24 @@ class _Reviewer:
             self.outcome.forgotten += 1
             return
         if row.problem is not None:
-            raise _BadRow(row.problem)
+            raise BadRow(row.problem)
         answered = bool(row.label) or row.skipped
         if not (answered or row.group):
             self.outcome.blank += 1
             return
-        label = self._label(row) if row.label else None
+        label = self._config.label_in(row.label) if row.label else None
         image, path = self._image(row, label)
-        if (group := patients.group_name(row.group)) and not patients.is_id(group):
+        if (group := group_name(row.group)) and not is_id(group):
             self.outcome.no_ids.setdefault(group, []).append(row.image or row.id)
             self.outcome.groups_in_name_only[image], group = group, ""
         if group and self.outcome.groups.get(image, group) != group:
-            raise _BadRow(f"an earlier row puts {row.image} in another group. Correct one")
+            raise BadRow(f"an earlier row puts {row.image} in another group. Correct one")
         if answered:
             self._answer(row, image, label)
         else:
             self.outcome.blank += 1
         if group:
-            self.outcome.groups[image], self.outcome.doubts[image] = (
-                group,
-                row.doubt,
-            )
+            self.outcome.groups[image] = group
         if path is not None:
             self.outcome.named.add((path, image))
 
@@ -110,7 +110,7 @@ class _Reviewer:
         """Such a row must not be stored, not even as a bad one."""
         excluded, key = self._exclusions, folded(row.id).removeprefix(ID_PREFIX)
         paths = self._names.find(row.image)
-        if excluded.has("group", patients.group_name(row.group)):
+        if excluded.has("group", group_name(row.group)):
             if len(paths) == 1 and (image := self._current.get(paths[0])):
                 self.outcome.to_forget.add(image)
             return True
@@ -118,44 +118,32 @@ class _Reviewer:
             not (paths or key) and excluded.has("name", row.image)
         )
 
-    def _label(self, row: Row) -> str | None:
-        name = self._config.class_named(row.label)
-        if name is None and folded(row.label) not in CANNOT_TELL:
-            raise _BadRow(
-                f"the label {row.label!r} is no class. {choices(row.label, self._config.classes)} "
-                "An empty cell leaves the image unlabelled."
-            )
-        return name
-
     def _image(self, row: Row, label: str | None) -> tuple[str, str | None]:
         if not (row.image or row.id):
-            raise _BadRow("it names no image. Fill that in, or delete the row")
+            raise BadRow("it names no image. Fill that in, or delete the row")
         paths = self._names.find(row.image)
         if row.id:
             return self._by_id(row, paths), None
         if not paths:
-            raise _BadRow(f"{row.image!r} matches no image. Give its path below the image folder")
+            raise no_image(row)
         meant = {}
         for path in paths:
             meant[self._meant(path, label)] = path
             if len(meant) > 1:
-                raise _BadRow(
-                    f"{row.image!r} matches several images: {', '.join(paths[:5])}. "
-                    "Give the whole path"
-                )
+                raise several_images(row, paths)
         return meant.popitem()
 
     def _by_id(self, row: Row, paths: list[str]) -> str:
         image = folded(row.id).removeprefix(ID_PREFIX)
         if not images.exists(self._db, image):
-            raise _BadRow(f"{row.id} is no image of this site. Is the file another site's?")
+            raise BadRow(f"{row.id} is no image of this site. Is the file another site's?")
         held = {
             each
             for path in paths
             for each in (self._current.get(path), *self._exported.get(path, ()))
         }
         if paths and image not in held:
-            raise _BadRow(
+            raise BadRow(
                 f"{row.image!r} and its {sheet.ID_COLUMN} are different images, as when one column "
                 "is sorted alone. Undo that, or empty the id"
             )
@@ -165,7 +153,7 @@ class _Reviewer:
         """The image that was at `path` when the sheet was written."""
         current, exported = self._current.get(path), self._exported.get(path, set())
         if len(exported) > 1:
-            raise _BadRow(
+            raise BadRow(
                 f"{path} was exported as several images. Keep the column {sheet.ID_COLUMN}"
             )
         # A sheet that was imported before says the same of the same image.
@@ -174,7 +162,7 @@ class _Reviewer:
         moved = earlier[0] if len(earlier) == 1 else None
         image = next(iter(exported), None) or next(repeats, current or moved)
         if image is None:
-            raise _BadRow(f"{path} has gone or cannot be read. Restore it, or delete the row")
+            raise BadRow(f"{path} has gone or cannot be read. Restore it, or delete the row")
         if current not in (image, None):
             self.outcome.notes.append(
                 f"{path} now holds another image. The row is about the earlier one."
@@ -194,7 +182,7 @@ class _Reviewer:
             key, at = f"{row.annotation} {given_at}", min(given_at or at, at)
         earlier, place = self._given.setdefault((image, who, row.annotation), (label, row.place))
         if earlier != label:
-            raise _BadRow(
+            raise BadRow(
                 f"it labels {row.image or row.id} differently from {place.rpartition(', ')[2]}, "
                 "which is the same image. Correct one"
             )

@@ -16,6 +16,8 @@ from frugalfed.client.store import files, images, labels, requests, sheets
 from frugalfed.client.store.images import Known
 from frugalfed.data import image_files
 
+_NOT_PRIVATE = "Other users can open the site folder. Have its owner run `chmod 700` on it."
+
 
 @dataclass(frozen=True)
 class Check:
@@ -58,6 +60,7 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
             + restored.ADVICE
             for marker in restored.noticed(site)
         ],
+        "The site folder": [] if site.is_private else [_NOT_PRIVATE],
         "Unreadable files": [f"{path} cannot be read: {error}." for path, error in errors.items()],
         "Files passed over": image_files.summary(unused.passed_over, site.images),
         "Duplicates": list(_duplicates(known, paths)),

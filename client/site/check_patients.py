@@ -8,6 +8,7 @@ from frugalfed.client.site import hold_out, patients
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.wording import counted, some
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
+from frugalfed.data.patients import why_no_id
 
 FEWEST_TO_JUDGE = 10  # images
 DEAL_AGAIN = "`site hold-out --deal-again`"
@@ -39,7 +40,7 @@ def patient_findings(known: Sequence[Known], config: SiteConfig) -> Findings:
     ungrouped: list[str] = []
     no_ids: dict[str, list[str]] = defaultdict(list)
     for each in present:
-        if not patients.groups_of(each, config):
+        if not each.groups(config.dicom_patients):
             doubtful = (
                 each.sheet_group or each.path_group or (config.dicom_patients and each.patient)
             )
@@ -47,15 +48,18 @@ def patient_findings(known: Sequence[Known], config: SiteConfig) -> Findings:
     problems += [no_id_problem(group, paths) for group, paths in no_ids.items()]
     if len(present) >= FEWEST_TO_JUDGE:
         problems += _lopsided(present, patient_of, side_of, config)
-    if config.groups is None and len(ungrouped) == len(present):
+    if config.one_case_per_patient:
         ungrouped = []
+    elif config.groups is None and len(ungrouped) == len(present):
+        ungrouped = []
+        notes.append(f"No patients are known, so scores may be too good. {patients.SAY_WHO}")
     alone = "has no group, so it counts as a patient of its own. Give it one."
     return Findings(problems, [f"{path} {alone}" for path in ungrouped], notes)
 
 
 def no_id_problem(group: str, paths: Sequence[str]) -> str:
     return (
-        f"{group.upper()!r} is no patient's id, but {patients.why_no_id(group)}, so "
+        f"{group.upper()!r} is no patient's id, but {why_no_id(group)}, so "
         f"{counted(len(paths), 'image')} ({some(paths)}) get no patient from it. Import a sheet "
         "with the true ids, in a column that is formatted as text."
     )

@@ -1,9 +1,8 @@
 """`site.yaml`: a site's name, its classes and where its images are."""
 
 import re
-from collections.abc import Callable
-from functools import cache, cached_property
-from pathlib import Path, PurePosixPath
+import unicodedata
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
@@ -15,16 +14,23 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Params
 from frugalfed.core.yaml_file import read_yaml
-from frugalfed.data.cells import without_guard
+from frugalfed.data.naming import Naming
 from frugalfed.data.table import as_text
-from frugalfed.data.text import folded, numbers
+from frugalfed.data.text import folded
+
+CONFIG_FILE = "site.yaml"
+_OPTIONAL = ("aliases", "guide", "groups", "hold_out_key", "max_requests")
+_NAME = re.compile(r"\w[\w .-]*")
+
+
+def _keyed_by_name(values: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 2, the key that deals patients was by default the site's name."""
+    return {"hold_out_key": values.get("name", "")} | values
+
 
 # Migrated as it is read, so that the file keeps its comments. Format 2 only adds keys.
-_STEPS: formats.Steps = {2: dict}
+_STEPS: formats.Steps = {2: dict, 3: _keyed_by_name}
 FORMAT = formats.newest(_STEPS)
-CONFIG_FILE = "site.yaml"
-BY_FOLDER = "folder"
-_OPTIONAL = ("aliases", "guide", "groups", "hold_out_key", "max_requests")
 
 
 class ClassGuide(Params):
@@ -39,19 +45,18 @@ class ClassGuide(Params):
         return [examples] if examples and isinstance(examples, str) else examples or ()
 
 
-class SiteConfig(Params):
+class SiteConfig(Naming):
     format: int = FORMAT
-    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=64)]
+    name: Annotated[str, Field(max_length=64)]
     images: str  # absolute, or relative to the site folder
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
-    aliases: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # class -> other names
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
-    folder_labels: bool = True
-    groups: str | None = None  # BY_FOLDER, or a pattern to search the file name for
-    dicom_patients: bool = True  # whether PatientID is a group
+    one_case_per_patient: bool = False  # an image with no patient id is that patient's only one
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
-    hold_out_key: str | None = None  # of the hash that deals patients; by default the name
-    min_images: PositiveInt = 5  # that a hold-out figure must rest on before it is sent
+    hold_out_key: str = "frugalfed"  # sites that share it put a patient on the same side
+    read_twice: Annotated[float, Field(ge=0, le=1)] = 0  # the share of requests
+    read_hold_out_twice: bool = False
+    min_images: PositiveInt = 5  # patients that a figure must rest on before it is sent
     max_requests: NonNegativeInt | None = None  # labels per request, whatever the run's budget
     policy: Policy = Policy()
 
@@ -62,15 +67,16 @@ class SiteConfig(Params):
             return aliases
         return {name: [each] if isinstance(each, str) else each for name, each in aliases.items()}
 
-    @field_validator("groups")
+    @field_validator("name")
     @classmethod
-    def _is_a_pattern(cls, groups: str | None) -> str | None:
-        try:
-            if groups not in (None, BY_FOLDER) and re.compile(groups or "").groups != 1:
-                raise re.error("it needs one pair of brackets")
-        except re.error as error:
-            raise ValueError(f"give `folder`, or a pattern such as ^(.+?)_ ({error})") from None
-        return groups
+    def _is_a_name(cls, name: str) -> str:
+        if not _NAME.fullmatch(name):  # a no-break space, say
+            name = " ".join(unicodedata.normalize("NFC", name).split())
+        if not _NAME.fullmatch(name):
+            raise ValueError(
+                "use letters, digits, spaces, dots and hyphens, and start with a letter or digit"
+            )
+        return name
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
@@ -87,43 +93,10 @@ class SiteConfig(Params):
                     raise ValueError(f"aliases: {alias} would mean two classes. Remove one")
         return self
 
-    @cached_property
-    def spellings(self) -> dict[str, str]:
-        aliases = {folded(each): name for name, many in self.aliases.items() for each in many}
-        return aliases | {folded(name): name for name in self.classes}
-
-    def class_named(self, text: str) -> str | None:
-        """The class that a cell or a folder's name means."""
-        key = folded(without_guard(text.strip()))
-        if key in self.spellings or not (meant := set(numbers(key))):
-            return self.spellings.get(key)
-        found = {name for each, name in self.spellings.items() if meant.intersection(numbers(each))}
-        return found.pop() if len(found) == 1 else None
-
-    def classes_in(self, path: str) -> frozenset[str]:
-        """The classes that a file's folders are named after."""
-        return (
-            self._classes_by_folder(path.rpartition("/")[0]) if self.folder_labels else frozenset()
-        )
-
-    @cached_property
-    def _classes_by_folder(self) -> Callable[[str], frozenset[str]]:
-        named = self.spellings.get
-        return cache(lambda path: frozenset(filter(None, map(named, map(folded, path.split("/"))))))
-
-    def group_of(self, path: str) -> str | None:
-        if self.groups is None:
-            return None
-        *folders, name = PurePosixPath(path).parts
-        if self.groups == BY_FOLDER:
-            # A patient may have a folder under each of several classes.
-            own = (each for each in folders if not self.classes_in(f"{each}/"))
-            return folded("/".join(own)) or None
-        match = re.search(self.groups, name)
-        return (match and folded(match[1] or "")) or None
-
     def write(self, folder: Path) -> None:
-        text = dumped(self.model_dump(mode="json", exclude={"policy"})) + self.policy.commented()
+        values = self.model_dump(mode="json", exclude={"policy"})
+        first = {key: values[key] for key in ("format", "name", "images")}
+        text = dumped(first | values) + self.policy.commented()
         write_bytes(folder / CONFIG_FILE, text.encode())
 
     def rewrite(self, folder: Path) -> None:
@@ -138,10 +111,11 @@ class SiteConfig(Params):
         if not path.is_file():
             raise InputError(f"{folder} has no {CONFIG_FILE}. Make it with `frugalfed site init`.")
         file = read_yaml(path, as_text=True)
-        values = file.values
+        values = {
+            key: value
+            for key, value in file.values.items()
+            if key not in _OPTIONAL or value not in ("", "null", "~")
+        }
         if (written := str(values.get("format", 1))).isdecimal():
             values = formats.migrated(values, int(written), _STEPS, folder) | {"format": FORMAT}
-        given = {
-            k: v for k, v in values.items() if k not in _OPTIONAL or v not in ("", "null", "~")
-        }
-        return file.validated(cls, given)
+        return file.validated(cls, values)

@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, ValidationError
 
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.keyed import keyed_hash
-from frugalfed.client.site.patients import group_name, with_issuer
 from frugalfed.client.store.images import Known
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.data.image_files import SUFFIXES
+from frugalfed.data.patients import group_name, with_issuer
 
 FILE = "forgotten.json"
 

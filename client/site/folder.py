@@ -1,7 +1,8 @@
 """A site folder on disk."""
 
 import sqlite3
-from contextlib import AbstractContextManager
+import stat
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,6 +13,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.data.image_files import image_files
 
 DATABASE_FILE = "labels.sqlite"
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 class SiteFolder:
@@ -21,6 +23,14 @@ class SiteFolder:
         self.images = self.path / Path(self.config.images).expanduser()
         self.cache = self.path / "cache"
         self.models = self.path / "models"
+        if not self.is_private:
+            with suppress(OSError):  # another's folder, or a read-only disk: `site check` tells
+                self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & ~_OTHERS)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether only its owner can open the folder."""
+        return not self.path.stat().st_mode & _OTHERS
 
     @classmethod
     def create(cls, path: Path, config: SiteConfig) -> "SiteFolder":
@@ -43,7 +53,7 @@ class SiteFolder:
             return existing
         if path.is_file():
             raise InputError(f"{path} is a file. Choose another name for the site's folder.")
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
         database.create(path / DATABASE_FILE)
         config.write(path)
         return cls(path)

@@ -14,6 +14,7 @@ from frugalfed.client.store import files, images, labels, pins, sheets
 from frugalfed.client.store.images import Known
 from frugalfed.core.errors import InputError
 from frugalfed.data.names import Names
+from frugalfed.data.patients import group_name, is_id, with_issuer
 from frugalfed.data.text import folded
 
 LARGEST_SEARCHED = 2**26  # bytes
@@ -47,10 +48,10 @@ def select_group(site: SiteFolder, name: str, issuer: str | None = None) -> Sele
     scan(site)
     with site.reading() as db:
         known, unreadable = images.known(db), files.errors(db)
-    exact = patients.with_issuer(folded(name), issuer and folded(issuer))
-    if not patients.is_id(folded(name)):
+    exact = with_issuer(folded(name), issuer and folded(issuer))
+    if not is_id(folded(name)):
         raise InputError(f"{name!r} is no patient's id. Forget each of the images with --image.")
-    in_sheets = patients.group_name(name)
+    in_sheets = group_name(name)
     found = [
         each
         for each in known

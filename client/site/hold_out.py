@@ -67,7 +67,7 @@ def sides(
 
 def deal(patient: str, config: SiteConfig) -> str:
     """A new patient's side, which depends on no other patient and can be derived again."""
-    draw = int.from_bytes(keyed_hash(config.hold_out_key or config.name, patient)[:8]) / 2**64
+    draw = int.from_bytes(keyed_hash(config.hold_out_key, patient)[:8]) / 2**64
     return HOLD_OUT if draw < config.hold_out else TRAIN
 
 

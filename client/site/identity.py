@@ -7,6 +7,7 @@ takes over the old one's side, and on request its label.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
@@ -61,7 +62,7 @@ def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tup
 def _merge(db: sqlite3.Connection, old: Known, new: Known) -> None:
     """The old id lives on, so that requests, exports and pinned cycles still find the image."""
     files.hand_over(db, new.id, old.id)
-    images.put_decoded(db, [new._replace(id=old.id)])
+    images.put_decoded(db, [replace(new, id=old.id)])
     if new.side is not None and old.side != TRAIN:
         images.set_sides(db, {old.id: new.side})
     if new.sheet_group is not None:

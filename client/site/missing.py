@@ -45,11 +45,10 @@ def vanished(known: Sequence[Known]) -> list[Known]:
 def refuse_if_vanished(site: SiteFolder) -> None:
     with site.reading() as db:
         known = images.known(db)
-    if gone := vanished(known):
+    if vanished(known):
         raise Refusal(
-            f"{len(gone)} of the {sum(bool(each.expected) for each in known)} images of "
-            f"{site.config.name} have vanished. If a disk or share is not mounted, mount it and "
-            "run this again. To go on without them, run `frugalfed site check SITE "
+            f"Images of {site.config.name} have vanished. If a disk or share is not mounted, mount "
+            "it and run this again. To go on without them, run `frugalfed site check SITE "
             "--accept-missing` at the site first, or in a pilot give that flag to `resume`."
         )
 

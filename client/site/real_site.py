@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import UNLABELLED, PatientsKnown, SiteImages
 from frugalfed.client.pick import Pick
-from frugalfed.client.site import cache, hold_out, missing, pinned, restored
+from frugalfed.client.site import cache, hold_out, missing, patients, pinned, restored
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
@@ -82,6 +82,10 @@ class RealSite:
         return self._site.config.min_images
 
     @property
+    def patients_known(self) -> PatientsKnown:
+        return patients.how_many_known(self._site)
+
+    @property
     def cache(self) -> Path:
         return self._site.cache
 
@@ -108,11 +112,12 @@ class RealSite:
 
     def hold_out_candidates(self) -> Sequence[str]:
         with self._site.writing() as db:
-            return hold_out.unlabelled(db, self._site.config)
+            unscored = pins.unscored(db, self._run.id)
+            return [e for e in hold_out.unlabelled(db, self._site.config) if e not in unscored]
 
     def hold_out_pool(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)
-        wanted = taken["held_out"] & ~taken["skipped"]
+        wanted = self._scored(taken) & ~taken["skipped"]
         return _images(self._site, taken, wanted, self._run.settings.dataset)
 
     def hold_out_part(self, budget: int) -> int:
@@ -158,7 +163,9 @@ class RealSite:
         return len(cases), sum(guesses[image] != answer for image, answer in pairs)
 
     def held_out(self, cycle: int) -> SiteImages:
-        return held_out_of(self._site, self._pin(cycle), self._run.settings.dataset)
+        taken = self._pin(cycle)
+        wanted = self._scored(taken) & (taken["labels"] != UNLABELLED)
+        return _images(self._site, taken, wanted, self._run.settings.dataset)
 
     def audit(self, cycle: int, guesses: Integers) -> None:
         """Nobody knows the unlabelled images' classes."""
@@ -175,6 +182,11 @@ class RealSite:
             for cycle in range(1, self._run.settings.cycles + 1):
                 requests.withdraw(db, (self._run.id, cycle))
         shutil.rmtree(run_state(self._path, self._run), ignore_errors=True)
+
+    def _scored(self, taken: NamedArrays) -> Mask:
+        with self._site.reading() as db:
+            unscored = pins.unscored(db, self._run.id)
+        return taken["held_out"] & ~np.isin(pinned.ids_of(taken), list(unscored))
 
     def _pin(self, cycle: int) -> NamedArrays:
         path = self._pin_file(cycle)

@@ -20,7 +20,6 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import remove_partials
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data import image_files, images
-from frugalfed.data.text import folded
 
 
 @dataclass(frozen=True)
@@ -161,16 +160,9 @@ class _Reader:
             return _Read(file)
         found = images.examine(path, content)
         before = self._files.get(file.path)
-        decoded = Known(
-            image,
-            file.path,
-            look=found.look,
-            pixels="" if found.blank else found.pixel_id,
-            decoder=images.DECODER,
-            patient=folded(found.patient) or None,
-            issuer=folded(found.issuer) or None,
-            replaces=(before and before.image) or self._last_at.get(file.path),
-        )
+        decoded = Known.of(image, file.path, found)
+        decoded.decoder = images.DECODER
+        decoded.replaces = (before and before.image) or self._last_at.get(file.path)
         return _Read(file, (decoded, found.thumbnail))
 
     def _store(self, chunk: Sequence[_Read]) -> None:

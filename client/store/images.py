@@ -2,41 +2,40 @@
 
 import sqlite3
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from operator import attrgetter
+
+from frugalfed.data.patients import Seen
 
 TRAIN, HOLD_OUT = "train", "hold_out"
 
 
-class Known(NamedTuple):
-    id: str
-    last_path: str
-    look: str  # the hash of its thumbnail
-    pixels: str | None  # the hash of its stored pixels; "" if blank, None if 0.1.0 read it
-    decoder: int  # the version that made the thumbnail
-    patient: str | None = None  # DICOM's PatientID
-    issuer: str | None = None
+@dataclass(slots=True)
+class Known(Seen):
+    """An image, with what the site has recorded of it."""
+
+    decoder: int = 0  # the version that made the thumbnail
     replaces: str | None = None  # the image that its path held before
-    path_group: str | None = None
-    sheet_group: str | None = None
     side: str | None = None  # None until it is dealt
     left_hold_out: bool = False  # since its patient had been trained on
     expected: bool | None = None  # its absence would be news; None until its first scan ends
     present: bool = True
 
-    @property
-    def pictures(self) -> list[str]:
-        """What it shares with another file of the same picture. Blank ones tell nothing."""
-        return [] if self.pixels == "" else [each for each in (self.look, self.pixels) if each]
+
+_DECODED = (
+    *("id", "last_path", "look", "pixels", "patient", "issuer", "study", "laterality"),
+    *("decoder", "replaces"),
+)
 
 
 def known(db: sqlite3.Connection) -> list[Known]:
     """In order of id."""
     rows = db.execute(
-        "SELECT id, last_path, look, pixels, decoder, patient, issuer, replaces, path_group, "
-        "sheet_group, role, left_hold_out, expected, "
+        "SELECT id, last_path, look, pixels, patient, issuer, study, laterality, path_group, "
+        "sheet_group, decoder, replaces, role, left_hold_out, expected, "
         "id IN (SELECT image FROM files WHERE image IS NOT NULL) FROM images ORDER BY id"
     )
-    return list(map(Known._make, rows))
+    return [Known(*row) for row in rows]
 
 
 def exists(db: sqlite3.Connection, image: str) -> bool:
@@ -51,12 +50,13 @@ def is_held_out(db: sqlite3.Connection, image: str) -> bool:
 def put_decoded(db: sqlite3.Connection, images: Iterable[Known]) -> None:
     """Add images, or renew what decoding tells of those that are known."""
     db.executemany(
-        "INSERT INTO images (id, last_path, look, pixels, decoder, patient, issuer, replaces) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET look = excluded.look, "
+        f"INSERT INTO images ({', '.join(_DECODED)}) VALUES ({', '.join('?' for _ in _DECODED)}) "
+        "ON CONFLICT (id) DO UPDATE SET look = excluded.look, "
         "pixels = excluded.pixels, decoder = excluded.decoder, "
         "issuer = iif(excluded.patient IS NULL, issuer, excluded.issuer), "
-        "patient = coalesce(excluded.patient, patient)",
-        (each[:8] for each in images),
+        "patient = coalesce(excluded.patient, patient), study = coalesce(excluded.study, study), "
+        "laterality = coalesce(excluded.laterality, laterality)",
+        map(attrgetter(*_DECODED), images),
     )
 
 

@@ -109,6 +109,18 @@ CREATE TABLE site_key (key TEXT NOT NULL);
 INSERT INTO site_key VALUES (lower(hex(randomblob(8))));
 """
 
+_INDEPENDENCE = """
+-- As in `Seen`.
+ALTER TABLE images ADD COLUMN study TEXT;
+ALTER TABLE images ADD COLUMN laterality TEXT;
+-- The first and last of the `pins` that took each image for training.
+ALTER TABLE images ADD COLUMN first_trained INTEGER;
+ALTER TABLE images ADD COLUMN last_trained INTEGER;
+UPDATE images SET first_trained = first_pin, last_trained = last_pin WHERE role = 'train';
+-- Held-out images that a pilot does not score, since another of its sites has their patient.
+CREATE TABLE unscored (run TEXT, image TEXT, PRIMARY KEY (run, image));
+"""
+
 
 def _guesses_as_data(db: sqlite3.Connection) -> None:
     """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
@@ -128,7 +140,7 @@ STEPS: dict[int, list[Change]] = {
         _IDENTITY,
         _PAGE,
     ],
-    3: [_PAGE_RESTARTS],
+    3: [_PAGE_RESTARTS, _INDEPENDENCE],
 }
 FORMAT = max(STEPS)
 

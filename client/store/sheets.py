@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 
 def note_named(db: sqlite3.Connection, named: Iterable[tuple[str, str]], exported: bool) -> None:
@@ -29,11 +29,11 @@ def bad_rows(db: sqlite3.Connection) -> list[str]:
     return [problem for (problem,) in db.execute("SELECT problem FROM bad_rows")]
 
 
-def set_doubts(db: sqlite3.Connection, doubts: Mapping[str, str]) -> None:
-    """For each image whose group a sheet gave: what is doubtful about it, or ""."""
-    db.executemany("DELETE FROM doubts WHERE image = ?", ([image] for image in doubts))
-    db.executemany("INSERT INTO doubts VALUES (?, ?)", (each for each in doubts.items() if each[1]))
+def clear_doubts(db: sqlite3.Connection, images: Iterable[str]) -> None:
+    """These images have a new group."""
+    db.executemany("DELETE FROM doubts WHERE image = ?", ([image] for image in images))
 
 
 def doubts(db: sqlite3.Connection) -> list[str]:
+    """What format 2 noted of sheets whose column `group` it preferred to the patient's."""
     return [doubt for (doubt,) in db.execute("SELECT DISTINCT doubt FROM doubts")]

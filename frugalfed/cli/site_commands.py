@@ -43,12 +43,15 @@ def add_to(commands: "Commands") -> "Commands":
     init.add_argument("--name", help="the site's name; by default the folder's")
     init.add_argument("--alias", action="append", default=[], metavar="ALIAS=CLASS")
     init.add_argument(
-        "--groups", help="patients: `folder`, or a file-name pattern such as '^(.+?)_'"
+        "--groups", help="patients: `folder`, or a pattern for the name or path, as '^(.+?)_'"
     )
     init.add_argument(
         "--no-folder-labels", action="store_true", help="folders' names are no labels"
     )
     init.add_argument("--no-dicom-patients", action="store_true", help="PatientID is no group")
+    init.add_argument(
+        "--one-case-per-patient", action="store_true", help="no patient has a second image"
+    )
     check = command("check", _check, "count images and labels, and name what is wrong")
     check.add_argument("--json", action="store_true")
     check.add_argument(
@@ -116,6 +119,7 @@ def _init(options: argparse.Namespace) -> None:
     values |= {"groups": options.groups} if options.groups else {}
     values |= {"folder_labels": False} if options.no_folder_labels else {}
     values |= {"dicom_patients": False} if options.no_dicom_patients else {}
+    values |= {"one_case_per_patient": True} if options.one_case_per_patient else {}
     config = validated(SiteConfig, values)
     rows = options.labels and _read_rows(options, config)
     site = SiteFolder.create(options.site, config)

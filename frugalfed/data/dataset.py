@@ -24,6 +24,7 @@ class Split:
     labels: Integers  # [N]
     groups: Integers | None = None  # [N]: equal for the images of one patient or lesion
     sources: NDArray[np.str_] | None = None  # [N]: the clinic or device that took each
+    patients_known: bool = False  # whether the data came with any patient's id
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -31,7 +32,7 @@ class Split:
     def take(self, rows: Integers) -> "Split":
         groups = None if self.groups is None else self.groups[rows]
         sources = None if self.sources is None else self.sources[rows]
-        return Split(self.images[rows], self.labels[rows], groups, sources)
+        return Split(self.images[rows], self.labels[rows], groups, sources, self.patients_known)
 
     def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
         """The same images, labelled by position in another order of the same classes."""
@@ -102,7 +103,7 @@ class Dataset:
             numbers = np.unique(np.asarray(groups).ravel().astype(str), return_inverse=True)[1]
             if len(numbers) != len(train):
                 raise InputError(f"{len(train)} images have {len(numbers)} groups. Give one each.")
-            train = replace(train, groups=numbers)
+            train = replace(train, groups=numbers, patients_known=True)
         if test_images is not None and test_labels is not None:
             return cls(names, train, _checked(test_images, test_labels, index, "test_"))
         held = held_for_testing(train.labels, train.groups)
@@ -136,19 +137,27 @@ def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = N
         raise InputError("dataset.labels describes a folder of images. Add dataset=folder.")
     whole: Dataset = given or DATASETS.find(settings.name)(settings)
     pool = whole.train if settings.keep_groups else replace(whole.train, groups=None)
-    order = stream(seed, "draw").permutation(len(pool))
-    available = len(order) - settings.validation_images
-    if pool.groups is not None and settings.validation_images and available > 0:
+    train, validation = draw(len(pool), pool.groups, settings, seed)
+    test = pool.take(validation) if settings.validation_images else whole.test
+    shape = settings.size, settings.channels
+    return Dataset(whole.classes, pool.take(train).fitted(*shape), test.fitted(*shape))
+
+
+def draw(
+    size: int, groups: Integers | None, settings: DatasetSettings, seed: int
+) -> tuple[Integers, Integers]:
+    """The positions, in a pool of that size, of the seed's training and validation images."""
+    order = stream(seed, "draw").permutation(size)
+    available = size - settings.validation_images
+    if groups is not None and settings.keep_groups and settings.validation_images and available > 0:
         # Whole groups, so the one that the cut would divide goes to the validation images.
-        ranks = stream(seed, "draw groups").permutation(pool.groups.max() + 1)[pool.groups]
+        ranks = stream(seed, "draw groups").permutation(groups.max() + 1)[groups]
         order = order[np.argsort(ranks[order], kind="stable")]
         available = int(np.searchsorted(ranks[order], ranks[order[available]]))
     count = settings.train_images or available
     if not 0 < count <= available:
         raise InputError(
-            f"dataset={settings.name} has {len(order)} training images. "
+            f"dataset={settings.name} has {size} training images. "
             "Lower dataset.train_images and dataset.validation_images until their sum fits."
         )
-    test = pool.take(order[available:]) if settings.validation_images else whole.test
-    shape = settings.size, settings.channels
-    return Dataset(whole.classes, pool.take(order[:count]).fitted(*shape), test.fitted(*shape))
+    return order[:count], order[available:]

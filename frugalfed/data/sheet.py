@@ -1,14 +1,14 @@
 """Finds a label sheet's header and columns, and turns its lines into rows."""
 
-import itertools
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from frugalfed.core.errors import InputError
+from frugalfed.data.image_files import SUFFIXES
 from frugalfed.data.label_columns import IsClass, OneHot, answer_field, cell_at, no_answer
+from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.table import (
     UNCOMPUTED,
     ZIP_MARK,
@@ -24,12 +24,18 @@ from frugalfed.data.text import folded
 ID_COLUMN = "frugalfed_id"
 HEADER_WITHIN = 50  # lines that are not blank
 
+_PATIENT = ("patient", "subject", "participant", "person", "pat", "pt", "subj")
+_NUMBER = ("id", "", "number", "no", "nr", "code")
 # Per role, its own name and then others that sheets use for it.
 HEADINGS = {
     "image": ("image", "file", "filename", "path", "filepath", "imagepath",
               "imagename", "imageid", "imagefile", "img"),
     "label": ("label", "class", "classname", "diagnosis", "dx", "category"),
-    "group": ("group", "groupid", "patient", "patientid", "lesionid"),
+    # The best first. In many sheets, `group` is the arm of a study.
+    "group": (*(who + end for who in _PATIENT for end in _NUMBER), "mrn", "pid",
+              "medicalrecordnumber", "nhsnumber", "lesionid", "group", "groupid", "caseid",
+              "studyinstanceuid", "studyuid", "accessionnumber", "accession", "examid"),
+    "laterality": ("laterality", "side", "leftright", "eye", "imagelaterality"),
     "id": ("frugalfedid",),
     "who": ("annotator",),
     "annotation": ("annotationid",),
@@ -53,9 +59,11 @@ class Row:
     at: str = ""
     skipped: bool = False
     problem: str | None = None
-    source: str = ""  # these two serve simulations alone
+    source: str = ""  # a site has no use for these two
     split: str = ""
-    doubt: str = ""  # about the whole sheet's groups, for the user to settle
+    of_patient: bool = False  # its sheet names patients, and no images
+    laterality: str = ""  # the side of that patient's body
+    note: str = ""  # on how the whole sheet was read
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class _Layout:
     header: list[str]
     places: dict[str, int]  # by role
     one_hot: OneHot | None = None
-    doubt: str = ""
+    note: str = ""
 
 
 def csv_rows(
@@ -77,12 +85,20 @@ def read(
     columns: Mapping[str, str],
     is_class: IsClass | None,
     of_text: Callable[[Path, str, Mapping[str, str], IsClass | None], list[Row] | None] = csv_rows,
-) -> list[Row] | None:
+) -> list[Row]:
     """A workbook's or a text file's rows. Its kind is told by its content, never by its name."""
     content = read_file(path)
     if content.startswith(ZIP_MARK):
-        return rows_of(worksheets(path, content), columns, first_only=False, is_class=is_class)
-    return of_text(path, as_text(path, content), columns, is_class)
+        rows = rows_of(worksheets(path, content), columns, first_only=False, is_class=is_class)
+    else:
+        rows = of_text(path, as_text(path, content), columns, is_class)
+    if rows is None:
+        raise InputError(
+            f"{path} has no header with the columns {columns.get('image', 'image')} and "
+            f"{columns.get('label', 'label')}. Add one, or name yours with --image-column and "
+            "--label-column."
+        )
+    return rows
 
 
 def rows_of(
@@ -102,10 +118,12 @@ def rows_of(
             if (line := next(lines, None)) is None:
                 break
             found = _columns(line[1], columns)
-            if not (found["image"] or found["id"]):
+            if found["image"] or found["id"]:
+                found["laterality"] = []
+            elif "image" in columns or not (found["group"] and found["label"]):
                 continue
-            below = [] if found["label"] and not found["annotation"] else list(lines)
-            lines = itertools.chain(below, lines)
+            below = list(lines)
+            lines = iter(below)
             if layout := _layout(table.name, line, found, below, columns, is_class):
                 rows = [*(rows or ()), *_rows(table.name, lines, layout)]
                 break
@@ -126,8 +144,11 @@ def _columns(header: list[str], chosen: Mapping[str, str]) -> dict[str, list[int
     for role, names in HEADINGS.items():
         if role in chosen:
             found[role] = [at for at, key in enumerate(keys) if key == key_of(chosen[role])]
+            continue
+        known = [at for at, key in enumerate(keys) if key in names and key not in taken]
+        if role == "group":
+            found[role] = sorted(known, key=lambda at: names.index(keys[at]))
         else:
-            known = [at for at, key in enumerate(keys) if key in names and key not in taken]
             found[role] = [at for at in known if keys[at] == names[0]] or known
     return found
 
@@ -144,6 +165,12 @@ def _layout(
     place, header, body = f"{name}, row {line[0]}", line[1], [cells for _, cells in below]
     used = {at for role, columns in found.items() if role != "label" for at in columns}
     spare = {at: cell.strip() for at, cell in enumerate(header) if cell.strip() and at not in used}
+    names_files = any(
+        Path(cell_at(cells, at)).suffix.lower() in SUFFIXES for cells in body[:20] for at in spare
+    )
+    if names_files and not (found["image"] or found["id"]):
+        return None  # it labels images, under a heading that is not known
+    note = _choose_group(name, header, found, body)
     one_hot = None
     if found["annotation"] and "label" not in chosen:
         fields = {field: {cell_at(cells, at) for cells in body} for at, field in spare.items()}
@@ -166,7 +193,7 @@ def _layout(
             "--label-column. For groups alone, give --group-column."
         )
     places = {role: columns[0] for role, columns in found.items() if columns}
-    return _Layout(header, places, one_hot, "" if "group" in chosen else _doubt(name, header))
+    return _Layout(header, places, one_hot, note)
 
 
 def _check_one_each(
@@ -189,16 +216,17 @@ def _check_one_each(
             )
 
 
-def _doubt(name: str, header: list[str]) -> str:
-    """`group` is taken for the patient, but in many sheets it is the arm of a study."""
-    others = [cell.strip() for cell in header if key_of(cell) in HEADINGS["group"][1:]]
-    if not others or "group" not in map(key_of, header):
+def _choose_group(
+    name: str, header: list[str], found: dict[str, list[int]], body: list[list[str]]
+) -> str:
+    """Keep the best of the columns that could name the patient, and return a note on the choice."""
+    if len(columns := found["group"]) < 2:
         return ""
-    return (
-        f"{name} has the columns group and {others[0]}, and group was taken as the patient. Import "
-        f"it with --group-column {shlex.quote(others[0])} if that is wrong, or with --group-column "
-        "group if it is right."
-    )
+    filled = (at for at in columns if any(is_id(group_name(cell_at(row, at))) for row in body))
+    best = header[next(filled, columns[0])].strip()
+    found["group"] = [at for at in columns if key_of(header[at]) == key_of(best)]
+    others = " or ".join(header[at].strip() for at in columns if at not in found["group"])
+    return f"{name}: the column {best} is taken as the patient, and not {others}."
 
 
 def _rows(name: str, lines: Iterable[Line], layout: _Layout) -> Iterator[Row]:
@@ -219,7 +247,12 @@ def _rows(name: str, lines: Iterable[Line], layout: _Layout) -> Iterator[Row]:
         elif UNCOMPUTED in values.values():
             problem = "a formula has no saved result. Open and save the sheet, or paste its values"
         yield Row(
-            f"{name}, row {number}", **values, skipped=False, problem=problem, doubt=layout.doubt
+            f"{name}, row {number}",
+            **values,
+            skipped=False,
+            problem=problem,
+            of_patient=not ("image" in places or "id" in places),
+            note=layout.note,
         )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import UNLABELLED, PatientsKnown, SiteImages
 from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
@@ -40,6 +40,11 @@ class VirtualSite:
         self._rows = np.array([rows[key] for key in self._ids])
         self._positions = np.array([(order or self.classes).index(name) for name in self.classes])
         self._pin_images()
+
+    @property
+    def patients_known(self) -> PatientsKnown:
+        patients = self._shares.patients
+        return "all" if len(np.unique(patients)) < len(patients) else "none"
 
     def problems(self) -> int:
         return 0

@@ -67,11 +67,9 @@ def test_validation_images_are_whole_groups(rows):
     assert not set(held) & {*train, *range(0, 30, 5)}
 
 
-def test_a_run_stored_without_the_setting_still_spreads_groups(rows):
+def test_a_run_may_spread_groups(rows):
     write(rows)
-    settings = frugalfed.configure("dataset.labels=set/labels.csv").dataset
-    stored = type(settings)(**settings.model_dump(exclude={"keep_groups"}))
-    assert load_dataset(stored, 0).train.groups is None
+    assert dealt("dataset.keep_groups=false partition.sites=2")[0].train.groups is None
 
 
 def test_arrays_take_groups():
@@ -126,9 +124,8 @@ def test_a_sheet_as_people_save_it_gives_the_same_data(rows, caplog):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        (["absent.png", "a", "", "x", "train"], "no image 'absent.png'"),
+        (["absent.png", "a", "", "x", "train"], "'absent.png' matches no image"),
         (["003.png", "a", "", "x", "train"], "in another class"),
-        (["new.png", "a", "p0", "x", "train"], "Give both one split"),
         (["new.png", "a", "", "x", "tarin"], "'tarin' is no split"),
         (["new.png", "a", "", "x", ""], "it has no split"),
         (["new.png", "c", "", "x", "test"], "class c has no training image"),
@@ -140,6 +137,14 @@ def test_a_bad_row_is_named(rows, row, message):
     write([*rows, row])
     with pytest.raises(InputError, match=f"(?s)(?=.*labels.csv, row 92)(?=.*{message})"):
         dealt("partition=by_source")
+
+
+def test_test_images_of_a_patient_who_is_trained_on_are_left_out(rows, caplog):
+    rows[0][4] = "train"
+    write(rows)
+    data, _ = dealt("partition.sites=2")
+    assert (len(data.train), set(groups_in(data.test.images))) == (73, set(range(5, 30, 5)))
+    assert "picture or patient is trained on are left out (2," in caplog.text
 
 
 def test_by_source_says_what_it_needs(rows):

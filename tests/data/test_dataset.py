@@ -106,23 +106,28 @@ def test_a_folder_ignores_copies_and_hidden_files(tree):
     assert np.array_equal(untidy.train.images, clean.train.images)
 
 
-def test_a_folder_with_its_own_test_set_matches_classes_by_name(tree, tmp_path):
+def test_a_folder_with_its_own_test_set_scores_no_copy_of_a_training_image(tree, tmp_path):
     shutil.copytree(tree, tmp_path / "split/train")
     shutil.copytree(tree / "dog", tmp_path / "split/test/dog")
-    assert load("dataset=folder dataset.path=split").test.labels.tolist() == [1] * 10
+    with pytest.raises(InputError, match=r"Every test image.* is a copy"):
+        load("dataset=folder dataset.path=split")
+    for index in (1, 3, 5):
+        (tmp_path / f"split/train/dog/{index}.PNG").unlink()
+    data = load("dataset=folder dataset.path=split")
+    assert (len(data.train), data.test.labels.tolist()) == (17, [1] * 3)
 
 
 @pytest.mark.parametrize(
     ("name", "cut", "message"),
     [
-        ("dog/x.png", None, "two classes"),
+        ("dog/x.png", None, "in another class"),
         ("x.png", None, "no class"),
         ("cat/x.png", 60, "cannot be read"),
     ],
 )
 def test_a_bad_file_in_a_folder_is_named(tree, name, cut, message):
     (tree / name).write_bytes((tree / "cat/0.PNG").read_bytes()[:cut])
-    with pytest.raises(InputError, match=f"{tree / name}.*{message}"):
+    with pytest.raises(InputError, match=f"(?=.*{tree / name}).*{message}"):
         load("dataset=folder dataset.path=tree")
 
 

@@ -36,13 +36,14 @@ def put(path, name="a", index=0):
     Image.fromarray(_digits()[name][index].astype(np.uint8)).save(path)
 
 
-def put_dicom(path, index, patient, issuer=None, name="a"):
+def put_dicom(path, index, patient, issuer=None, name="a", **tags):
     """The index-th image of a class, as a PACS would export it."""
     from pydicom import Dataset, uid
 
     data = Dataset()
     data.SOPClassUID, data.SOPInstanceUID = uid.SecondaryCaptureImageStorage, f"1.2.3.{index}"
     data.PatientID, data.IssuerOfPatientID = patient, issuer
+    data.update(tags)
     pixels = _digits()[name][index].astype(np.uint8)
     data.set_pixel_data(pixels, "MONOCHROME2", 8, generate_instance_uid=False)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -119,6 +120,18 @@ def held_out(name="site"):
         return {
             path for path, image in db.execute("SELECT path, image FROM files") if image in held
         }
+
+
+def groups(name="site"):
+    """The site's paths, patient by patient."""
+    site = SiteFolder(Path(name))
+    scan(site)
+    found = {}
+    with site.writing() as db:
+        path_of = dict(db.execute("SELECT image, path FROM files"))
+        for each in hold_out.records(db, site.config):
+            found.setdefault(each.patient, set()).add(path_of[each.image])
+    return sorted(map(sorted, found.values()))
 
 
 def deal_evenly(*names):

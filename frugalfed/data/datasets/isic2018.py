@@ -1,6 +1,7 @@
 """ISIC 2018, task 3 (Codella et al., 2019): the images of HAM10000 (Tschandl et al., 2018)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -83,7 +84,7 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
     test = np.array([found[each][1] in held for each in ids])
     images = _decoded([files[each] for each in ids], settings.size, settings.channels)
     labels = np.array([found[each][0] for each in ids])
-    return Dataset.from_arrays(
+    whole = Dataset.from_arrays(
         images[~test],
         labels[~test],
         classes=CLASSES,
@@ -91,6 +92,8 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
         test_labels=labels[test],
         groups=np.array([found[each][1] for each in ids])[~test],
     )
+    lesions_known = any(found[each][1] != each for each in ids)
+    return replace(whole, test=replace(whole.test, patients_known=lesions_known))
 
 
 def _decoded(paths: list[Path], size: int, channels: int) -> Pixels:

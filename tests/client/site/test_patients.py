@@ -12,6 +12,7 @@ from sites import (
     cli,
     deal_evenly,
     edit_config,
+    groups,
     held_out,
     import_text,
     labels,
@@ -21,9 +22,11 @@ from sites import (
     put_dicom,
 )
 
-from frugalfed.client.site import hold_out, patients
+from frugalfed.client.site import hold_out
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.patients import how_many_known, why_unknown
+from frugalfed.data import patients
 
 PATIENTS = [f"p{patient}/p{patient}_{photo}.png" for patient in range(20) for photo in range(3)]
 
@@ -120,17 +123,6 @@ def straddling():
     }
 
 
-def groups():
-    """The site's paths, patient by patient."""
-    check()
-    site = SiteFolder(Path("site"))
-    with site.writing() as db:
-        path_of, found = dict(db.execute("SELECT image, path FROM files")), {}
-        for each in hold_out.records(db, site.config):
-            found.setdefault(each.patient, set()).add(path_of[each.image])
-    return sorted(map(sorted, found.values()))
-
-
 @pytest.mark.parametrize("flags", [[], ["--groups", "folder"]])
 def test_a_pacs_export_is_held_out_by_patient_id(flags):
     pacs()
@@ -196,11 +188,26 @@ def test_one_group_that_swallows_the_site_is_named():
     assert "One patient" not in problems()
 
 
-def test_a_sheet_with_a_group_and_a_patient_column_imports_and_the_doubt_is_named():
+def test_a_patient_column_beats_a_column_of_groups_unless_that_is_chosen():
     make_site(["1.png", "2.png", "3.png"])
     sheet = "image,label,group,patient\n1,a,control,p1\n2,b,control,p2\n3,b,case,p2"
-    assert "--group-column patient" in import_text(sheet)
-    assert "--group-column patient" in problems()
-    assert len(labels()) == 3
-    assert "--group-column" not in import_text(sheet, "--group-column", "patient") + problems()
+    assert "the column patient is taken as the patient, and not group" in import_text(sheet)
     assert groups() == [["1.png"], ["2.png", "3.png"]]
+    assert "is taken as" not in import_text(sheet, "--group-column", "group")
+    assert groups() == [["1.png", "2.png"], ["3.png"]]
+
+
+def test_a_site_knows_its_patients_by_their_ids_or_declares_one_case_each():
+    def known(name="site"):
+        site = SiteFolder(Path(name))
+        assert (why_unknown(site) is None) == (how_many_known(site) == "all")
+        return how_many_known(site)
+
+    assert "No patients are known" in make_site(["1.png", "2.png"])
+    assert known() == "none"
+    import_text("image,patient\n1,p1\n2,NA")
+    assert known() == "some"
+    import_text("image,patient\n2,p1")
+    assert known() == "all"
+    assert "No patients" not in make_site(["1.png"], "--one-case-per-patient", name="other")
+    assert known("other") == "all"

@@ -1,0 +1,100 @@
+"""What this machine knows of the images that a model was trained on. No model file holds that."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.store import images, pins
+from frugalfed.core.errors import InputError
+from frugalfed.core.settings import Settings
+from frugalfed.data.catalogue import Catalogue
+from frugalfed.data.dataset import draw
+from frugalfed.data.patients import Seen
+from frugalfed.results.run_folder import RunFolder
+
+_SITES_MODEL = re.compile(r".*-([0-9a-f]{8})-cycle-\d+\.safetensors")
+
+
+@dataclass
+class Training:
+    """`same_ids` says whether equal patient ids, here and in what is scored, mean one person."""
+
+    same_ids: bool = True
+    runs: list[str] = field(default_factory=list)  # ids, or their starts
+    by_source: dict[Path, list[Seen]] = field(default_factory=dict)  # a site's folder, or a run's
+
+    @classmethod
+    def of(cls, model: Path, patients: bool = True) -> "Training":
+        """Follow a run, or a model in a run's or a site's folder, back through `start_from`."""
+        training = cls(patients)
+        training._add(model.resolve())
+        return training
+
+    def images(self, at_site: Path | None = None) -> list[Seen]:
+        """At one of the run's own sites, the other sites' ids are those of other people."""
+        is_own = at_site is not None and at_site.resolve() in self.by_source
+        return [
+            each if self.same_ids and not is_own else _nameless(each)
+            for found in self.by_source.values()
+            for each in found
+        ]
+
+    def _add(self, model: Path) -> None:
+        home = model if model.is_dir() else model.parent
+        home = home.parent if home.name == "models" and home != model else home
+        if (match := _SITES_MODEL.fullmatch(model.name)) and (home / "site.yaml").is_file():
+            self.runs.append(match[1])
+            self._add_site(home, match[1])
+            return
+        try:
+            run = RunFolder(home)
+        except InputError:
+            return
+        if run.id in self.runs:
+            return
+        self.runs.append(run.id)
+        if run.settings.superlink is None:
+            for site in run.settings.sites:
+                self._add_site(Path(site).resolve(), run.id)
+        if not run.settings.sites and run.settings.dataset.name == "folder":
+            with suppress(InputError):  # the data have gone, so nothing is known
+                self.by_source[home] = _drawn(run.settings)
+        if run.settings.start_from is not None:
+            self._add(Path(run.settings.start_from).resolve())
+
+    def _add_site(self, path: Path, run: str) -> None:
+        if not (path / "site.yaml").is_file():
+            return
+        site = SiteFolder(path)
+        with site.reading() as db:
+            known = images.known(db)
+            recorded = any(each.startswith(run) for each in pins.runs(db))
+            trained = pins.trained_on(db, run)
+        if not recorded:
+            trained = {each.id for each in known if each.side == images.TRAIN}
+        found = heeded((each for each in known if each.id in trained), site)
+        self.by_source.setdefault(path, []).extend(found)
+
+
+def heeded(known: Iterable[Seen], site: SiteFolder) -> list[Seen]:
+    """The images without DICOM's ids, if the site does not trust those."""
+    trusted = site.config.dicom_patients
+    return [each if trusted else replace(each, patient=None, study=None) for each in known]
+
+
+def _nameless(image: Seen) -> Seen:
+    return Seen(image.id, image.last_path, image.look, image.pixels)
+
+
+def _drawn(settings: Settings) -> list[Seen]:
+    """The images of its own folder that a simulation dealt to its sites."""
+    found = Catalogue.of(settings.dataset)
+    pool = np.flatnonzero(~found.test)
+    groups = None if found.groups is None else found.groups[pool]
+    train, _ = draw(len(pool), groups, settings.dataset, settings.seed)
+    return [copy for at in pool[train] for copy in found.seen[at]]

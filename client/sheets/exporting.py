@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from frugalfed.client.sheets import importing, label_studio, reviewing
-from frugalfed.client.site import cache
+from frugalfed.client.site import cache, readers
 from frugalfed.client.site.folder import SiteFolder, check_outside
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import requests, sheets
@@ -31,14 +31,23 @@ class Exported:
 
 
 def export(
-    site: SiteFolder, kind: str, out: Path, chosen: Mapping[str, str] | None = None
+    site: SiteFolder,
+    kind: str,
+    out: Path,
+    chosen: Mapping[str, str] | None = None,
+    reader: str | None = None,
 ) -> Exported:
-    """`chosen` maps images to their paths, and stands in for the open requests."""
+    """`chosen` maps images to their paths, and stands in for the open requests.
+
+    A `reader` also gets the images that want another reading, unless they have read them.
+    """
     check_outside(out, site.images)
     scan(site)
     _check_replaceable(site, out)
     with site.writing() as db:
         wanted = requests.open_requests(db) if chosen is None else chosen
+        if reader is not None:
+            wanted = {**wanted, **readers.to_read_again(db, site.config, reader)}
         sheets.note_named(db, ((path, image) for image, path in wanted.items()), exported=True)
     folder = out.with_name(f"{out.stem}_previews")
     check_outside(folder, site.images)

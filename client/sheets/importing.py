@@ -13,7 +13,7 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
 from frugalfed.client.site.wording import counted
-from frugalfed.client.store import answers, files, images, sheets
+from frugalfed.client.store import answers, files, images, labels, requests, sheets
 from frugalfed.core.errors import InputError, first_problems
 from frugalfed.data import sheet
 from frugalfed.data.label_columns import IsClass
@@ -36,16 +36,20 @@ def _text_rows(
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:
     unused = scan(site)
     with site.writing() as db:
+        db.execute("SAVEPOINT trial")
         outcome = review(site, db, path, rows, options)
         refused = bool(outcome.bad_rows) and not options.skip_bad_rows
         # `site check` shows the last import's bad rows, until one has none.
         sheets.set_bad_rows(db, outcome.bad_rows)
         if not refused:
             _apply(db, site.config, outcome)
-    if outcome.to_forget:
+        if options.dry_run:
+            db.execute("ROLLBACK TO trial")
+    if outcome.to_forget and not options.dry_run:
         forget.forget(site, forget.select_known(site, outcome.to_forget))
     if refused:
-        problems = first_problems(outcome.bad_rows, ", which `site check --json` lists")
+        listed = ", which `site check --json` lists"
+        problems = first_problems(outcome.bad_rows, "" if options.dry_run else listed)
         fix = "Correct these rows and run this again, or add --skip-bad-rows."
         raise InputError("\n".join([f"Nothing was imported from {path}:", *problems, fix]))
     outcome.scanned = unused
@@ -53,8 +57,15 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
 
 
 def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None:
+    before = labels.standing(db)
     for answer in outcome.answers:
         answers.record(db, answer)
+    after = labels.standing(db)
+    for each in images.known(db):
+        both = before.get(each.id), after.get(each.id)
+        old, new = (label and (config.class_named(label) or label) for label in both)
+        if old != new:
+            outcome.changes[each.last_path] = old, new
     if outcome.groups_in_name_only:  # kept for `site check` to name, where it displaces no id
         free = {each.id for each in images.known(db) if not is_id(each.sheet_group)}
         images.set_sheet_groups(
@@ -63,11 +74,13 @@ def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None
     images.set_sheet_groups(db, outcome.groups)
     sheets.clear_doubts(db, outcome.groups)
     sheets.note_named(db, outcome.named, exported=False)
-    outcome.notes += _notes(db, config, outcome)
+    outcome.still_open = len(requests.open_requests(db))
+    outcome.notes = list(dict.fromkeys([*outcome.notes, *_notes(db, outcome)]))
 
 
-def _notes(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> Iterator[str]:
-    answered, disputed = {each.image: None for each in outcome.answers}, disputes(db, config)
+def _notes(db: sqlite3.Connection, outcome: Outcome) -> Iterator[str]:
+    answered = {each.image: None for each in outcome.answers}
+    disputed = disputes(db)
     yield from (disputed[image] for image in answered if image in disputed)
     yield from (no_id_problem(group, names) for group, names in outcome.no_ids.items())
     if absent := len(answered.keys() - files.present(db)):
@@ -78,4 +91,5 @@ def _notes(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> Iter
     if outcome.forgotten:
         yield f"Left out {counted(outcome.forgotten, 'row')} about what `site forget` has erased."
     if outcome.to_forget:
-        yield f"Erased {counted(len(outcome.to_forget), 'image')} more of a forgotten patient."
+        erased = counted(len(outcome.to_forget), "image")
+        yield f"The import erases {erased} of a forgotten patient."

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from frugalfed.client.site import readers
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import Unused
-from frugalfed.client.store import answers, files, images, labels, sheets
+from frugalfed.client.store import answers, batches, files, images, labels, sheets
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.data import sheet
@@ -20,6 +21,10 @@ from frugalfed.data.sheet import Row
 from frugalfed.data.text import folded
 
 ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
+_NAME_THE_READER = (
+    "Rows that repeat an earlier answer count as a second reading only if they name their reader. "
+    "If they are one, import them again with --by NAME."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Options:
     by: str | None = None
     settle: bool = False
     skip_bad_rows: bool = False
+    dry_run: bool = False
+    with_images: bool = False  # the sheet is that of `site init`
 
 
 @dataclass
@@ -42,6 +49,10 @@ class Outcome:
     named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     bad_rows: list[str] = field(default_factory=list)
+    changes: list[tuple[str, str | None, str | None]] = field(
+        default_factory=list
+    )  # path, old, new
+    still_open: int = 0  # requests
     scanned: Unused | None = None  # by the import
 
 
@@ -63,6 +74,7 @@ def review(
             reviewer.take(row)
         except BadRow as problem:
             reviewer.outcome.bad_rows.append(f"{row.place}: {str(problem).rstrip('.')}.")
+    reviewer.outcome.answers.sort(key=lambda answer: answer.at)  # as Label Studio timed them
     return reviewer.outcome
 
 
@@ -78,6 +90,10 @@ class _Reviewer:
         self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
         self._given: dict[tuple[str, str, str], tuple[str | None, str]] = {}
         self._exclusions = Exclusions.read(site)
+        self._exclusions.allow(images.known(db) if self._exclusions.hashes else ())
+        is_first = not (options.by or labels.any_beyond_folders(db))
+        self._came_with_images = not options.settle and (options.with_images or is_first)
+        self._read_again = readers.to_read_again(db, site.config)
         self.outcome = Outcome()
 
     def take(self, row: Row) -> None:
@@ -188,7 +204,10 @@ class _Reviewer:
             )
         history = self._history(image, label)
         if key is not None:
-            seen = any(old.key == key for old in history)
+            # An old export must not undo what was corrected in Label Studio since.
+            versions = (old.key or "" for old in labels.given(self._db, image) if old.who == who)
+            newer = any(e.startswith(f"{row.annotation} ") and e > key for e in versions)
+            seen = (newer and given_at is not None) or any(old.key == key for old in history)
         else:
             named = row.who or self._options.by
             # After its class was split an image is asked for again, and may get the same answer.
@@ -200,10 +219,16 @@ class _Reviewer:
         if place != row.place or (seen and not self._options.settle):
             self.outcome.seen += 1
             self._note_if_overruled(row, image, label)
+            if image in self._read_again and not (row.who or self._options.by or row.annotation):
+                self.outcome.notes.append(_NAME_THE_READER)
         else:
             settle = self._options.settle
             when = self._now if settle else at
-            self.outcome.answers.append(Answer(image, label, who, self._source, when, settle, key))
+            asked = row.who or row.annotation or row.id or batches.latest_with(self._db, image)
+            initial = self._came_with_images and not asked
+            self.outcome.answers.append(
+                Answer(image, label, who, self._source, when, settle, key, initial=initial)
+            )
 
     def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:
         standing = labels.label_of(self._db, image)

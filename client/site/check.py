@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from frugalfed.client.site import identity, missing, restored
+from frugalfed.client.site import identity, missing, readers, restored
 from frugalfed.client.site.check_classes import class_problems
 from frugalfed.client.site.check_patients import patient_findings
 from frugalfed.client.site.config import SiteConfig
@@ -29,6 +29,8 @@ class Check:
     cannot_tell: int
     passed_over: dict[str, str]  # each file that is not used, with the reason
     notes: list[str]  # worth knowing, with nothing to mend
+    to_read_again: int
+    outvoted: list[str]  # disagreements that a majority or a ruling has decided
 
     @property
     def all_problems(self) -> list[str]:
@@ -41,7 +43,12 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
     with site.reading() as db:
         paths, standing = files.paths_by_image(db), labels.standing(db)
         known = sorted(images.known(db), key=lambda each: each.last_path)
-        errors, disputed = files.errors(db), disputes(db, config)
+        errors = files.errors(db)
+        disputed = disputes(db)
+        ties = labels.ties(db)
+        earlier = labels.earlier(db)
+        agreement = list(readers.agreement(db, config))
+        to_read_again = len(readers.to_read_again(db, config))
         bad_rows, doubts = sheets.bad_rows(db), sheets.doubts(db)
         requested = len(requests.open_requests(db))
     given = Counter(label for image, label in standing.items() if image in paths)
@@ -67,7 +74,8 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         "Sheet rows": bad_rows,
         "Labels whose image has gone": list(_labels_left(known, standing, masks)),
         "Class names": list(class_problems(config, paths, standing)),
-        "Disagreements": list(disputed.values()),
+        "Disagreements": [text for image, text in disputed.items() if image in ties],
+        "Labels that have changed": list(_changed_labels(known, earlier, standing, config)),
         "Classes with no label": [
             f"The class {name} has no label at this site."
             for name, count in per_class.items()
@@ -82,24 +90,37 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         per_class,
         requested,
         {kind: each for kind, each in problems.items() if each},
-        cannot_tell=given[None],
+        cannot_tell=given[None] - len(ties),
         passed_over=passed_over,
-        notes=of_patients.notes,
+        notes=[*of_patients.notes, *map(str, agreement)],
+        to_read_again=to_read_again,
+        outvoted=[text for image, text in disputed.items() if image not in ties],
     )
 
 
-def disputes(db: sqlite3.Connection, config: SiteConfig) -> dict[str, str]:
-    def is_about_classes(image: str) -> bool:
-        """Merging two classes ends a disagreement between them."""
-        given = {each.label for each in labels.given(db, image) if each.label}
-        return len({config.class_named(label) or label for label in given}) > 1
-
+def disputes(db: sqlite3.Connection) -> dict[str, str]:
     return {
-        image: f"Annotators disagree on {path}: {dispute}. The latest, {label}, stands; "
-        "decide with `site import --settle`."
-        for image, (path, dispute, label) in labels.disputes(db).items()
-        if is_about_classes(image)
+        image: f"Readers disagree on {each.path}: {each.views}. {each.outcome}"
+        for image, each in labels.disputes(db).items()
     }
+
+
+def _changed_labels(
+    known: Sequence[Known],
+    earlier: Mapping[str, str | None],
+    standing: Mapping[str, str | None],
+    config: SiteConfig,
+) -> Iterator[str]:
+    """Where the readers' majority gives another label than the latest answer did."""
+    for each in known:
+        if each.present and each.id in earlier and each.id in standing:
+            both = earlier[each.id], standing[each.id]
+            old, new = (label and (config.class_named(label) or label) for label in both)
+            if old != new:
+                yield (
+                    f"{each.last_path} had {old or 'no label'} while the latest answer won, and "
+                    f"has {new or 'no label'} by its readers. `site import --settle` decides."
+                )
 
 
 def _vanished(known: Sequence[Known]) -> list[str]:

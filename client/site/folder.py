@@ -2,13 +2,14 @@
 
 import sqlite3
 import stat
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from frugalfed.client.site.config import CONFIG_FILE, SiteConfig
-from frugalfed.client.store import database
+from frugalfed.client.store import answers, database
 from frugalfed.core.errors import InputError
 from frugalfed.data.image_files import image_files
 
@@ -65,8 +66,11 @@ class SiteFolder:
     def reading(self) -> AbstractContextManager[sqlite3.Connection]:
         return database.transaction(self.path / DATABASE_FILE, write=False)
 
-    def writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        return database.transaction(self.path / DATABASE_FILE, write=True)
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with database.transaction(self.path / DATABASE_FILE, write=True) as db:
+            answers.count_under(db, self.config.spellings)
+            yield db
 
 
 def check_outside(path: Path, images: Path) -> None:

@@ -173,14 +173,18 @@ def _own_files(site: SiteFolder, selection: Selection) -> Iterator[Path]:
 
 def forget(site: SiteFolder, selection: Selection) -> None:
     with site.lock():
-        exclusions = Exclusions.read(site)
+        stored = Exclusions.read(site)
+        purge(site, stored)
+        stored.erasures += 1
+        # Only this erasure is left to purge, and in memory it needs no slow hash.
+        new = Exclusions(erasures=stored.erasures, slow=frozenset())
         with site.reading() as db:
             contents = [f.content for e in selection.images for f in files.holding(db, e.id)]
-        exclusions.add("image", [*(each.id for each in selection.images), *filter(None, contents)])
-        exclusions.add("picture", (key for each in selection.images for key in each.pictures))
-        exclusions.add("group", selection.groups)
-        exclusions.add("path", selection.paths)
-        exclusions.add("name", selection.paths)
-        exclusions.erasures += 1
-        exclusions.write(site)  # from here on, any command finishes an erasure that was cut short
-        purge(site, exclusions)
+        for exclusions in (stored, new):
+            exclusions.add("image", [*(e.id for e in selection.images), *filter(None, contents)])
+            exclusions.add("picture", (key for each in selection.images for key in each.pictures))
+            exclusions.add("group", selection.groups)
+            exclusions.add("path", selection.paths)
+            exclusions.add("name", selection.paths)
+        stored.write(site)  # from here on, any command finishes an erasure that was cut short
+        purge(site, new)

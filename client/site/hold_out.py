@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from frugalfed.client.site.config import SiteConfig
-from frugalfed.client.site.keyed import keyed_hash
+from frugalfed.client.site.keyed import keyed_share
 from frugalfed.client.site.patients import patients
 from frugalfed.client.store import images, labels
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
@@ -67,8 +67,7 @@ def sides(
 
 def deal(patient: str, config: SiteConfig) -> str:
     """A new patient's side, which depends on no other patient and can be derived again."""
-    draw = int.from_bytes(keyed_hash(config.hold_out_key, patient)[:8]) / 2**64
-    return HOLD_OUT if draw < config.hold_out else TRAIN
+    return HOLD_OUT if keyed_share(config.hold_out_key, patient) < config.hold_out else TRAIN
 
 
 def _class_of(label: str | None, config: SiteConfig) -> str | None:

@@ -103,5 +103,6 @@ def carry_over(site: SiteFolder) -> int:
     with site.writing() as db:
         carried = labels_to_carry(images.known(db), labels.standing(db))
         for image, label in carried.items():
-            answers.record(db, answers.Answer(image, label, answers.this_user(), "carried over"))
+            given = answers.Answer(image, label, answers.this_user(), "carried over", initial=True)
+            answers.record(db, given)
     return len(carried)

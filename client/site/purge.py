@@ -22,7 +22,7 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
         return image in barred or exclusions.has("image", image)
 
     def at_forgotten_path(path: str) -> bool:
-        return exclusions.has("path", path) or exclusions.has("group", site.config.group_of(path))
+        return exclusions.has("path", path) or exclusions.bars_path(path, site.config)
 
     for replies in site.path.glob("state/*/replies"):  # sums that are kept for a retry
         shutil.rmtree(replies)

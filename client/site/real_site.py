@@ -55,7 +55,7 @@ def _images(
     site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing
 ) -> SiteImages:
     cases = pinned.cases_of(taken)
-    pixels = cache.pixel_array(site, cases.ids, inputs.size, inputs.channels)
+    pixels = cache.pixel_array(site, cases.ids, inputs.size, inputs.channels, inputs.decoder)
     rows = np.flatnonzero(wanted)
     keys = pinned.ids_of(taken, "patient_keys")
     return SiteImages.of(cases.take(rows), pixels, [keys[row] for row in rows])

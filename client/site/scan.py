@@ -86,6 +86,7 @@ class _Reader:
         with site.reading() as db:
             self._files = files.by_path(db)
             self._known = {each.id: each for each in stored.known(db)}
+        exclusions.allow(self._known.values())
         self._image_in = {f.content: f.image for f in self._files.values() if f.image}
         self._last_at = {e.last_path: e.id for e in self._known.values() if not e.present}
         self._outdated: set[str] = set()
@@ -134,7 +135,7 @@ class _Reader:
 
     def _read(self, file: File) -> _Read:
         excluded = self._exclusions
-        if excluded.hashes and excluded.has("group", self._site.config.group_of(file.path)):
+        if excluded.bars_path(file.path, self._site.config):
             return _Read(file, kept_out=True)
         try:
             read = self._examine(file)
@@ -192,4 +193,5 @@ def _apply_paths(
             stored.set_place(db, image, paths[0], group)
         classes = {name for path in paths for name in config.classes_in(path)}
         if len(classes) == 1 and config.class_named(from_folders.get(image, "")) not in classes:
-            answers.record(db, answers.Answer(image, classes.pop(), answers.FOLDER, "folder"))
+            given = answers.Answer(image, classes.pop(), answers.FOLDER, "folder", initial=True)
+            answers.record(db, given)

@@ -5,9 +5,15 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from frugalfed.client.store.answers import FOLDER
+from frugalfed.client.store.answers import SPLIT as SPLIT
 from frugalfed.client.store.database import now
 
-SPLIT = "class split"  # the source of a row that sets an answer aside
+IN_REVIEW = "page, in review"  # starts the source of an answer given with the label in sight
+_READING = (
+    "NOT initial AND undoes IS NULL "
+    "AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL)"
+)
+_PRESENT = "image IN (SELECT image FROM files)"
 
 
 class Given(NamedTuple):
@@ -21,11 +27,24 @@ class Given(NamedTuple):
 class Dispute(NamedTuple):
     path: str
     views: str  # who says what
-    label: str
+    label: str | None  # None in a tie
+
+    @property
+    def outcome(self) -> str:
+        if self.label is None:
+            return "It has no label until another reader or `site import --settle` decides."
+        return f"The label that stands is {self.label}."
+
+
+class ReadOnce(NamedTuple):
+    image: str
+    path: str
+    held_out: bool
+    requested: bool
 
 
 def standing(db: sqlite3.Connection) -> dict[str, str | None]:
-    """Each answered image with its label; None is "cannot tell"."""
+    """Each answered image with its label; None is "cannot tell", or a tie."""
     return dict(db.execute("SELECT image, label FROM labels"))
 
 
@@ -51,6 +70,40 @@ def disputes(db: sqlite3.Connection) -> dict[str, Dispute]:
     return {image: Dispute(*rest) for image, *rest in rows}
 
 
+def ties(db: sqlite3.Connection) -> dict[str, str]:
+    """Image -> path, where the readers are evenly divided."""
+    rows = db.execute(
+        "SELECT id, last_path FROM labels JOIN images ON id = image "
+        f"WHERE dispute IS NOT NULL AND label IS NULL AND {_PRESENT}"
+    )
+    return dict(rows)
+
+
+def read_once(db: sqlite3.Connection) -> list[ReadOnce]:
+    """The labelled images that have fewer than two readers, and no ruling."""
+    rows = db.execute(
+        "SELECT id, last_path, role IS 'hold_out', id IN (SELECT image FROM requests) "
+        f"FROM labels JOIN images ON id = image WHERE label IS NOT NULL AND NOT read_twice "
+        f"AND {_PRESENT}"
+    )
+    return list(map(ReadOnce._make, rows))
+
+
+def read_by(db: sqlite3.Connection, who: str) -> set[str]:
+    """The images that this reader has answered."""
+    rows = db.execute(f"SELECT image FROM answers WHERE who = ? AND {_READING}", [who])
+    return {image for (image,) in rows}
+
+
+def earlier(db: sqlite3.Connection) -> dict[str, str | None]:
+    """Image -> the label that stood in a store of format 2, if it had several answers."""
+    return dict(db.execute("SELECT image, label FROM earlier_labels"))
+
+
+def any_beyond_folders(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM answers WHERE who != ?", [FOLDER]).fetchone() is not None
+
+
 def from_folders(db: sqlite3.Connection) -> dict[str, str]:
     """The label that each image last had from the name of its folder."""
     return dict(
@@ -69,14 +122,16 @@ def given(db: sqlite3.Connection, image: str) -> list[Given]:
     return [Given(*row) for row in rows]
 
 
-def readings(db: sqlite3.Connection) -> dict[str, dict[str, str]]:
-    """Each person's latest label for each image. A ruling by `--settle` is no reading."""
+def readings(db: sqlite3.Connection, blind: bool = False) -> dict[str, dict[str, str]]:
+    """Each reader's latest label for each image. A ruling by `--settle` is no reading.
+
+    With `blind`, nor is an answer that was given with the label in sight.
+    """
     found: dict[str, dict[str, str]] = {}
     for who, image, label in db.execute(
-        "SELECT who, image, label FROM answers WHERE who != ? AND undoes IS NULL AND NOT settles "
-        "AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) "
-        "ORDER BY at, number",
-        [FOLDER],
+        f"SELECT who, image, label FROM answers WHERE {_READING} AND NOT settles "
+        "AND NOT (? AND instr(source, ?) = 1) ORDER BY number",
+        [blind, IN_REVIEW],
     ):
         own = found.setdefault(who, {})
         if label is None:

@@ -121,6 +121,29 @@ UPDATE images SET first_trained = first_pin, last_trained = last_pin WHERE role 
 CREATE TABLE unscored (run TEXT, image TEXT, PRIMARY KEY (run, image));
 """
 
+_READERS = """
+-- An initial label came with the images, from their folders or the first sheet: it is no reader's.
+ALTER TABLE answers ADD COLUMN initial INTEGER NOT NULL DEFAULT 0;
+DROP TRIGGER answers_stay;
+WITH first_sheet AS (
+    SELECT * FROM answers WHERE (source, at) = (
+        SELECT source, at FROM answers WHERE who != 'its folder' ORDER BY number LIMIT 1
+    ) AND source NOT LIKE 'page,%' AND source != 'page' AND key IS NULL AND NOT settles
+)
+UPDATE answers SET initial = 1 WHERE who = 'its folder' OR source = 'carried over' OR number IN (
+    SELECT number FROM first_sheet
+    WHERE chosen_by IS NULL AND (SELECT count(DISTINCT who) FROM first_sheet) = 1
+);
+CREATE TRIGGER answers_stay BEFORE UPDATE ON answers BEGIN SELECT RAISE(ABORT, 'append only'); END;
+ALTER TABLE labels ADD COLUMN read_twice INTEGER NOT NULL DEFAULT 0;
+-- The class that each name means, as votes were last counted. While it is empty, they were not.
+CREATE TABLE spellings (spelling TEXT PRIMARY KEY, class TEXT NOT NULL);
+-- The label that stood while the latest answer won, until the image gets another answer.
+CREATE TABLE earlier_labels (image TEXT PRIMARY KEY, label TEXT);
+INSERT INTO earlier_labels SELECT image, label FROM labels
+WHERE image IN (SELECT image FROM answers GROUP BY image HAVING count(*) > 1);
+"""
+
 
 def _guesses_as_data(db: sqlite3.Connection) -> None:
     """Format 1 kept a text such as `coat (73%)`, so the other classes' probabilities are lost."""
@@ -140,7 +163,7 @@ STEPS: dict[int, list[Change]] = {
         _IDENTITY,
         _PAGE,
     ],
-    3: [_PAGE_RESTARTS, _INDEPENDENCE],
+    3: [_PAGE_RESTARTS, _INDEPENDENCE, _READERS],
 }
 FORMAT = max(STEPS)
 

@@ -155,7 +155,9 @@ def _probabilities(network: Network, paths: Sequence[Path]) -> Floats:
     inputs = network.blueprint.preprocessing
     scored = []
     for chunk in in_chunks(
-        lambda path: model_input(path, inputs.size, inputs.channels), paths, "Scoring"
+        lambda path: model_input(path, inputs.size, inputs.channels, inputs.decoder),
+        paths,
+        "Scoring",
     ):
         batch = ImageSet.on(network.device, np.stack(chunk))
         scored.append(network.score(batch).probs.cpu().numpy())

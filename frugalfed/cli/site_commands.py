@@ -15,6 +15,7 @@ from frugalfed.cli import page_commands, site_changes
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
+    from frugalfed.client.sheets.reviewing import Options
     from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.client.site.scan import Unused
@@ -76,9 +77,13 @@ def add_to(commands: "Commands") -> "Commands":
         "--format", choices=["csv", "xlsx", "label-studio"], help="else by FILE's ending"
     )
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    export.add_argument(
+        "--for", dest="reader", metavar="NAME", help="add the images that want another reader"
+    )
     imports = command("import", _import, "take labels from a sheet or a Label Studio export")
     imports.add_argument("labels", type=Path, metavar="FILE")
     imports.add_argument("--settle", action="store_true", help="overrule every earlier answer")
+    imports.add_argument("--dry-run", action="store_true", help="only show what would change")
     for parser in (init, imports):
         parser.add_argument("--by", metavar="NAME", help="who gave the labels")
         parser.add_argument("--skip-bad-rows", action="store_true", help="import the other rows")
@@ -101,6 +106,7 @@ def _open(options: argparse.Namespace) -> "SiteFolder":
 
 
 def _init(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets.reviewing import Options
     from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.settings import validated
@@ -123,7 +129,8 @@ def _init(options: argparse.Namespace) -> None:
     config = validated(SiteConfig, values)
     rows = options.labels and _read_rows(options, config)
     site = SiteFolder.create(options.site, config)
-    _show(site, _take(site, rows, options) if options.labels else None)
+    how = Options(options.by, skip_bad_rows=options.skip_bad_rows, with_images=True)
+    _show(site, _take(site, options.labels, rows, how) if options.labels else None)
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -167,6 +174,10 @@ def _show(site: "SiteFolder", scanned: "Unused | None" = None) -> None:
         print(f"{count:8}  {name}")
     if found.cannot_tell:
         print(f"{found.cannot_tell:8}  answered with `cannot tell`")
+    if found.to_read_again:
+        print(f"{found.to_read_again:8}  for another reader: `site label` or `site export --for`")
+    if found.outvoted:
+        print(f"{len(found.outvoted):8}  with a reader outvoted, which `site check --json` lists")
     if found.passed_over:
         print(
             f"Passed over: {counted(len(found.passed_over), 'file')}, "
@@ -187,28 +198,39 @@ def _read_rows(options: argparse.Namespace, config: "SiteConfig") -> list["Row"]
     return read_rows(options.labels, columns, config.class_named)
 
 
-def _take(site: "SiteFolder", rows: list["Row"], options: argparse.Namespace) -> "Unused | None":
-    from frugalfed.client.sheets import importing, reviewing
-    from frugalfed.client.store import requests
+def _take(site: "SiteFolder", path: Path, rows: list["Row"], how: "Options") -> "Unused | None":
+    from frugalfed.client.sheets import importing
 
-    how = reviewing.Options(options.by, getattr(options, "settle", False), options.skip_bad_rows)
-    outcome = importing.import_rows(site, options.labels, rows, how)
+    outcome = importing.import_rows(site, path, rows, how)
     skips = sum(answer.label is None for answer in outcome.answers)
-    with site.reading() as db:
-        still_open = len(requests.open_requests(db))
     print(
-        f"Imported {len(outcome.answers) - skips} labels and {skips} skips; "
-        f"{outcome.seen} seen before, "
-        f"{outcome.blank} blank, {len(outcome.bad_rows)} bad. {still_open} requests are open."
+        f"{'Would import' if how.dry_run else 'Imported'} {len(outcome.answers) - skips} labels "
+        f"and {skips} skips; {outcome.seen} seen before, {outcome.blank} blank, "
+        f"{len(outcome.bad_rows)} bad. {outcome.still_open} requests "
+        f"{'would be' if how.dry_run else 'are'} open."
     )
+    replaced = [(image, old, new) for image, (old, new) in sorted(outcome.changes.items()) if old]
+    if replaced or how.dry_run:
+        print(
+            f"Images with a first label: {len(outcome.changes) - len(replaced)}. With another "
+            f"label than before: {len(replaced)}. With a patient from the sheet: "
+            f"{len(outcome.groups)}."
+        )
+    for image, old, new in replaced if how.dry_run else ():
+        print(f"  {image}: from {old} to {new or 'no label'}")
     for note in (*outcome.bad_rows, *outcome.notes):
         print(note)
+    if how.dry_run:
+        print("Nothing was imported. To import it, leave out --dry-run.")
     return outcome.scanned
 
 
 def _import(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets.reviewing import Options
+
     site = _open(options)
-    _take(site, _read_rows(options, site.config), options)
+    how = Options(options.by, options.settle, options.skip_bad_rows, options.dry_run)
+    _take(site, options.labels, _read_rows(options, site.config), how)
 
 
 def _export(options: argparse.Namespace) -> None:
@@ -218,13 +240,14 @@ def _export(options: argparse.Namespace) -> None:
     if not (kind := options.format or by_ending.get(options.out.suffix.lower())):
         raise InputError(f"{options.out} does not tell its format. Add --format.")
     site = _open(options)
-    written = export(site, kind, options.out)
+    written = export(site, kind, options.out, reader=options.reader)
     print(
         f"Wrote {written.count} open requests to {options.out}, and previews to {written.previews}."
     )
     if written.config is None:
         print(f"Fill in `label` with one of: {', '.join(site.config.classes)}; or `cannot tell`.")
-        print("Then: frugalfed site import", shlex.join(map(str, (options.site, options.out))))
+        by = () if options.reader is None else ("--by", options.reader)
+        print("Then: frugalfed site import", shlex.join(map(str, (options.site, options.out, *by))))
         return
     root = shlex.quote(str(options.out.absolute().parent))
     print(

@@ -16,6 +16,8 @@ from frugalfed.data.naming import SPLITS, TEST, TRAIN
 from frugalfed.data.patients import Seen, group_name
 from frugalfed.data.sheet import Row
 
+_WRITE_ONE = "Write train, test or extra."
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -35,7 +37,7 @@ class Catalogue:
         labels = None if settings.labels is None else Path(settings.labels)
         root = Path(settings.path or (labels or Path()).parent)
         if not root.is_dir():
-            raise InputError(f"{root} is not a folder. Set dataset.path to the one with the images.")
+            raise InputError(f"{root} is not a folder. Set dataset.path to that of the images.")
         intake = Intake(root, labels, groups=settings.groups, watcher=watcher)
         warnings = intake.notes + _unused_splits(intake.rows)
         found = intake.cases(USED)
@@ -83,7 +85,9 @@ def _unused_splits(rows: list[Row]) -> list[str]:
     """Notes on the splits that a simulation leaves out. A split of no known name is refused."""
     unused = [row for row in rows if row.split not in USED]
     unknown = [row for row in unused if row.label and row.split not in (*SPLITS, OTHER)]
-    refuse([f"{row.place}: {row.split!r} is no split. Write train, test or extra." for row in unknown])
+    refuse(
+        [f"{row.place}: {row.split!r} is no split. Write train, test or extra." for row in unknown]
+    )
     notes = []
     for split in sorted({row.split for row in unused}):
         places = [row.place for row in unused if row.split == split]
@@ -100,7 +104,7 @@ def _sides(found: Found, warnings: list[str]) -> NDArray[np.str_]:
     tested = np.isin(patients, patients[in_test]) & ~trained
     if in_train.any() or in_test.any():
         unsplit = [found.rows[at][0].place for at in np.flatnonzero(~trained & ~tested)]
-        refuse([f"{place}: it has no split. Write train, test or extra." for place in unsplit])
+        refuse([f"{place}: it has no split. {_WRITE_ONE}" for place in unsplit])
     leaked = [found.rows[at] for at in np.flatnonzero(in_test & trained)]
     places = [row.place for rows in leaked for row in rows if row.split == TEST]
     if places and not tested.any():

@@ -10,7 +10,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.settings import DatasetSettings
 from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import Dataset, Split
-from frugalfed.data.images import THUMBNAIL_SIDE, Examined, fit, model_input
+from frugalfed.data.images import DECODER, THUMBNAIL_SIDE, Examined, fit, model_input
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +24,10 @@ def folder(settings: DatasetSettings) -> Dataset:
     pixels: dict[Path, Pixels] = {}
 
     def keep(path: Path, examined: Examined) -> None:
-        if settings.size <= THUMBNAIL_SIDE:
+        if settings.size <= THUMBNAIL_SIDE and settings.decoder == DECODER:
             pixels[path] = fit(examined.thumbnail, settings.size, settings.channels)
         else:
-            pixels[path] = model_input(path, settings.size, settings.channels)
+            pixels[path] = model_input(path, settings.size, settings.channels, settings.decoder)
 
     found = Catalogue.of(settings, keep)
     for warning in found.warnings:

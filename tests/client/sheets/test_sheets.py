@@ -187,16 +187,6 @@ def test_an_old_sheet_cannot_undo_a_correction_unless_it_settles():
         db.execute("DELETE FROM answers")
 
 
-@pytest.mark.usefixtures("exported")
-def test_annotators_who_disagree_are_reported_until_it_is_settled():
-    shown = import_text("image,label,annotator\n0.png,a,R1\n0.png,b,R2\n0.png,cannot tell,R3")
-    assert "disagree on 0.png: R1 says a, R2 says b" in shown
-    assert labels() == {"0.png": "b"}
-    assert any("disagree" in each for each in check()["problems"])
-    import_text("image,label\n0.png,a", "--settle")
-    assert not any("disagree" in each for each in check()["problems"])
-
-
 @pytest.mark.parametrize("columns", [("image", "label"), ("image", "label", "frugalfed_id")])
 def test_an_answer_goes_to_the_image_that_was_exported(exported, columns):
     Path("site-images/0.png").rename("site-images/moved.png")
@@ -264,6 +254,7 @@ main(["site", "import", "site", "back.csv"])
 """
 
 
+@pytest.mark.system
 def test_kill_9_during_an_import_leaves_none_of_it(exported):
     import_text("image,label\nspare.png,c")
     write_csv("back.csv", [row | {"label": "b"} for row in exported])

@@ -233,3 +233,16 @@ def test_classes_that_are_numbers_match_as_a_spreadsheet_writes_them():
     make_site(["1.png", "2.png", "3.png"], classes="+1,-1,0.5")
     import_text('image,label\n1.png,1\n2.png,-1.0\n3.png,"0,50"')
     assert labels() == {"1.png": "+1", "2.png": "-1", "3.png": "0.5"}
+
+
+def test_a_site_folder_is_its_owners_alone_and_is_mended_on_opening():
+    make_site(["1.png"])
+    assert Path("site").stat().st_mode & 0o777 == 0o700
+    Path("site").chmod(0o755)
+    check()
+    assert Path("site").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_name_may_have_a_no_break_space():
+    assert make_site(["1.png"], "--name", "St\u00a0Mary").startswith("St Mary: 1 images")
+    assert "use letters, digits" in make_site([], "--name", "a/b", status=2)

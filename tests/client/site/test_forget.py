@@ -1,4 +1,7 @@
+import hashlib
+import hmac
 import io
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -105,9 +108,39 @@ def test_old_sheets_bring_nothing_back_and_new_images_of_the_patient_go_too(secr
     assert "Left out 1 row" in cli("site", "import", "site", "ask.csv")
     assert "Left out 1 row" in import_text("image,label\nDOE_LEFT,a")
     put(IMAGES / "doe_new.png", index=50)
-    assert "Erased 1 image more" in import_text(f"{SHEET}\ndoe_new.png,a,MRN-4711")
+    assert "erases 1 image of a forgotten" in import_text(f"{SHEET}\ndoe_new.png,a,MRN-4711")
     assert (check()["images"], labels()) == (10, {"1.png": "b", "2.png": "a"})
     assert traces_of(secrets) == []
+
+
+def quick_hash(key, text):
+    return hmac.digest(key.encode(), text.encode(), "sha256").hex()
+
+
+def test_a_guess_at_an_erased_id_cannot_be_tested_quickly(secrets):
+    forget("--group", "MRN-4711")
+    stored = json.loads(Path("site/forgotten.json").read_text())
+    for guess in ("group mrn-4711", "path doe_left.png", "name doe_left"):
+        quick = quick_hash(stored["key"], guess)
+        assert quick not in stored["hashes"]
+        slow = hashlib.scrypt(bytes.fromhex(quick), salt=stored["key"].encode(), n=2**13, r=8, p=1)
+        assert slow[:32].hex() in stored["hashes"]
+
+
+def test_stored_erasures_still_hold_and_lose_their_quick_hashes():
+    make_site(["p1/0.png"], "--groups", "folder")
+    for index, path in enumerate(["p2/1.png", "train/p3/visit1/2.png", "p4/3.png", "p5/4.png"], 1):
+        put(IMAGES / path, index=index)
+    image = content_id((IMAGES / "p4/3.png").read_bytes())
+    texts = ("group p2", "group train/p3/visit1", f"image {image}")
+    hashes = [quick_hash("k", text) for text in texts]
+    Path("site/forgotten.json").write_text(
+        json.dumps({"key": "k", "erasures": 1, "hashes": hashes})
+    )
+    assert check()["images"] == 2
+    assert traces_of(hashes) == []
+    forget("--group", "p5")
+    assert check()["images"] == 1
 
 
 def test_restoring_older_labels_brings_nobody_back(secrets):

@@ -49,9 +49,7 @@ class Outcome:
     named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     bad_rows: list[str] = field(default_factory=list)
-    changes: list[tuple[str, str | None, str | None]] = field(
-        default_factory=list
-    )  # path, old, new
+    changes: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # by path
     still_open: int = 0  # requests
     scanned: Unused | None = None  # by the import
 

@@ -9,7 +9,7 @@ import numpy as np
 from frugalfed.core.arrays import Integers, Mask, Pixels
 from frugalfed.core.files import write_json
 from frugalfed.core.seeds import stream
-from frugalfed.core.settings import Settings, site_name
+from frugalfed.core.settings import SiteSettings, site_name
 from frugalfed.data.dataset import Dataset
 from frugalfed.simulation.partition import by_source, partition, partition_groups
 
@@ -26,7 +26,7 @@ class Shares:
     patients: Integers  # equal for the images of one group
 
     @classmethod
-    def deal(cls, dataset: Dataset, settings: Settings) -> "Shares":
+    def deal(cls, dataset: Dataset, settings: SiteSettings) -> "Shares":
         """Depends on the seed and the data alone, so every method gets the same sites."""
         train, split = dataset.train, settings.partition
         rng = stream(settings.seed, "partition")

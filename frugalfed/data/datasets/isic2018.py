@@ -17,7 +17,7 @@ from frugalfed.data import table
 from frugalfed.data.dataset import TEST_SHARE, Dataset
 from frugalfed.data.datasets.published import folder_for, from_torchvision, unavailable
 from frugalfed.data.image_files import image_files
-from frugalfed.data.images import DECODER, content_id, model_input
+from frugalfed.data.images import content_id, model_input
 from frugalfed.data.label_columns import cell_at
 
 CLASSES = ("MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC")
@@ -82,7 +82,7 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
     if not held:
         raise InputError(f"{folder} has too few lesions to test on. Use the whole data set.")
     test = np.array([found[each][1] in held for each in ids])
-    images = _decoded([files[each] for each in ids], settings.size, settings.channels)
+    images = _decoded([files[each] for each in ids], settings)
     labels = np.array([found[each][0] for each in ids])
     whole = Dataset.from_arrays(
         images[~test],
@@ -96,13 +96,14 @@ def split_by_lesion(folder: Path, found: Lesions, settings: DatasetSettings) -> 
     return replace(whole, test=replace(whole.test, patients_known=lesions_known))
 
 
-def _decoded(paths: list[Path], size: int, channels: int) -> Pixels:
+def _decoded(paths: list[Path], settings: DatasetSettings) -> Pixels:
     """Cached, since every job of a sweep needs them."""
+    form = settings.size, settings.channels, settings.decoder
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    key = content_id(repr([DECODER, size, channels, stamps]).encode())
+    key = content_id(repr([*form, stamps]).encode())
     cached = cache_folder() / f"lesions-{key}.npy"
     if not cached.exists():
-        chunks = in_chunks(lambda path: model_input(path, size, channels), paths, "Reading images")
+        chunks = in_chunks(lambda path: model_input(path, *form), paths, "Reading images")
         with replacing(cached) as file:
             np.save(file, np.concatenate([np.stack(chunk) for chunk in chunks]))
     images: Pixels = np.load(cached, mmap_mode="r")

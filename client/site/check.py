@@ -82,7 +82,6 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
             if not count
         ],
         "Patients": [*doubts, *of_patients.problems],
-        "Missing groups": of_patients.ungrouped,
     }
     return Check(
         len(paths),

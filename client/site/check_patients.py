@@ -17,7 +17,6 @@ DEAL_AGAIN = "`site hold-out --deal-again`"
 @dataclass(frozen=True)
 class Findings:
     problems: list[str]
-    ungrouped: list[str]
     notes: list[str]
 
 
@@ -53,8 +52,10 @@ def patient_findings(known: Sequence[Known], config: SiteConfig) -> Findings:
     elif config.groups is None and len(ungrouped) == len(present):
         ungrouped = []
         notes.append(f"No patients are known, so scores may be too good. {patients.SAY_WHO}")
-    alone = "has no group, so it counts as a patient of its own. Give it one."
-    return Findings(problems, [f"{path} {alone}" for path in ungrouped], notes)
+    if ungrouped:
+        which = f"{some(ungrouped)} {'has' if len(ungrouped) == 1 else 'have'}"
+        problems.append(f"{which} no group, so each counts as a patient of its own. Give it one.")
+    return Findings(problems, notes)
 
 
 def no_id_problem(group: str, paths: Sequence[str]) -> str:

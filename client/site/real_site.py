@@ -173,7 +173,7 @@ class RealSite:
     def keep_model(self, cycle: int, model: SavedModel) -> None:
         models, run = self._site.models, self._run
         ending = f"{run.id[:8]}-cycle-{cycle}.safetensors"
-        model.write(path := models / f"{date.today()}-{run.settings.name}-{ending}")
+        model.keep(path := models / f"{date.today()}-{run.settings.name}-{ending}")
         for earlier in set(models.glob(f"*-{ending}")) - {path}:  # the cycle was done again
             earlier.unlink()
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from frugalfed.client.site import patients, pinned
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.real_site import held_out_of, snapshot
 from frugalfed.client.store import images, pins
-from frugalfed.client.summing import probabilities
 from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
 from frugalfed.core.parallel import in_chunks
@@ -24,8 +24,8 @@ from frugalfed.data.images import model_input
 from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
-from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
+from frugalfed.nn.predict import Predictor
 
 Warn = Callable[[str], None]
 
@@ -39,6 +39,7 @@ class ScoredCases:
     patients_known: bool = True  # whether any of them came with a patient's id
     trained_on: int = 0  # how many more were left out
     checked: bool = False  # whether anything is known here of the model's training
+    unfamiliar: Mask | None = None  # [N]: unlike the images that the model was trained on
 
     def __str__(self) -> str:
         count = len(self.labels)
@@ -50,10 +51,18 @@ class ScoredCases:
 Cases = ScoredCases
 
 
-def of_site(network: Network, path: Path, training: Training | None = None) -> ScoredCases:
+def of_site(network: Network, path: Path) -> ScoredCases:
+    return score_site(Predictor(network.saved(network.weights()), network.device), path)
+
+
+def of_folder(network: Network, *source: Any) -> ScoredCases:
+    return score_folder(Predictor(network.saved(network.weights()), network.device), *source)
+
+
+def score_site(model: Predictor, path: Path, training: Training | None = None) -> ScoredCases:
     site = SiteFolder(path)
     training = training or Training()
-    taken = snapshot(site, network.blueprint.classes)
+    taken = snapshot(site, model.classes)
     labelled = taken["held_out"] & (taken["labels"] != UNLABELLED)
     if not labelled.any():
         fix = "Ask for some with `frugalfed site hold-out SITE --request 50`."
@@ -69,21 +78,23 @@ def of_site(network: Network, path: Path, training: Training | None = None) -> S
     left_out = labelled & np.array([shared[image] for image in pinned.ids_of(taken)])
     _refuse_if_all(left_out[labelled], path)
     rest = taken | {"held_out": labelled & ~left_out}
-    held = held_out_of(site, rest, network.blueprint.preprocessing)
+    held = held_out_of(site, rest, model.saved.blueprint.preprocessing)
     assert held.patients is not None
+    scored = model.score(np.asarray(held.pixels, np.uint8), held.rows)
     return ScoredCases(
-        probabilities(network, held),
+        scored.raw,
         held.labels,
         held.patients,
         "held-out images",
         patients_known=patients.how_many_known(site) != "none",
         trained_on=int(left_out.sum()),
         checked=bool(trained),
+        unfamiliar=scored.unfamiliar,
     )
 
 
-def of_folder(
-    network: Network,
+def score_folder(
+    model: Predictor,
     root: Path,
     warn: Warn,
     sheet: Path | None = None,
@@ -96,7 +107,7 @@ def of_folder(
     """Where there are several splits, `split` chooses one. Without it, `usual_split` does."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name a site, or a folder of images.")
-    intake = Intake(root, sheet, columns, network.blueprint.classes, groups)
+    intake = Intake(root, sheet, columns, model.classes, groups)
     counts = Counter(row.split for row in intake.rows)
     chosen = _chosen_split(counts, split, usual_split, sheet or root)
     found = intake.cases([chosen] if chosen else counts)
@@ -113,14 +124,16 @@ def of_folder(
     left_out = shared[np.cumsum([len(copies) for copies in found.seen]) - 1]
     _refuse_if_all(left_out, root)
     cases = found.cases.take(np.flatnonzero(~left_out))
+    raw, unfamiliar = _score_files(model, [found.paths[frame] for frame in cases.first_frames])
     return ScoredCases(
-        _probabilities(network, [found.paths[frame] for frame in cases.first_frames]),
+        raw,
         cases.labels,
         cases.patients,
         f"images of the split {chosen}" if chosen else "images",
         patients_known=found.patients_known,
         trained_on=int(left_out.sum()),
         checked=checked,
+        unfamiliar=unfamiliar,
     )
 
 
@@ -151,14 +164,13 @@ def _refuse_if_all(left_out: Mask, source: Path) -> None:
         )
 
 
-def _probabilities(network: Network, paths: Sequence[Path]) -> Floats:
-    inputs = network.blueprint.preprocessing
-    scored = []
-    for chunk in in_chunks(
-        lambda path: model_input(path, inputs.size, inputs.channels, inputs.decoder),
-        paths,
-        "Scoring",
-    ):
-        batch = ImageSet.on(network.device, np.stack(chunk))
-        scored.append(network.score(batch).probs.cpu().numpy())
-    return np.concatenate(scored)
+def _score_files(model: Predictor, paths: Sequence[Path]) -> tuple[Floats, Mask]:
+    inputs = model.saved.blueprint.preprocessing
+    form = inputs.size, inputs.channels, inputs.decoder
+    raw = []
+    unfamiliar = []
+    for chunk in in_chunks(lambda path: model_input(path, *form), paths, "Scoring"):
+        scored = model.score(np.stack(chunk))
+        raw.append(scored.raw)
+        unfamiliar.append(scored.unfamiliar)
+    return np.concatenate(raw), np.concatenate(unfamiliar)

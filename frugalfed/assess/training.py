@@ -15,6 +15,7 @@ from frugalfed.core.settings import Settings
 from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import draw
 from frugalfed.data.patients import Seen
+from frugalfed.nn.blueprint import SavedModel
 from frugalfed.results.run_folder import RunFolder
 
 _SITES_MODEL = re.compile(r".*-([0-9a-f]{8})-cycle-\d+\.safetensors")
@@ -29,10 +30,10 @@ class Training:
     by_source: dict[Path, list[Seen]] = field(default_factory=dict)  # a site's folder, or a run's
 
     @classmethod
-    def of(cls, model: Path, patients: bool = True) -> "Training":
-        """Follow a run, or a model in a run's or a site's folder, back through `start_from`."""
-        training = cls(patients)
-        training._add(model.resolve())
+    def of(cls, path: Path, model: SavedModel, same_ids: bool = True) -> "Training":
+        """Trace the model at `path` to its run or its site, and back through `start_from`."""
+        training = cls(same_ids)
+        training._add(path.resolve(), model.origin and model.origin.run_id)
         return training
 
     def images(self, at_site: Path | None = None) -> list[Seen]:
@@ -44,26 +45,25 @@ class Training:
             for each in found
         ]
 
-    def _add(self, model: Path) -> None:
+    def _add(self, model: Path, run_id: str | None = None) -> None:
         home = model if model.is_dir() else model.parent
         home = home.parent if home.name == "models" and home != model else home
         if (match := _SITES_MODEL.fullmatch(model.name)) and (home / "site.yaml").is_file():
             self.runs.append(match[1])
             self._add_site(home, match[1])
-            return
-        try:
-            run = RunFolder(home)
-        except InputError:
-            return
-        if run.id in self.runs:
-            return
+        elif (run := _find_run(home, run_id)) is None:
+            self.runs += [run_id] if run_id else []
+        elif run.id not in self.runs:
+            self._add_run(run)
+
+    def _add_run(self, run: RunFolder) -> None:
         self.runs.append(run.id)
         if run.settings.superlink is None:
             for site in run.settings.sites:
                 self._add_site(Path(site).resolve(), run.id)
         if not run.settings.sites and run.settings.dataset.name == "folder":
             with suppress(InputError):  # the data have gone, so nothing is known
-                self.by_source[home] = _drawn(run.settings)
+                self.by_source[run.path] = _drawn(run.settings)
         if run.settings.start_from is not None:
             self._add(Path(run.settings.start_from).resolve())
 
@@ -79,6 +79,17 @@ class Training:
             trained = {each.id for each in known if each.side == images.TRAIN}
         found = heeded((each for each in known if each.id in trained), site)
         self.by_source.setdefault(path, []).extend(found)
+
+
+def _find_run(home: Path, run_id: str | None) -> RunFolder | None:
+    """A model that names its run, such as one with a threshold, may lie outside of its folder."""
+    nearby = [*home.glob("*/config.yaml"), *Path("runs").glob("*/config.yaml")] if run_id else []
+    for folder in (home, *(config.parent for config in nearby)):
+        with suppress(InputError, OSError):
+            run = RunFolder(folder)
+            if run_id in (None, run.id):
+                return run
+    return None
 
 
 def heeded(known: Iterable[Seen], site: SiteFolder) -> list[Seen]:

@@ -8,7 +8,7 @@ from kit import tiny
 from sites import cli, edit_config, held_out, make_site, put, write_csv
 
 import frugalfed
-from frugalfed.assess.cases import of_folder, of_site
+from frugalfed.assess.cases import score_folder, score_site
 from frugalfed.assess.training import Training
 from frugalfed.client.site import hold_out
 from frugalfed.client.site.folder import SiteFolder
@@ -21,8 +21,11 @@ ONCE = "strategy=fedavg query=none cycles=1 rounds=1"
 
 
 def scored(run, folder, **options):
-    training = Training.of(Path(run), options.pop("patients", True))
-    return of_folder(frugalfed.load(run).network, Path(folder), print, training=training, **options)
+    model = frugalfed.load(run)
+    training = Training.of(Path(run), model.saved, options.pop("patients", True))
+    if folder == "site":
+        return score_site(model, Path(folder), training)
+    return score_folder(model, Path(folder), print, training=training, **options)
 
 
 def test_new_sites_hold_out_the_same_images_and_stored_sites_keep_their_key():
@@ -62,22 +65,21 @@ def test_evaluate_leaves_out_what_a_pilot_trained_on():
     assert (len(found.labels), found.trained_on) == (len(held), 61 - len(held))
     assert found.checked
     assert found.patients_known
-    found = scored(run, "site-images", groups=r"(p\d+)", patients=False)
-    assert found.trained_on == 61 - len(held)  # the later image shares a patient with a copy
+    assert scored(run, "site").trained_on == 0
     found = scored(next(Path("site/models").glob("*.safetensors")), "site-images")
     assert (found.trained_on, found.patients_known) == (60 - len(held), False)
 
     Path("elsewhere").mkdir()
     loose = shutil.copy(Path(run, "model.safetensors"), "elsewhere")
+    assert scored(loose, "site-images").trained_on == 60 - len(held)
+    shutil.rmtree(run)
     assert not scored(loose, "site-images").checked
 
-    network = frugalfed.load(run).network
-    assert of_site(network, Path("site"), Training.of(Path(run))).trained_on == 0
+    assert scored(loose, "site").trained_on == 0
     edit_config("hold_out: 0.2", "hold_out: 0.5")
     cli("site", "hold-out", "site", "--deal-again")
-    for model in (run, loose):
-        found = of_site(network, Path("site"), Training.of(Path(model)))
-        assert (len(found.labels), found.trained_on) == (len(held), len(held_out() - held))
+    found = scored(loose, "site")
+    assert (len(found.labels), found.trained_on) == (len(held), len(held_out() - held))
 
 
 def test_evaluate_leaves_out_what_a_simulation_trained_on():

@@ -268,6 +268,6 @@ class Settings(SiteSettings):
     def for_sites(self) -> SiteSettings:
         """Without the server's paths, which are not for a site to know or to act on."""
         values = self.model_dump(include=set(SiteSettings.model_fields))
-        values["dataset"] |= dict.fromkeys(("path", "labels", "groups"))
+        values["dataset"] |= dict.fromkeys(("path", "labels"))
         values["model"]["pretrained"] = False
         return SiteSettings.model_validate(values)

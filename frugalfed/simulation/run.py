@@ -13,6 +13,7 @@ from frugalfed.aggregate.choice import aggregator_for
 from frugalfed.client.query.pool import Query
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.overlap import leave_out_shared
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_json
 from frugalfed.core.registry import QUERIES
@@ -82,9 +83,13 @@ class Simulation:
         # Where sites never repeat a step, each step needs its checkpoint.
         repeats = aggregator_for(settings).repeats_steps
         in_memory = local and repeats and settings.site_count <= MOST_SITES_IN_MEMORY
+        run_id = folder.scoring_id or folder.id
         with recorded(folder), self._sites(folder, grid, in_memory) as sites:
             self._model.keep_start(folder.models)
-            run = RunSpec(id=folder.scoring_id or folder.id, settings=settings.for_sites())
+            if settings.sites:
+                for warning in leave_out_shared([*map(Path, settings.sites)], run_id):
+                    folder.append_log(f"Warning: {warning}")
+            run = RunSpec(id=run_id, settings=settings.for_sites())
             transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
             folder.keep_roster(run.roster)
             federation = Federation.of(transport, run, self._model, folder.append_log)

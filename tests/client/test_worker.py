@@ -133,7 +133,7 @@ def test_a_task_has_only_listed_settings_and_none_is_left_out_by_oversight():
     given = "run_dir=/ward start_from=/ward dataset=folder dataset.path=/ward"
     given += " model.pretrained=/ward engine=ray engine.address=ward"
     values = frugalfed.configure(given).model_dump() | {"sites": ["/ward"], "notes": "ward"}
-    values["dataset"] |= {"labels": "/ward", "groups": "ward"}
+    values["dataset"]["labels"] = "/ward"
     sent = Later(**values).for_sites()
     assert "ward" not in sent.model_dump_json()
     free_text = {

@@ -4,9 +4,10 @@ import argparse
 import sys
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
-from frugalfed.core.errors import InputError
+from frugalfed.core.errors import InputError, choices
 from frugalfed.core.files import write_bytes
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     parsers = []
     for name, handler, text in (
         ("predict", _predict, "label a folder of images"),
+        ("explain", _explain, "draw where in each image a model finds its class"),
         ("export", _export, "write a model as one file, to hand on or for other programs"),
     ):
         parser = commands.add_parser(name, help=text, description=text)
@@ -24,8 +26,11 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
         parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
         parser.set_defaults(handler=handler)
         parsers.append(parser)
-    predict, export = parsers
-    predict.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one image")
+    predict, explain, export = parsers
+    for parser in (predict, explain):
+        parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one image")
+    explain.add_argument("--out", type=Path, required=True, metavar="DIR")
+    explain.add_argument("--class", dest="name", metavar="NAME", help="by default the answer")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
     text = "give no answer with less confidence than this"
     predict.add_argument("--abstain-below", type=_share, default=0, metavar="P", help=text)
@@ -109,6 +114,36 @@ def _predict(options: argparse.Namespace) -> None:
     advice = " --class-mix gives the true mix." if decision.mix and mix is None else ""
     _say(decision.assumption(model.classes) + advice)
     print(f"Wrote {options.out}")
+
+
+def _explain(options: argparse.Namespace) -> None:
+    model = _model(options)
+
+    from frugalfed.nn.explanation_sheet import SHEET, write_heat_maps
+    from frugalfed.nn.prediction_sheet import images_in
+
+    out = options.out
+    if options.name is not None and options.name not in model.classes:
+        fix = choices(options.name, model.classes)
+        raise InputError(f"The model has no class {options.name}. {fix}")
+    if out.resolve().is_relative_to(options.images.resolve()):
+        raise InputError(
+            f"{out} is inside {options.images}, where the maps would pass for images. "
+            "Choose another --out."
+        )
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise InputError(f"{out} exists, and is no empty folder. Choose another --out.")
+
+    def warn(problem: str) -> None:
+        _say(f"Warning: {problem}")
+
+    covered = write_heat_maps(model, images_in(options.images, warn), out, options.name, warn)
+    if covered:
+        _say(
+            f"The maps cover {median(covered):.0%} of the score (the median; {SHEET} has each). "
+            "They show what the model used, which need not be what matters."
+        )
+    print(f"Wrote {out / SHEET}, and a heat map for {len(covered)} of its images")
 
 
 def _export(options: argparse.Namespace) -> None:

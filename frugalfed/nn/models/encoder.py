@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from frugalfed.core.errors import InputError
 from frugalfed.core.settings import Params
 from frugalfed.nn.models import hub
 from frugalfed.nn.models.timm import resize_inside
@@ -36,12 +37,16 @@ def centre_weights(side: int) -> Tensor:
     return torch.outer(line, line).flatten()
 
 
+def _normed(tokens: Tensor) -> Tensor:
+    return functional.layer_norm(tokens.float(), tokens.shape[-1:])
+
+
 def pooled(layer: Layer, pooling: Pooling) -> Tensor:
     """[B, D]. A network with no class token has its mean as its summary."""
     cells, summary = layer
     if pooling == "summary" and summary is not None:
-        return functional.layer_norm(summary.float(), summary.shape[-1:])
-    cells = functional.layer_norm(cells.float(), cells.shape[-1:])
+        return _normed(summary)
+    cells = _normed(cells)
     if pooling != "centre":
         return cells.mean(dim=1)
     weights = centre_weights(math.isqrt(cells.shape[1])).to(cells.device)
@@ -70,6 +75,29 @@ class Pooled(nn.Module):
         features = torch.cat([pooled(layers[at], how) for at, how in self._parts], dim=1)
         logits: Tensor = self.head(features)
         return logits
+
+    def contributions(self, layers: list[Layer], weights: Tensor, usual: Tensor) -> list[Tensor]:
+        """What each of one image's cells adds to `(features - usual) @ weights`.
+
+        There is a map [side, side] for each part of the features that pools cells.
+        """
+        widths = [layers[at].cells.shape[-1] for at, _ in self._parts]
+        maps = []
+        parts = zip(self._parts, weights.split(widths), usual.split(widths), strict=True)
+        for (at, pooling), own_weights, own_usual in parts:
+            cells, summary = layers[at]
+            if pooling == "summary" and summary is not None:
+                continue
+            side = math.isqrt(cells.shape[1])
+            shares = centre_weights(side).to(cells.device) if pooling == "centre" else 1 / side**2
+            scores = (_normed(cells[0]) - own_usual) @ own_weights
+            maps.append((scores * shares).view(side, side))
+        if not maps:
+            raise InputError(
+                "This model reads only its encoder's class token, which has no place in the "
+                "image, so it has no heat map. Train one with model.middle_layers=true."
+            )
+        return maps
 
 
 class Encoder(Params):

@@ -73,8 +73,8 @@ class Ridge(Method):
     def options_from(cls, settings: SiteSettings) -> Schedule:
         if not settings.model.frozen:
             raise InputError(
-                "strategy=ridge fits a head to frozen features. "
-                "Use experiment=medical, or add model.frozen=true."
+                "strategy=ridge fits only a last layer, so it needs model.frozen=true, which "
+                "experiment=medical sets. To train a whole network, use strategy=fedavg or frugal."
             )
         return super().options_from(settings)
 

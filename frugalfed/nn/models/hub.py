@@ -23,6 +23,21 @@ BUILT_IN: dict[str, Config] = {
         "image_size": 518,
     }
 }
+WITH_TEXT = ("clip", "siglip")  # of which only the half for images is used
+AT_THE_TOP = ("patch_size", "init_values", "dynamic_img_size")  # of UNI's config
+SWIGLU: Config = {"mlp_layer": "SwiGLUPacked", "act_layer": "SiLU"}
+VIRCHOW_MLP_RATIO = 5.3375  # of Virchow and Virchow2
+UNI2_H: Config = SWIGLU | {
+    "patch_size": 14,
+    "embed_dim": 1536,
+    "depth": 24,
+    "num_heads": 24,
+    "mlp_ratio": 5.33334,
+    "init_values": 1e-5,
+    "reg_tokens": 8,
+    "no_embed_class": True,
+    "dynamic_img_size": True,
+}
 
 
 def folder_of(weights: Path | None) -> Path | None:
@@ -46,15 +61,30 @@ def describe(name: str, folder: Path | None) -> tuple[Config, Inputs]:
         if "model_type" not in config:
             usual = timm.known(config["architecture"]).to_dict()
             inputs = Inputs.of_timm(usual | config.get("pretrained_cfg", config))
-            return {**config.get("model_args", {}), "architecture": config["architecture"]}, inputs
-        if config["model_type"] == "clip":
-            config = config["vision_config"] | {"model_type": "clip_vision_model"}
+            return {**_timm_arguments(config), "architecture": config["architecture"]}, inputs
+        if config["model_type"] in WITH_TEXT:
+            config = config["vision_config"] | {
+                "model_type": f"{config['model_type']}_vision_model"
+            }
         kept = {
             key: value
             for key, value in config.items()
             if not (key.startswith("_") or isinstance(value, dict))  # paths, and lists of classes
         }
         return kept, _inputs(_read(name, folder, "preprocessor_config.json"))
+
+
+def _timm_arguments(config: Config) -> Config:
+    """Those in the config, and those that some publishers give only on their model's page."""
+    arguments = {key: config[key] for key in AT_THE_TOP if key in config}
+    arguments |= config.get("model_args", {})
+    if arguments.get("mlp_ratio") == VIRCHOW_MLP_RATIO:
+        return SWIGLU | arguments
+    # timm's own network of that name is 1,408 wide.
+    is_giant = config["architecture"] == "vit_giant_patch14_224"
+    if is_giant and config.get("num_features", UNI2_H["embed_dim"]) == UNI2_H["embed_dim"]:
+        return UNI2_H | arguments
+    return arguments
 
 
 def source_of(model: Method) -> str | None:

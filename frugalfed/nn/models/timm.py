@@ -14,6 +14,7 @@ from frugalfed.core.settings import Params
 from frugalfed.nn.models.published import Inputs, reading, require_whole
 
 RESNET18 = "resnet18.a1_in1k"  # the weights of `model=resnet18`
+MOCO_BACKBONES = ("encoder_q.", "base_encoder.")  # in its versions 1 and 2, and in 3
 
 
 def resize_inside(model: nn.Module, size: int, input_size: int | None) -> None:
@@ -86,7 +87,12 @@ def load(model: Any, name: str, file: Path | None, channels: int) -> None:
         record |= {"source": "hf-hub", "hf_hub_id": name, "custom_load": False}
     # timm only logs what it left out. Each family's filter renames and resizes tensors.
     outcomes: list[Any] = []
-    adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+    own_filter = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+
+    def adapt(tensors: dict[str, Tensor], network: nn.Module) -> Any:
+        tensors = _backbone_of(tensors)
+        return tensors if own_filter is None else own_filter(tensors, network)
+
     logging.getLogger("timm").setLevel(logging.ERROR)
     with (
         reading(name, file),
@@ -97,6 +103,14 @@ def load(model: Any, name: str, file: Path | None, channels: int) -> None:
     heads = (heads,) if isinstance(heads, str) else heads
     for keys in outcomes:
         require_whole(name, file, keys.missing_keys, keys.unexpected_keys, heads)
+
+
+def _backbone_of(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A checkpoint of MoCo has two copies of the network, and the parts that trained them."""
+    for prefix in MOCO_BACKBONES:
+        if names := [name for name in tensors if name.startswith(prefix)]:
+            return {name.removeprefix(prefix): tensors[name] for name in names}
+    return tensors
 
 
 MODEL = Timm

@@ -20,16 +20,17 @@ from frugalfed.nn.models.published import reading, require_whole
 # other types and arguments can name files, or code to fetch.
 MODEL_TYPES = (
     "clip_vision_model", "convnext", "convnextv2", "deit", "dinov2", "dinov2_with_registers",
-    "dinov3_vit", "regnet", "resnet", "swin", "vit",
+    "dinov3_vit", "regnet", "resnet", "siglip_vision_model", "swin", "vit",
 )  # fmt: skip
 TIMM_ARGUMENTS = (
-    "class_token", "depth", "dynamic_img_size", "embed_dim", "global_pool", "init_values",
-    "mlp_ratio", "no_embed_class", "num_heads", "patch_size", "qkv_bias", "reg_tokens",
+    "act_layer", "class_token", "depth", "dynamic_img_size", "embed_dim", "global_pool",
+    "init_values", "mlp_layer", "mlp_ratio", "no_embed_class", "num_heads", "patch_size",
+    "qkv_bias", "reg_tokens",
 )  # fmt: skip
 SET_BY_THE_RUN = ("architecture", "img_size", "in_chans", "num_classes")
 UNUSED_PARTS = (
     "pooler", "cls_classifier", "distillation_classifier", "embeddings.mask_token",
-    "text_model", "text_projection", "visual_projection", "logit_scale",
+    "text_model", "text_projection", "visual_projection", "logit_scale", "logit_bias",
 )  # fmt: skip
 
 
@@ -46,12 +47,23 @@ def _layer(output: Tensor) -> Layer:
     return Layer(output[:, before:], output[:, 0] if before else None)
 
 
+def _layer_named(name: object) -> Any:
+    from timm.layers import mlp
+
+    layers = {"GELU": nn.GELU, "SiLU": nn.SiLU, "Mlp": mlp.Mlp, "SwiGLUPacked": mlp.SwiGLUPacked}
+    if str(name) not in layers:
+        raise Refusal(f"The encoder's config names the layer {name}. {choices(str(name), layers)}")
+    return layers[str(name)]
+
+
 class TimmTrunk(nn.Module):
     def __init__(self, config: Config, side: int) -> None:
         super().__init__()
         options = {key: value for key, value in config.items() if key not in SET_BY_THE_RUN}
         if unknown := sorted(options.keys() - TIMM_ARGUMENTS):
             raise Refusal(f"The encoder's config has {unknown[0]}, which is not supported.")
+        for key in options.keys() & {"act_layer", "mlp_layer"}:
+            options[key] = _layer_named(options[key])
         self.network: Any = timm.create(config["architecture"], 3, side, 0, **options)
         if not hasattr(self.network, "forward_intermediates"):
             raise Refusal(f"{config['architecture']} hides its middle layers. Use model=timm.")
@@ -87,6 +99,8 @@ class TransformersTrunk(nn.Module):
         own = {each.name for each in fields(schema)}
         own -= {each.name for each in fields(transformers.PreTrainedConfig)}
         values = {key: value for key, value in config.items() if key in own}
+        if "vision_use_head" in own:  # SigLIP's last pooling, which nothing reads
+            values["vision_use_head"] = False
         self._published = schema(**values)
         found: Any = transformers.MODEL_MAPPING[schema]
         self._class = found

@@ -32,6 +32,7 @@ KINDS = {
     "dinov3_vit": SMALL_VIT,
     "regnet": SMALL_CNN | {"groups_width": 8},
     "resnet": SMALL_CNN,
+    "siglip_vision_model": SMALL_VIT,
     "swin": {"embed_dim": 8, "depths": [1, 1], "num_heads": [2, 2], "window_size": 2},
     "vit": SMALL_VIT,
 }
@@ -104,6 +105,63 @@ def test_a_folder_of_timms_with_its_own_arguments():
     images = torch.randn(2, 3, 32, 32)
     last = loaded("model=encoder model.pretrained=weights/model.safetensors").trunk(images)[-1]
     torch.testing.assert_close(model.norm(last.summary), model.forward_features(images)[:, 0])
+
+
+SMALL = {"embed_dim": 32, "depth": 2, "num_heads": 2}
+GATED = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
+VIRCHOW2 = {"init_values": 1e-5, "reg_tokens": 4, "mlp_ratio": 5.3375, "global_pool": ""}
+UNI = {"patch_size": 16, "init_values": 1.0, "dynamic_img_size": True}
+UNI2_H = {"init_values": 1e-5, "mlp_ratio": 2.66667 * 2, "no_embed_class": True, "reg_tokens": 8}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "config", "on_its_page"),
+    [
+        ("vit_large_patch16_224", UNI | {"global_pool": "token", "model_args": SMALL}, UNI),
+        ("vit_huge_patch14_224", {"model_args": VIRCHOW2 | SMALL}, VIRCHOW2 | GATED),
+        ("vit_giant_patch14_224", {"num_features": 1536, "model_args": SMALL}, UNI2_H | GATED),
+    ],
+    ids=["UNI", "Virchow2", "UNI2-h"],
+)
+def test_a_pathology_encoder_is_built_as_its_page_says(architecture, config, on_its_page):
+    model = timm.create_model(architecture, num_classes=0, **on_its_page | SMALL).eval()
+    for name, parameter in model.named_parameters():
+        if name.endswith("gamma"):  # or the blocks would add next to nothing
+            torch.nn.init.ones_(parameter)
+    Path("weights").mkdir()
+    torch.save(model.state_dict(), "weights/pytorch_model.bin")
+    Path("weights/config.json").write_text(json.dumps(config | {"architecture": architecture}))
+    images = torch.randn(1, 3, 224, 224)
+    last = loaded("model=encoder model.pretrained=weights").trunk(images)[-1]
+    tokens = model.forward_features(images)
+    torch.testing.assert_close(model.norm(last.summary), tokens[:, 0])
+    torch.testing.assert_close(model.norm(last.cells), tokens[:, model.num_prefix_tokens :])
+
+
+def test_siglip_gives_its_half_for_images():
+    text = {key: SMALL_VIT[key] for key in SMALL_VIT.keys() - {"patch_size", "image_size"}}
+    config = transformers.SiglipConfig(text_config=text, vision_config=SMALL_VIT)
+    publish("vit")  # for its preprocessor_config.json
+    (model := transformers.SiglipModel(config).eval()).save_pretrained("weights")
+    images = torch.randn(2, 3, 16, 16)
+    last = loaded("model=encoder model.pretrained=weights dataset.size=16").trunk(images)[-1]
+    expected = model.vision_model(images, output_hidden_states=True).hidden_states[-1]
+    torch.testing.assert_close(last.cells, expected)
+
+
+@pytest.mark.parametrize(
+    "copies", [("encoder_q", "encoder_k"), ("base_encoder", "momentum_encoder")]
+)
+def test_a_checkpoint_of_moco_gives_the_network_that_it_trained(copies):
+    tensors = {"module.queue": torch.ones(2), "module.predictor.0.weight": torch.ones(2)}
+    for copy in copies:
+        own = timm.create_model("test_resnet", num_classes=0).state_dict()
+        own["fc.0.weight"] = torch.ones(2)
+        tensors |= {f"module.{copy}.{name}": each for name, each in own.items()}
+    torch.save({"epoch": 200, "arch": "resnet", "state_dict": tensors}, "moco.pth.tar")
+    found = loaded("model=encoder model.architecture=test_resnet model.pretrained=moco.pth.tar")
+    expected = tensors[f"module.{copies[0]}.conv1.0.weight"]
+    torch.testing.assert_close(found.trunk.network.conv1[0].weight, expected)
 
 
 def test_inputs_are_the_weights_own_unless_given():

@@ -88,7 +88,7 @@ def pilot(data: Dataset, sites: list[str], model: Stored, seed: int) -> frugalfe
 
 
 def measure(folder: Path, seed: int, tuning: bool, most: int | None) -> list[tuple[object, ...]]:
-    data, stored = numbered(folder, most), Stored(features_of(folder, "medical", most=most))
+    data, stored = numbered(folder, most), Stored(features_of(folder, most=most))
     data = for_tuning(data, seed) if tuning else data
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -31,7 +31,7 @@ from frugalfed.nn.build import build_model
 from frugalfed.nn.device import pick_device
 from frugalfed.nn.precision import pick_precision
 
-BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"  # as in `recommended`
+BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"
 ROWS = {
     "medical": "",
     "Random query": "query=random",
@@ -39,7 +39,6 @@ ROWS = {
     "No pseudo-labels": "rounds=1",
     "Last class token alone": "",
     "Every label": "query=none cycles=1 partition.labelled_share=1",
-    "recommended": "",
     "frugal": f"strategy=frugal {BY_GRADIENTS}",
     "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
     "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",  # and its own 100 rounds of warm-up
@@ -91,11 +90,9 @@ def catalogue(folder: Path, most: int | None = None) -> Catalogue:
 
 
 @cache
-def features_of(
-    folder: Path, experiment: str, precision: str | None = None, most: int | None = None
-) -> np.ndarray:
-    """As a run of that experiment computes and caches them."""
-    found, settings = catalogue(folder, most), frugalfed.configure(f"experiment={experiment}")
+def features_of(folder: Path, precision: str | None = None, most: int | None = None) -> np.ndarray:
+    """As a run computes and caches them."""
+    found, settings = catalogue(folder, most), frugalfed.configure("experiment=medical")
     device = pick_device(settings.device)
     encoder = build_model(settings, found.classes, device=device).encoder
     pixels = np.stack([model_input(path, settings.dataset.size, 3) for path in found.paths])
@@ -116,11 +113,10 @@ def numbered(folder: Path, most: int | None = None) -> Dataset:
 
 def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, float]]:
     """Each cycle's labels and balanced accuracy."""
-    experiment = "recommended" if row == "recommended" else "medical"
-    features = features_of(folder, experiment, PRECISIONS.get(row))
+    features = features_of(folder, PRECISIONS.get(row))
     model = Stored(features[:, :TOKEN_WIDTH] if row == "Last class token alone" else features)
     with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
-        words = f"experiment={experiment} {EXACT} seed={seed} {overrides}", f"run_dir={scratch}"
+        words = f"experiment=medical {EXACT} seed={seed} {overrides}", f"run_dir={scratch}"
         result = frugalfed.simulate(*words, model=model, dataset=numbered(folder), progress=False)
     return [(cycle.labels, round(100 * cycle.balanced_accuracy, 2)) for cycle in result.cycles]
 

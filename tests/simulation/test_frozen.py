@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from kit import ROOT, config_names, configured, network_for, noise, summary_of, tiny
+from kit import ROOT, config_names, configured, frozen_cnn, network_for, noise, summary_of, tiny
 from safetensors.numpy import load_file
 from sites import answer_requests, cli, make_site, read_csv
 
 import frugalfed
+from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import sha256_of
@@ -22,11 +23,10 @@ from frugalfed.protocol.weights import sha256_of
 FROZEN = ["model.frozen=true", "strategy=frugal", "query=logo", "query.local_only.max_epochs=2"]
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+@pytest.fixture
+def trained():
     """A small backbone that has learnt something."""
-    folder = tmp_path_factory.mktemp("trained") / "run"
-    return tiny("strategy=fedavg cycles=1 rounds=6", f"run_dir={folder}").run_dir
+    return Path(frozen_cnn()[1].removeprefix("start_from="))
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_tiny_images_are_enlarged_for_frozen_imagenet_weights_alone():
 def test_the_guides_run_with_a_cache_that_is_deleted_on_the_way():
     guide = (ROOT / "docs/getting-started.md").read_text()
     command = shlex.split(re.search(r"frugalfed (simulate .*run_dir=pilot)", guide)[1])
-    command[command.index("experiment=medical")] = "experiment=recommended"
+    command += ["model=resnet18", "strategy=frugal", "query=logo", "rounds=20", "query.hold_out=0"]
     names = ("north", "south", "west")
     for at, name in enumerate(names):
         make_site([f"{'abc'[n % 3]}{n}.png" for n in range(40)], name=name, start=42 * at)
@@ -121,15 +121,13 @@ def test_the_guides_run_with_a_cache_that_is_deleted_on_the_way():
         for name in names:
             answer_requests(name)
         shutil.rmtree("south/cache")
-        shown = cli("resume", "pilot", status=status)
+        cli("resume", "pilot", status=status)
         if len(summary_of("pilot")["cycles"]) == 2:
-            assert "The last 30 labels changed accuracy by" in shown
             cli("report", "pilot", "--out", "now.html")
             assert Path("now.html").read_text() == Path("pilot/report.html").read_text()
             assert read_csv("now_files/guesses-corrected.csv")[0]["west"].endswith(" of 10")
-            assert read_csv("now_files/gain-per-cycle.csv")[0]["New labels"] == "30"
-    _, _, kept = sorted(Path("west/models").iterdir())
-    assert sha256_of(load_file(kept)) == summary_of("pilot")["model_sha256"]
+    _, _, kept = sorted(Path("west/models").glob("*.safetensors"))
+    assert SavedModel.read(kept).sha256 == summary_of("pilot")["model_sha256"]
     cli("predict", kept, "west-images", "--out", "out.csv")
     assert sum(row["label"] == row["image"][0] for row in read_csv("out.csv")) >= 36
 

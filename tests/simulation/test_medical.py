@@ -13,6 +13,7 @@ import pytest
 import torch
 from kit import ROOT, frozen_cnn, requests, summary_of, tiny
 from PIL import Image
+from safetensors.numpy import load_file
 from sites import answer_requests, cli, deal_evenly, make_site, read_csv
 from transformers import Dinov2Config, Dinov2Model
 
@@ -41,8 +42,10 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
         deal_evenly(name)
     publish_encoder()
     cli(*command, *SMALL, "cycles=1", status=3)
+    shutil.rmtree("weights")  # the run has its own copy
     for name in names:
         answer_requests(name)
+        shutil.rmtree(f"{name}/cache")
 
     tasks, answer = [], Worker.__call__
 
@@ -60,14 +63,21 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     cli("predict", "pilot", "west-images", "--out", "out.csv")
     rows = read_csv("out.csv")
     assert sum(row["label"] == row["image"][0] for row in rows) >= 20  # chance is 10
+    assert {row["unfamiliar"] for row in rows} == {"false"}
+    (at_the_site,) = Path("west/models").glob("*.safetensors")
+    assert set(load_file(at_the_site)) == {"head.weight", "head.bias"}
+    cli("predict", at_the_site, "west-images", "--out", "same.csv")
+    assert read_csv("same.csv") == rows
     cli("export", "pilot", "--format", "onnx", "--out", "model.onnx")
     image = np.asarray(Image.open(Path("west-images", rows[0]["image"])).convert("RGB"))
-    probs, *_ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
-    assert probs.max() == pytest.approx(float(rows[0]["confidence"]), abs=2e-3)
+    probs, _, unfamiliar = onnxruntime.InferenceSession("model.onnx").run(
+        None, {"image": image[None]}
+    )
+    assert probs.max() == pytest.approx(float(rows[0]["confidence"]), abs=1e-5)
+    assert unfamiliar.tolist() == [False]
     scored = json.loads(cli("evaluate", "pilot", "north", "--json"))
     in_the_run = summary_of("pilot")["cycles"][0]["per_site"]["north"]
     assert (scored["images"], scored["accuracy"]) == (5, in_the_run["accuracy"]["value"])
-    shutil.rmtree("weights")
     alone = "experiment=medical sites=[north] query=none cycles=1 model.input_size=28"
     assert frugalfed.simulate(alone, "start_from=pilot", progress=False).labels == 10
 

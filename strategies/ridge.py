@@ -1,32 +1,39 @@
 """A class-balanced ridge head on frozen features, solved at the server from sums over the sites.
 
 Round 1 sums the labelled images' products. Each later round adds the unlabelled images, under the
-last head's guesses, as class means and a few directions of spread. docs/medical.md has the reasons.
+last head's guesses, as class means and a few directions of spread. The last of them also sums what
+the model's temperature and its cut for unfamiliar images take. docs/medical.md has the reasons.
 """
 
 import math
 from functools import cached_property
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.linalg.lapack import dtpttr
 from torch import Tensor
 from torch.nn import functional
 
-from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.arrays import Floats, NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import Share, SiteSettings
+from frugalfed.nn import familiar, temperature
+from frugalfed.nn.description import Description
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema, Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
+from frugalfed.targets.decision import Calibration, Decision, shares_of
 
 LOGIT_SCALE = 8  # from a fit of 0s and 1s to logits
 VARIANCE_FLOOR = 1e-3  # of the median variance, so that a feature that hardly varies stays small
 MOST_PSEUDO_WEIGHT = 50  # per class, in labels: with many labels, guesses should hardly count
 SPREAD_WEIGHT = 2  # of the spread, against the class means: a few directions understate it
 RANK_TOLERANCE = 1e-6
+DESCRIBING = {"distances", "left_out_losses"}  # the terms of the last round alone
+PROBES = 32  # random vectors, which give the total leverage to within a few percent
 
 
 def balancing(counts: Tensor) -> Tensor:
@@ -53,8 +60,8 @@ class RidgeOptions(Schedule):
 class Ridge(Method):
     objectives = ("label_moments", "pool_moments")
     sends = (
-        "sums of the numbers that describe its images, in all and per class. Those of the first "
-        "round can show whether a known image was labelled here"
+        "sums of the numbers that describe its images, in all and per class, and of how well the "
+        "model fits them. Those of the first round can show whether a known image was labelled here"
     )
     allows_site_fraction = False
     Options = RidgeOptions
@@ -90,11 +97,15 @@ class Ridge(Method):
                 "class_weights": Term(shape=(classes,), low=0),
                 "products": Term(shape=(width * (width + 1) // 2,)),
             }
-        return {
+        terms = {
             "pseudo_counts": Term.counts(classes, at_most="unlabelled"),
             "class_sums": Term(shape=(classes, width)),
             "spread": Term(shape=(width, min(self.options.directions, width))),
         }
+        if round_ == self.rounds:
+            terms["distances"] = Term.counts(familiar.BINS, at_most="images")
+            terms["left_out_losses"] = Term(shape=temperature.TEMPERATURES.shape, low=0)
+        return terms
 
     def plan(self, round_: int, census: Census) -> Plan:
         self._labels = torch.tensor(census.label_counts, dtype=torch.float64)
@@ -102,6 +113,12 @@ class Ridge(Method):
             given = {"weights": balancing(self._labels).numpy()}
             return Plan("label_moments", {}, self.terms(round_), "images", given)
         given = {name: self._kept[name].numpy() for name in ("weights", "directions")}
+        if round_ == self.rounds:
+            usual = self._familiar()
+            given["mean"] = np.array(usual.mean)
+            given["deviation"] = np.array(usual.deviation)
+            given["leverage"] = self._leverage()
+            given["logit_scale"] = np.array([LOGIT_SCALE], float)
         options = {"site_mix": self.options.site_mix}
         return Plan("pool_moments", options, self.terms(round_), "images", given)
 
@@ -115,6 +132,7 @@ class Ridge(Method):
             vars(self).pop("_factor", None)
             head = torch.cholesky_solve(self._label_targets(), self._factor)
             return self._on_raw_features(head), {}
+        self._kept |= {name: totals[name] for name in totals.keys() & DESCRIBING}
         counts = totals["pseudo_counts"]
         if not counts.any():
             return previous, {}
@@ -138,6 +156,17 @@ class Ridge(Method):
         head = plain - moved @ torch.linalg.solve(inner, rows @ plain)
         return self._on_raw_features(head), {"pseudo_labels": int(counts.sum())}
 
+    def description(self, census: Census) -> Description:
+        """With a single round, there is no temperature, and the usual cut."""
+        usual = self._familiar()
+        calibration = None
+        if self._kept.keys() >= DESCRIBING:
+            usual = self._familiar(familiar.cut_from(self._kept["distances"].numpy()))
+            fitted = temperature.best_temperature(self._kept["left_out_losses"].numpy())
+            calibration = Calibration(temperature=fitted)
+        even = shares_of(census.label_counts.clip(0, 1).tolist())
+        return Description(decision=Decision(calibration=calibration, mix=even), familiar=usual)
+
     def state(self) -> NamedArrays:
         return {name: each.contiguous().numpy() for name, each in self._kept.items()}
 
@@ -150,11 +179,27 @@ class Ridge(Method):
         between = (means.T * weights) @ (means @ self._kept["directions"])
         return (products - between) / weights.sum().clamp_min(1)
 
-    def _standard(self) -> tuple[Tensor, Tensor]:
-        """The mean and scale that give all images' features, labelled or not, a length near 1."""
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """Each feature's mean and variance over all images, labelled or not."""
         kept = self._kept
         mean = kept["sum"] / kept["images"]
-        variance = (kept["squares"] / kept["images"] - mean**2).clamp_min(0)
+        return mean, (kept["squares"] / kept["images"] - mean**2).clamp_min(0)
+
+    def _familiar(self, cut: float = familiar.USUAL_CUT) -> familiar.Familiar:
+        mean, variance = self._moments()
+        return familiar.Familiar.of_moments(mean.numpy(), variance.numpy(), cut)
+
+    def _leverage(self) -> Floats:
+        """[C]. The total is the trace of I - penalty / system, estimated as by Hutchinson."""
+        size = self._width + 1
+        signs = stream(self.settings.seed, "probes").choice([-1.0, 1.0], (size, PROBES))
+        solved = torch.linalg.solve_triangular(self._factor, torch.from_numpy(signs), upper=False)
+        total = size - self.options.penalty * float(solved.square().sum()) / PROBES
+        return temperature.leverages(self._labels.numpy(), balancing(self._labels).numpy(), total)
+
+    def _standard(self) -> tuple[Tensor, Tensor]:
+        """The mean and scale that give all images' features a length near 1."""
+        mean, variance = self._moments()
         floor = VARIANCE_FLOOR * variance.median() + 1e-8
         return mean, (variance + floor).rsqrt() / math.sqrt(self._width)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from kit import configured, network_for
+from scipy.special import softmax
 from torch import nn
 
 from frugalfed import InputError
@@ -14,6 +15,7 @@ from frugalfed.core.registry import OBJECTIVES
 from frugalfed.nn.device import CPU
 from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.temperature import TEMPERATURES, left_out_losses
 from frugalfed.protocol import sums
 from frugalfed.protocol.census import Census
 from frugalfed.strategies import ridge
@@ -36,7 +38,7 @@ def site(features, labels, known):
     return SiteData(next(halves), torch.from_numpy(labels[:known]), next(halves))
 
 
-def fit(sites, classes, overrides="", seen=None):
+def fit(sites, classes, overrides="", seen=None, described=None):
     """The head as a function from features to logits."""
     settings = configured(f"strategy=ridge model.frozen=true {overrides}")
     head = Head(
@@ -57,6 +59,8 @@ def fit(sites, classes, overrides="", seen=None):
         weights, state = method.update(round_, weights, total.sums)[0], method.state()
         if seen is not None:
             seen.append(plan)
+    if described is not None:
+        described.append(method.description(census))
     tensors = head.layout.split(weights)
     return lambda features: features @ tensors["weight"].T + tensors["bias"]
 
@@ -108,13 +112,50 @@ def test_a_class_with_no_label_is_never_predicted_and_a_constant_feature_does_no
     assert 1 not in logits.argmax(axis=1)
 
 
-def test_sites_get_no_moments_and_send_no_whole_covariance_of_their_pools():
+def test_sites_get_no_products_and_send_no_whole_covariance_of_their_pools():
     plans = []
-    fit([site(*blobs(60, 2, seed=1), 20)], 2, "rounds=2 strategy.directions=3", plans)
-    assert [set(plan.given) for plan in plans] == [{"weights"}, {"weights", "directions"}]
+    fit([site(*blobs(60, 2, seed=1), 20)], 2, "rounds=3 strategy.directions=3", plans)
+    assert [set(plan.given) for plan in plans[:2]] == [{"weights"}, {"weights", "directions"}]
     directions = plans[1].given["directions"]
     np.testing.assert_allclose(directions.T @ directions, np.eye(3), atol=1e-9)
     assert sum(term.size for term in plans[1].terms.values()) == 2 + (2 + 3) * WIDTH
+    assert max(array.size for array in plans[2].given.values()) == directions.size
+
+
+@pytest.mark.parametrize(("classes", "apart"), [(2, 0.15), (10, 0.6)])
+def test_the_temperature_mends_a_head_that_is_too_sure_or_too_unsure(classes, apart):
+    sites = [site(*blobs(300, classes, seed, apart), 100) for seed in (1, 2, 3)]
+    logits = fit(sites, classes, "rounds=4", described=(described := []))
+    features, labels = blobs(5000, classes, 9, apart)
+
+    def gap(temperature):
+        probs = softmax(logits(features) / temperature, axis=1)
+        return abs(probs.max(axis=1).mean() - (probs.argmax(axis=1) == labels).mean())
+
+    assert gap(described[0].decision.calibration.temperature) < 0.04 < 0.08 < gap(1)
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_it_knows_its_images_from_others(rounds):
+    sites = [site(*blobs(300, 3, seed), 30) for seed in (1, 2)]
+    fit(sites, 4, f"rounds={rounds}", described=(described := []))
+    features, _ = blobs(1000, 3, seed=9)
+    assert described[0].familiar.is_unfamiliar(features).mean() < 0.01
+    assert described[0].familiar.is_unfamiliar(features + 2 * features.std(axis=0)).all()
+    assert described[0].decision.mix == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0])
+
+
+def test_with_its_own_leverage_a_label_is_scored_as_by_a_head_that_never_saw_it():
+    rows, labels = np.random.default_rng(0).normal(size=(3, 5)), np.arange(3)
+    hat = rows @ np.linalg.solve(rows.T @ rows + np.eye(5), rows.T)
+    expected = 0
+    for at in labels:
+        others = np.delete(rows, at, 0)
+        head = np.linalg.solve(
+            others.T @ others + np.eye(5), others.T @ np.delete(np.eye(3), at, 0)
+        )
+        expected -= np.log(softmax(8 * rows[at] @ head / TEMPERATURES[0])[at])
+    assert left_out_losses(8 * hat, labels, hat.diagonal(), 8)[0] == pytest.approx(expected)
 
 
 def test_a_matrix_of_low_rank_is_recovered_from_a_few_products():

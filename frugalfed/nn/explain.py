@@ -26,7 +26,8 @@ DRAWN_SIDES = (448, 1024)  # the least and the most for a picture's longer side
 MOST_OPACITY = 0.6
 NO_PLACES = (
     "This model's score is no sum over places in the image, so it has no heat map. "
-    "Those of experiment=medical and of plain convolutional networks have one."
+    "Those of experiment=medical have one, and so has a plain convolutional network whose last "
+    "feature map is larger than 1 by 1."
 )
 
 

@@ -18,8 +18,8 @@ from frugalfed.nn.models.trunks import Layer
 from frugalfed.nn.predict import Predictor
 
 
-def predictor(factory, classes=2):
-    network = network_for(configured("dataset.size=8"), classes, factory=factory)
+def predictor(factory, classes=2, size=8):
+    network = network_for(configured(f"dataset.size={size}"), classes, factory=factory)
     return Predictor(Model(network).saved(network.weights()), factory=factory)
 
 
@@ -72,7 +72,7 @@ def test_a_convolutional_network_is_hottest_where_it_finds_its_class():
 
 
 def test_explain_draws_each_image_for_the_class_that_predict_gives():
-    predictor(None, classes=3).saved.write(Path("model"))
+    predictor(None, classes=3, size=16).saved.write(Path("model"))
     Path("images/inner").mkdir(parents=True)
     Image.fromarray(noise(1, 30)[0, 0]).save("images/inner/one.jpg")
     Path("images/broken.png").write_bytes(b"\x89PNG\r\n\x1a\n")

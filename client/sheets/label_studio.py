@@ -3,14 +3,16 @@
 Its CSV export is read as a sheet.
 """
 
+import base64
 import json
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 from xml.etree import ElementTree
 
 from frugalfed.core.errors import InputError
@@ -43,9 +45,32 @@ def tasks(previews: Mapping[str, str]) -> list[dict[str, Any]]:
     ]
 
 
+def steps(tasks: Path, config: Path, previews: Path) -> str:
+    """How to label an export, with Label Studio kept to this machine."""
+    settings = {
+        "LOCAL_FILES_SERVING_ENABLED": "true",
+        "LOCAL_FILES_DOCUMENT_ROOT": str(tasks.absolute().parent),
+        "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+        "COLLECT_ANALYTICS": "false",
+        "LATEST_VERSION_CHECK": "false",
+        "SENTRY_DSN": "",  # crash reports, of the server and of the browser
+        "FRONTEND_SENTRY_DSN": "",
+    }
+    words = [f"LABEL_STUDIO_{name}={shlex.quote(value)}" for name, value in settings.items()]
+    words.append("label-studio start --internal-host 127.0.0.1 --username reader@example.org")
+    command = " \\\n   ".join(words)
+    return (
+        "1. Start Label Studio for this machine alone, with sign-up and analytics off. "
+        f"It asks you to choose a password.\n   {command}\n"
+        f"2. Make a project with the labelling config in {config}\n"
+        f"3. Add a Local Files source storage for {previews.absolute()}, and do not sync it\n"
+        f"4. Import {tasks}, label, and export as JSON for `frugalfed site import`"
+    )
+
+
 def is_json(text: str) -> bool:
     """Stricter than a first bracket, which a sheet's title may have too."""
-    return re.match(r'\s*(\[\s*[{\]]|\{\s*")', text) is not None
+    return re.match(r'\s*+((\[\s*+)++[{\]]|(\[\s*+){3}|\{\s*")', text) is not None
 
 
 class NoAnnotations(InputError):
@@ -67,7 +92,10 @@ def rows_of(
     """`columns` maps roles to the fields that the user has named."""
     try:
         exported = json.loads(text)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except RecursionError:
+        problem = f"{path} is JSON that is nested too deeply to be Label Studio's. Export it again."
+        raise InputError(problem) from None
+    except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}). Export it again.") from None
     found: list[_Annotation] = []
     for number, task in enumerate(exported if isinstance(exported, list) else [exported], 1):
@@ -98,9 +126,26 @@ def rows_of(
 
 def located(row: Row) -> Row:
     """A task that was not made here names its image by Label Studio's address for it."""
-    if row.id or not (match := re.search(r"/data/local-files/?\?d=(.+)", row.image)):
+    if row.id or (path := _path_in(row.image)) is None:
         return row
-    return replace(row, image=f"/{unquote(match[1])}")  # below a root that is not known here
+    return replace(row, image=f"/{path.lstrip('/')}")  # below a root that is not known here
+
+
+def _path_in(address: str) -> str | None:
+    """The file's path within its storage. Nothing is fetched."""
+    if local := re.search(r"/data/local-files/?\?d=(.+)", address):
+        return unquote(local[1])
+    if cloud := re.fullmatch(r"(?:s3|gs|azure-blob)://[^/]+/(.+)", address, re.IGNORECASE):
+        return cloud[1]  # a key as it is, in which # and % are ordinary characters
+    try:
+        if proxied := re.search(r"/(?:presign|resolve)/?\?fileuri=([^&]+)", address):
+            inner = unquote(proxied[1])
+            return _path_in(inner if "://" in inner else base64.urlsafe_b64decode(inner).decode())
+        if re.match(r"https?://", address, re.IGNORECASE):
+            return unquote(urlsplit(address).path)  # without the signature
+    except ValueError:  # its row will say that it matches no image
+        pass
+    return None
 
 
 def _text(value: Any) -> str:

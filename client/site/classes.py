@@ -1,12 +1,14 @@
 """Changes a site's classes. No answer is rewritten: an old name lives on as an alias."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from frugalfed.client.pick import Pick
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
+from frugalfed.client.site.yaml_edit import editing
 from frugalfed.client.store import answers, files, labels, requests
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import validated
@@ -14,23 +16,46 @@ from frugalfed.data.text import folded
 
 
 def add(site: SiteFolder, names: Sequence[str]) -> None:
-    config = site.config
-    for name in names:
-        if (known := config.class_named(name)) is not None:
-            raise InputError(
-                f"{name} already means the class {known}. To divide that class, use --split."
-            )
-    _changed(config, classes=[*config.classes, *names]).rewrite(site.path)
+    with _alone(site) as site:
+        config = site.config
+        for name in names:
+            if (known := config.class_named(name)) is not None:
+                raise InputError(
+                    f"{name} already means the class {known}. To divide that class, use --split."
+                )
+        _changed(config, classes=[*config.classes, *names]).rewrite(site.path)
 
 
 def rename(site: SiteFolder, old: str, new: str) -> None:
-    was, taken = site.config.class_named(old), site.config.class_named(new)
-    if was is not None and taken not in (None, was):
-        raise InputError(f"{new} already means the class {taken}. To join the two, use --merge.")
-    merge(site, [old], new)
+    with _alone(site) as site:
+        was = site.config.class_named(old)
+        taken = site.config.class_named(new)
+        if was is not None and taken not in (None, was):
+            raise InputError(
+                f"{new} already means the class {taken}. To join the two, use --merge."
+            )
+        _merge(site, [old], new)
 
 
 def merge(site: SiteFolder, old: Sequence[str], new: str) -> None:
+    with _alone(site) as site:
+        _merge(site, old, new)
+
+
+def split(site: SiteFolder, old: str, new: Sequence[str]) -> int:
+    """Set the old class's labels aside, and request those images again. Returns how many."""
+    with _alone(site) as site:
+        return _split(site, _meant(site, old), new)
+
+
+@contextmanager
+def _alone(site: SiteFolder) -> Iterator[SiteFolder]:
+    """The site as it is once no other command is changing its classes."""
+    with editing(site.path):
+        yield SiteFolder(site.path)
+
+
+def _merge(site: SiteFolder, old: Sequence[str], new: str) -> None:
     config = site.config
     parts = [_meant(site, name) for name in old]
     if (taken := config.class_named(new)) is not None and taken not in parts:
@@ -43,9 +68,8 @@ def merge(site: SiteFolder, old: Sequence[str], new: str) -> None:
     _changed(config, classes=classes, aliases=aliases).rewrite(site.path)
 
 
-def split(site: SiteFolder, old: str, new: Sequence[str]) -> int:
-    """Set the old class's labels aside, and request those images again. Returns how many."""
-    config, old = site.config, _meant(site, old)
+def _split(site: SiteFolder, old: str, new: Sequence[str]) -> int:
+    config = site.config
     parts = [
         name if (known := config.class_named(name)) in (None, old) else known or name
         for name in new

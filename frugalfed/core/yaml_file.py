@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import yaml
 
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import P, validated
+
+MAX_BYTES = 250_000  # also with its aliases written out
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +45,14 @@ class YamlFile:
 
 def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
     """With `as_text`, every value stays text, so that a name may be `no`, `007` or `null`."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 1000} kB. Restore or shorten it.")
     content = path.read_bytes()
     try:
         loader = (yaml.BaseLoader if as_text else yaml.SafeLoader)(content)
         root = loader.get_single_node()
+        if root is not None:
+            _written_out(path, root, {})
         lines = dict(_lines(path, root, "", set()))
         values = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
@@ -53,14 +60,17 @@ def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as that.") from None
-    except (ValueError, RecursionError) as error:  # such as the date 2026-02-30
+    except RecursionError:
+        raise InputError(f"{path} has lists or keys nested too deeply. Restore it.") from None
+    except ValueError as error:  # such as the date 2026-02-30
         raise InputError(f"{path} is not valid YAML: {error}. Correct it.") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} should have lines such as `key: value`. Restore it.")
     return YamlFile(path, values, lines)
 
 
-def syntax_error(path: Path | str, error: yaml.MarkedYAMLError) -> str:
+def syntax_error(path: Path | str, error: Any) -> str:
+    """The message for an error of PyYAML or ruamel.yaml that marks its place."""
     mark, opened = error.problem_mark, error.context_mark
     line = mark.line + 1 if mark else 1
     problem, fix = str(error.problem), "Correct it"
@@ -77,8 +87,25 @@ def syntax_error(path: Path | str, error: yaml.MarkedYAMLError) -> str:
     return f"{path}, line {line}: this is not valid YAML ({problem}). {fix}."
 
 
+def _written_out(path: Path, node: yaml.Node, sizes: dict[int, int]) -> int:
+    """A value's size with its aliases written out. A few nested ones can stand for gigabytes."""
+    if id(node) not in sizes:
+        sizes[id(node)] = MAX_BYTES  # so that a value that holds itself is too large
+        if isinstance(node, yaml.ScalarNode):
+            sizes[id(node)] = max(len(node.value), 1)
+        else:
+            parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            sizes[id(node)] = 1 + sum(_written_out(path, part, sizes) for part in parts)
+    if sizes[id(node)] > MAX_BYTES:
+        raise InputError(
+            f"{path}, line {node.start_mark.line + 1}: aliases (*name) repeat values to over "
+            f"{MAX_BYTES // 1000} kB. Write the values out."
+        )
+    return sizes[id(node)]
+
+
 def _lines(path: Path, node: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, int]]:
-    if id(node) in seen:  # an alias, which may even hold itself
+    if id(node) in seen:  # an alias
         return
     seen.add(id(node))
     if isinstance(node, yaml.SequenceNode):

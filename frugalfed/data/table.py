@@ -1,15 +1,13 @@
 """CSV and XLSX files as people save them, read into cells of text."""
 
-import codecs
 import csv
 import io
 import re
-import warnings
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import chardet
 
 from frugalfed.core.errors import InputError
 
@@ -18,12 +16,8 @@ MAX_ROWS = 1_000_000
 DELIMITERS = ",;\t|"
 UNCOMPUTED = "\ue000formula"  # stands in a cell whose formula has no saved result
 ZIP_MARK, OLD_EXCEL_MARK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# Zip files too, each told by a part that it has.
-OTHER_WORKBOOKS = {
-    "content.xml": "an OpenDocument file (ODS)",
-    "xl/workbook.bin": "a binary Excel file (XLSB)",
-    "Index/Document.iwa": "an Apple Numbers file",
-}
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_OPEN_QUOTE = "a quote is never closed. Close it"
 
 Line = tuple[int, list[str]]  # a row's number, from 1, and its cells
 
@@ -46,107 +40,45 @@ def read_file(path: Path) -> bytes:
 
 
 def as_text(path: Path, content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in content[:4]:
-        encodings = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding).lstrip("\ufeff").rstrip("\x1a\0")
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV or XLSX.")
+    found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)
+    try:
+        return content.decode(found["encoding"] or "utf-8").lstrip("\ufeff").rstrip("\x1a\0")
+    except UnicodeDecodeError:
+        problem = f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV or XLSX."
+        raise InputError(problem) from None
 
 
 def csv_readings(path: Path, text: str) -> Iterator[Table]:
     """The file under each delimiter in turn. The right one is that which shows a header."""
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS + 1:
-        raise _too_long(path)
+        raise InputError(f"{path} has over {MAX_ROWS:,} rows. Split it.")
     for delimiter in DELIMITERS:
         yield Table(str(path), _csv_lines(path, text, delimiter))
 
 
 def _csv_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
-    source = io.StringIO(re.sub(r"\r+\n", "\n", text), newline=None)
-    reader, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1
+    # From the first of a run of them only, or a long run would be searched again from each.
+    source = io.StringIO(re.sub(r"(?<!\r)\r+\n", "\n", text), newline=None)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    start = 1
     try:
         for cells in reader:
             yield start, cells
             start = reader.line_num + 1
-    except csv.Error:
-        raise InputError(f"{path}, row {start}: a quote is never closed. Close it.") from None
+    except csv.Error:  # a cell has passed the reader's limit
+        problem = f"a cell has over {csv.field_size_limit():,} characters. Shorten it"
+        if reader.line_num > start:
+            closes = '"' in source.read()
+            problem = f"{problem}, or close its quote" if closes else _OPEN_QUOTE
+        raise InputError(f"{path}, row {start}: {problem}.") from None
 
 
 def worksheets(path: Path, content: bytes) -> list[Table]:
-    import openpyxl  # slow to import
+    """A workbook's visible sheets."""
+    from frugalfed.data.workbook import read_workbook  # openpyxl is slow to import
 
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            for part, kind in OTHER_WORKBOOKS.items():
-                if part in archive.namelist():
-                    raise InputError(
-                        f"{path} is {kind}, which is not read. Save it as XLSX or CSV."
-                    )
-            if sum(item.file_size for item in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to over {MAX_BYTES // 2**20} MB. Split it.")
-            parts = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
-            # The fast reader shows neither merged cells nor formulas.
-            plain = not any(re.search(rb"<(\w+:)?(mergeCell|f)\b", archive.read(n)) for n in parts)
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=plain, data_only=True)
-            formulas = None if plain else openpyxl.load_workbook(io.BytesIO(content))
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            return [
-                Table(
-                    f"{path}, sheet {sheet.title}" if len(sheets) > 1 else str(path),
-                    iter(_numbered(path, _values(sheet, formulas and formulas[sheet.title]))),
-                )
-                for sheet in sheets
-            ]
-    except InputError:
-        raise
-    except Exception:  # openpyxl raises all kinds on files that are no workbook
-        raise InputError(f"{path} is damaged, or is not XLSX. Save it as XLSX or CSV.") from None
-
-
-def _values(sheet: Any, formulas: Any) -> Iterable[Iterable[Any]]:
-    if formulas is None:
-        sheet.reset_dimensions()  # some programs write wrong ones
-    else:
-        for cell in (cell for row in formulas.iter_rows() for cell in row if cell.data_type == "f"):
-            saved = sheet[cell.coordinate]
-            if saved.value is None and saved.data_type == "n":
-                saved.value = UNCOMPUTED
-        for merged in list(sheet.merged_cells.ranges):
-            value = merged.start_cell.value
-            sheet.unmerge_cells(merged.coord)
-            for row in range(merged.min_row, merged.max_row + 1):
-                sheet.cell(row, merged.min_col, value)
-    rows: Iterable[Iterable[Any]] = sheet.iter_rows(values_only=True)
-    return rows
-
-
-def _numbered(path: Path, rows: Iterable[Iterable[Any]]) -> list[Line]:
-    lines = []
-    for number, row in enumerate(rows, 1):
-        if any(cells := [_cell_text(value) for value in row]):
-            lines.append((number, cells))
-        if len(lines) > MAX_ROWS + 1:
-            raise _too_long(path)
-    return lines
-
-
-def _cell_text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
-
-
-def _too_long(path: Path) -> InputError:
-    return InputError(f"{path} has over {MAX_ROWS:,} rows. Split it.")
+    sheets = read_workbook(path, content, MAX_BYTES, MAX_ROWS, UNCOMPUTED)
+    return [
+        Table(f"{path}, sheet {title}" if len(sheets) > 1 else str(path), lines)
+        for title, lines in sheets
+    ]

@@ -8,6 +8,10 @@ from frugalfed.core.yaml_file import read_yaml
 from frugalfed.protocol.membership import Endpoint, Record
 from frugalfed.results.run_folder import RunFolder
 
+LAUGHS = "a0: &a0 lol\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(9)
+)
+
 
 def read(text, **options):
     Path("x.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -24,7 +28,12 @@ def read(text, **options):
         ("a: 1\nb: é\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("a: 1\n---\nb: 2\n", "line 2: "),
         ("", "should have lines such as"),
+        (LAUGHS, r"line 6: aliases \(\*name\) repeat values to over 250 kB"),
+        ("a: &a [*a]\n", "line 1: aliases"),
+        ("a: " + "[" * 600 + "]" * 600, "nested too deeply"),
+        ("#" * 300_000, "is over 250 kB"),
     ],
+    ids=lambda text: repr(text[:20]),
 )
 def test_an_error_gives_the_line_and_the_fix(text, message):
     with pytest.raises(InputError, match=message):

@@ -1,10 +1,14 @@
 import json
+from base64 import b64encode
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 from sites import check, cli, import_text, labels, make_site, request, write_csv
+
+from frugalfed.client.sheets import label_studio
+from frugalfed.core.errors import InputError
 
 PATHS = ["0.png", "1.png", "2.png", "3.png"]
 ODD = 'b & "<c>"'
@@ -172,3 +176,30 @@ def test_an_export_with_no_usable_answer_is_an_error(kind):
 def test_the_tasks_themselves_are_no_answers_and_may_be_exported_again():
     assert "has no usable answer" in cli("site", "import", "site", "my tasks.json", status=2)
     assert "Wrote 4" in cli("site", "export", "site", "--out", "my tasks.json")
+
+
+def test_cloud_addresses_are_matched_by_the_paths_end():
+    addresses = {
+        "ward 1/50% x#1.png": "s3://bucket/scans/ward 1/50% x#1.png",
+        "ward 1/a+b.png": "gs://bucket/a+b.png",
+        "ward 2/côté.png": "azure-blob://box/ward 2/côté.png",
+        "ward 2/2.png": "https://bucket.example.org/scans/ward%202/2.png?Signature=a%2Fb",
+        "ward 3/2.png": f"/tasks/7/resolve/?fileuri={b64encode(b's3://b/ward 3/2.png').decode()}",
+    }
+    make_site(list(addresses))
+    import_text(full(*(({"image": each}, [annotation(1, "a")]) for each in addresses.values())))
+    assert labels() == dict.fromkeys(addresses, "a")
+
+
+@pytest.mark.parametrize("opening", ["[", '{"a":', "[\n"])
+def test_deeply_nested_json_is_called_that(opening):
+    with pytest.raises(InputError, match="nested too deeply"):
+        label_studio.rows_of(Path("x.json"), opening * 200_000)
+    assert label_studio.is_json(opening * 200_000)
+
+
+def test_the_steps_keep_label_studio_to_this_machine():
+    steps = label_studio.steps(Path("my tasks/tasks.json"), Path("config.xml"), Path("previews"))
+    for setting in ("--internal-host 127.0.0.1", "SIGNUP_WITHOUT_LINK=true", "ANALYTICS=false"):
+        assert setting in steps
+    assert f"DOCUMENT_ROOT='{Path('my tasks').absolute()}'" in steps

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ from sites import (
     write_csv,
 )
 
+from frugalfed.client.site.classes import add
 from frugalfed.client.site.config import SiteConfig
+from frugalfed.client.site.folder import SiteFolder
 
 SHEET = "image,label\n1.png,b\n2.png,b\n3.png,c"
 
@@ -55,6 +58,13 @@ def test_adding_renaming_and_merging_keep_every_label_and_the_old_sheet_still_im
     assert "every site" in classes(*flags)
     import_text(SHEET)
     assert (list(check()["per_class"].items()), history()) == (list(counts.items()), before)
+
+
+def test_classes_that_are_added_at_once_are_all_kept():
+    opened = [SiteFolder(Path("site")) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, opened, "wxyz"))
+    assert sorted(SiteConfig.read(Path("site")).classes) == list("abcwxyz")
 
 
 def test_a_split_requests_the_old_labels_again_and_keeps_their_history():

@@ -9,7 +9,7 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
 from frugalfed.client.site.yaml_edit import editing
-from frugalfed.client.store import answers, files, labels, requests
+from frugalfed.client.store import answers, files, labels, page_answers, requests
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import validated
 from frugalfed.data.text import folded
@@ -93,16 +93,18 @@ def _split(site: SiteFolder, old: str, new: Sequence[str]) -> int:
         return (config.class_named(label) or label) == old and not tells
 
     # The labels first: if the command is cut short, giving it again finishes the change.
-    count = _request_again(site, is_open_again)
+    count = _request_again(site, old, is_open_again)
     changed.rewrite(site.path)
     return count
 
 
-def _request_again(site: SiteFolder, wanted: Callable[[str], bool]) -> int:
+def _request_again(site: SiteFolder, old: str, wanted: Callable[[str], bool]) -> int:
     scan(site)
     with site.writing() as db:
         again = [image for image, label in labels.standing(db).items() if label and wanted(label)]
         labels.set_aside(db, again, answers.this_user())
+        answers.set_aside(db, wanted, answers.this_user())  # those that do not stand, too
+        page_answers.note_split(db, old)
         if again:
             picks = [Pick(image, rank=0) for image in sorted(again)]
             requests.open_batch(db, uuid.uuid4().hex, 0, labels.SPLIT, picks)

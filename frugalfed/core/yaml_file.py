@@ -3,8 +3,9 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,12 @@ def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
     """With `as_text`, every value stays text, so that a name may be `no`, `007` or `null`."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 1000} kB. Restore or shorten it.")
-    content = path.read_bytes()
+    parsed = _parsed(path, path.read_bytes(), as_text)
+    return replace(parsed, values=deepcopy(parsed.values))
+
+
+@lru_cache(maxsize=64)  # a site reads its file again for each task, and parsing is slow
+def _parsed(path: Path, content: bytes, as_text: bool) -> YamlFile:
     try:
         loader = (yaml.BaseLoader if as_text else yaml.SafeLoader)(content)
         root = loader.get_single_node()

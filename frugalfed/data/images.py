@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from frugalfed.core.arrays import Pixels
@@ -101,12 +100,6 @@ def depth(path: Path, content: bytes | None = None) -> Depth | None:
     """`decode`'s picture in the file's own units. None if that adds nothing."""
     with _opened(path, content, small=False) as found:
         return found.only().depth()
-
-
-def full_depth(path: Path, content: bytes | None = None) -> NDArray[np.float32] | None:
-    """`decode`'s picture from 0 to 1, neither rounded nor clipped. None if that adds nothing."""
-    found = depth(path, content)
-    return None if found is None else (found.values - found.black) / (found.white - found.black)
 
 
 def decoded_otherwise_before(path: Path) -> bool:

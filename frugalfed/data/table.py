@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,11 +42,11 @@ def read_file(path: Path) -> bytes:
 
 def as_text(path: Path, content: bytes) -> str:
     found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)
-    try:
-        return content.decode(found["encoding"] or "utf-8").lstrip("\ufeff").rstrip("\x1a\0")
-    except UnicodeDecodeError:
-        problem = f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV or XLSX."
-        raise InputError(problem) from None
+    with suppress(UnicodeDecodeError):
+        text = content.decode(found["encoding"] or "utf-8").lstrip("\ufeff").rstrip("\x1a\0")
+        if "\0" not in text:
+            return text
+    raise InputError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it as CSV or XLSX.")
 
 
 def csv_readings(path: Path, text: str) -> Iterator[Table]:

@@ -31,10 +31,11 @@ LABELS = [
 def test_short_and_long_text_in_each_encoding(encoding):
     starts = ["image,label\n1,", "file;dx\r\n12;", "image,label,charset=koi8-r\n1,"]
     texts = [start + label + end for start in starts for label in LABELS for end in ("", "\n")]
+    texts.append("image,label\r\n1,é\r\n\x1a")  # as DOS ended a file
     texts.append("image,label\n" + "1.png,a\n" * 30_000 + "2.png,é\n")
     for text in texts:
         saved = text.encode(encoding, "replace")
-        assert table.as_text(SHEET, saved) == saved.decode(encoding)
+        assert table.as_text(SHEET, saved) == saved.decode(encoding).rstrip("\x1a")
 
 
 @pytest.mark.parametrize(

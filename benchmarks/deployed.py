@@ -41,10 +41,11 @@ def laboratory() -> Iterator[Lab]:
 
 
 @contextmanager
-def running(*overrides: str) -> Iterator[str]:
-    """As `submit`, without a process that follows the run."""
+def running(lab: Lab, *overrides: str) -> Iterator[str]:
+    """As `submit` and `site approve`, without a process that follows the run."""
     folder = RunFolder.create(frugalfed.configure(RUN, "superlink=fed", *overrides))
     (state := ServerState(Path("fed"))).submit(folder)
+    lab.approve(folder.settings.sites)
     yield str(folder.path)
     state.retire(folder.id)
 
@@ -102,7 +103,7 @@ def _recovery(lab: Lab, run: str) -> float:
 
 def _against_stock(lab: Lab, model: str, repeats: int) -> None:
     found = defaultdict(list)
-    with running(MODELS[model], f"sites=[{','.join(NAMES)}]") as run:
+    with running(lab, MODELS[model], f"sites=[{','.join(NAMES)}]") as run:
         for _ in range(repeats):
             rounds_end(1, run)
             parts = {f"{kind}s": _parts(lab, kind) for kind in ("node", "worker")}
@@ -123,7 +124,7 @@ def _against_stock(lab: Lab, model: str, repeats: int) -> None:
 def _secure_against_plain(lab: Lab, model: str, repeats: int) -> None:
     found = defaultdict(list)
     for secure in (False, True) * repeats:
-        with running(MODELS[model], f"secure={secure}", "sites=[east,north,west]") as run:
+        with running(lab, MODELS[model], f"secure={secure}", "sites=[east,north,west]") as run:
             found[secure].append(profiled(lab, OUR_ROUNDS, run)[0])
     print(f"  secure sums at three sites: {ratios(found[True], found[False])} times a plain round")
     print(f"  seconds a round: {spread(found[True])}, plain {spread(found[False])}")

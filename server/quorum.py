@@ -70,6 +70,14 @@ class Quorum(Transport):
     def deliver(
         self, tasks: Mapping[str, Packet], read: Read[T], have: int = 0
     ) -> Iterator[tuple[str, T]]:
+        return self._deliver(tasks, read, have, insist=True)
+
+    def poll(self, tasks: Mapping[str, Packet], read: Read[T]) -> Iterator[tuple[str, T]]:
+        return self._deliver(tasks, read, 0, insist=False)
+
+    def _deliver(
+        self, tasks: Mapping[str, Packet], read: Read[T], have: int, insist: bool
+    ) -> Iterator[tuple[str, T]]:
         seconds = self._settings.deadline_seconds
         deliveries = [_Delivery(site, task, seconds) for site, task in tasks.items()]
         queue = deque(deliveries)
@@ -95,16 +103,16 @@ class Quorum(Transport):
             if short:
                 for each in failed:
                     self._absences.missed(each.site, str(each.problem), needed)
-            self._send(
-                [each for each in queue if not each.answered and (short or not each.problem)]
-            )
+            unanswered = [each for each in queue if not each.answered]
+            self._send([each for each in unanswered if (short and insist) or not each.problem])
             # The order of adding decides the rounding. A site that failed keeps its place in it
             # for as long as the quorum may need it.
-            while queue and (queue[0].answered or (enough and queue[0].problem)):
+            given_up = enough or (short and not insist)
+            while queue and (queue[0].answered or (given_up and queue[0].problem)):
                 if (first := queue.popleft()).answered:
                     yield first.site, first.answer
                     first.answer = None
-                else:
+                elif enough:
                     self._absences.missed(first.site, str(first.problem))
             if queue:
                 self._attempts.wait()

@@ -12,8 +12,6 @@ from frugalfed.protocol.roster import Member
 
 
 class Masked(Release):
-    is_masked = True
-
     def greeting(self) -> messages.Introduction:
         member = Member(name=self.run.site.name, key=self._masker.public_key())
         if self.outlet.gate is not None:

@@ -40,6 +40,7 @@ def for_site(endpoint: Endpoint, name: str) -> bytes:
     # At the same path inside, so that site.yaml holds both in and out of the container.
     folder = "${IMAGES:?Set IMAGES in .env to the absolute path of the images}"
     images, socket = _bind(folder, folder, read_only=True), "socket:/run/frugalfed"
+    page_address = f"127.0.0.1:${{PAGE_PORT:-{PAGE_PORT}}}"  # on the machine's loopback
     services = {
         "node": _service(
             "client",
@@ -56,9 +57,10 @@ def for_site(endpoint: Endpoint, name: str) -> bytes:
         ),
         "page": _service(
             "client",
-            f"site label /site --port {PAGE_PORT}",
+            f"site label /site --port {PAGE_PORT} --in-container --url http://{page_address}",
             _listening(PAGE_PORT),
-            network_mode="host",  # the page listens on loopback, which must be the machine's own
+            ports=[f"{page_address}:{PAGE_PORT}"],
+            networks=["page"],  # of its own, so that the node cannot reach it
             volumes=[site, images],
         ),
     }
@@ -67,7 +69,8 @@ def for_site(endpoint: Endpoint, name: str) -> bytes:
     if endpoint.is_loopback:  # the machine's, where several sites may be tried side by side
         node |= {"network_mode": "host", "healthcheck": {"disable": True}}
         node["command"] = node["command"][:-2]
-    return _file({"name": _project(name), "services": services, "volumes": {"socket": {}}})
+    shared: dict[str, Any] = {"volumes": {"socket": {}}, "networks": {"page": {}}}
+    return _file({"name": _project(name), "services": services, **shared})
 
 
 def _project(site: str) -> str:

@@ -29,6 +29,8 @@ _SITE = """\
 SITE=
 # Docker only: the absolute path of the images.
 IMAGES=
+# Docker only: the labelling page's port. Each site on one machine needs its own.
+PAGE_PORT=8765
 """
 
 

@@ -48,13 +48,19 @@ def _run(entry: Entry) -> dict[str, Any]:
         folder = RunFolder(entry.path)
         summary = folder.summary()
         shown |= {"status": summary.status, "absent": absent_from(folder)}
-        shown["owed"] = {} if summary.waiting is None else summary.waiting.owed
+        if summary.status == "waiting" and summary.waiting is not None:  # else it is old news
+            shown["owed"] = summary.waiting.owed
         if summary.status not in ("finished", "failed") and not folder.is_running():
             shown["status"] = "queued" if entry.wanted else "stopped"
         if rounds := folder.metrics():
             shown["progress"] = f"cycle {rounds[-1]['cycle']}, round {rounds[-1]['round']}"
         if summary.status == "finished":
             shown["note"] = "" if summary.accuracy is None else f"accuracy {summary.accuracy:.1%}"
+        elif awaited := [site for site, each in shown["absent"].items() if each["awaited"]]:
+            shown["note"] = f"It waits for {', '.join(awaited)}."
+        elif shown["owed"]:
+            owed = (f"{count} from {site}" for site, count in shown["owed"].items())
+            shown["note"] = f"It waits for labels: {', '.join(owed)}."
         else:
             shown["note"] = summary.error or ["", *Tail(folder.log_file).lines()][-1]
     return shown

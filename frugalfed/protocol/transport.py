@@ -74,6 +74,10 @@ class Transport(ABC):
         `have` sites answered the same task before, and count towards a quorum.
         """
 
+    def poll(self, tasks: Mapping[str, Packet], read: Read[T]) -> Iterator[tuple[str, T]]:
+        """As `deliver`, but it need not wait for a site that is away or has failed."""
+        return self.deliver(tasks, read)
+
 
 class GridTransport(Transport):
     """For the engines, and under Flower's own `start`: every site must answer, at the first try."""

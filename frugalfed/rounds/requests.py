@@ -34,13 +34,17 @@ def request_labels(
         carried = messages.record_of(progress.method_state, messages.GIVEN)
         model = ArrayRecord(dict(messages.to_arrays(progress.weights)) | dict(carried))
     progress, replies = _ask(federation, progress, model, send_model=True)
+    lacks_news = False  # of a site that the cycle may need
     while True:
         owed = {site: reply.owed for site, reply in replies.items() if reply.owed}
         labelled_sites = sum(bool(reply.labelled) for reply in replies.values())
         enough = labelled_sites >= federation.aggregator.fewest_contributors
-        if not keep_waiting(progress.cycle, owed, enough):
+        waiting = keep_waiting(progress.cycle, owed, enough)
+        if not (waiting or lacks_news):
             break
-        progress, latest = _ask(federation, progress, model, send_model=False)
+        # While people label, a site that is down must not keep the others' news back.
+        progress, latest = _ask(federation, progress, model, send_model=False, poll=waiting)
+        lacks_news = waiting and len(latest) < len(progress.sites)
         replies |= latest
     if not labelled_sites:
         raise InputError(
@@ -51,7 +55,11 @@ def request_labels(
 
 
 def _ask(
-    federation: Federation, progress: Progress, model: ArrayRecord | None, send_model: bool
+    federation: Federation,
+    progress: Progress,
+    model: ArrayRecord | None,
+    send_model: bool,
+    poll: bool = False,
 ) -> tuple[Progress, dict[str, Requested]]:
     """Without `send_model`, the model goes only to a site that missed it and says so."""
     task = messages.Request(run=federation.run, cycle=progress.cycle, consensus=progress.consensus)
@@ -59,7 +67,9 @@ def _ask(
     exchange = federation.exchange(tasks, Requested, model if send_model else None)
     if model is not None:
         exchange.on_offer = {**exchange.on_offer, "model": lambda: model}
-    replies = {site: cast(Requested, each.header) for site, each in federation.replies(exchange)}
+    deliver = federation.transport.poll if poll else federation.transport.deliver
+    answers = deliver(exchange.packets, exchange.read)
+    replies = {site: cast(Requested, each.header) for site, each in answers}
     surveys = [reply.survey for reply in replies.values() if reply.survey is not None]
     if progress.consensus is not None or not surveys:
         return progress, replies

@@ -93,6 +93,9 @@ def test_compose_keeps_data_and_network_apart_and_names_images_that_can_be_built
     assert server["ports"] == ["443:9092"]
     assert not re.search("SITE|IMAGES", str(site["node"]))
     assert site["worker"]["network_mode"] == "none"
+    assert "network_mode" not in site["page"]
+    assert site["page"]["ports"] == ["127.0.0.1:${PAGE_PORT:-8765}:8765"]
+    assert "networks" not in site["node"]
     assert site["worker"]["volumes"][1]["read_only"]
     named = {name for data in contents().values() for name in re.findall(rb"image: (.*)", data)}
     built = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]

@@ -8,9 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from federations import NAMES, RUN, make_sites, on_one_machine, waiting_in
+from federations import NAMES, RUN, STAND_IN, make_sites, on_one_machine, waiting_in
 from flower_processes import Lab, descendants, find_process
 from kit import COMMAND, rounds_done, summary_of, wait_until
+from releases import unpack
 from sites import answer_requests, check, cli
 
 from frugalfed.deploy import certificates
@@ -37,16 +38,68 @@ def status():
     return json.loads(cli("status", "fed", "--json"))
 
 
-def test_three_sites_through_a_restart_of_the_server_and_then_with_one_frozen(lab):
-    """Its two runs share their processes, which take longer to start than the runs do."""
-    make_sites()
+@pytest.mark.needs("ss", "tinyproxy")
+def test_one_federation_from_its_first_day_to_a_sites_replacement(lab, monkeypatch):
+    """Its parts share their processes, which take longer to start than the runs do."""
+    make_sites([*NAMES, "zoo"])
     lab.init(NAMES)
-    for name in NAMES:
-        lab.join(name)
-    lab.says("west", "Cannot reach localhost")
-    lab.serve("--hook", "cat >> events")
+    connect_through_a_proxy_once_the_certificate_is_renewed(lab, monkeypatch)
+    turn_strangers_away_with_the_reason(lab)
     wait_for_labels_through_a_restart_and_give_the_pilots_model_by_secure_sums(lab)
     leave_out_a_frozen_site_until_it_is_restarted(lab)
+    run_privately_by_default_and_replace_a_site_between_cycles(lab)
+
+
+def connect_through_a_proxy_once_the_certificate_is_renewed(lab, monkeypatch):
+    from flwr.client.grpc_rere_client import node_auth_client_interceptor as signing
+
+    certificates.certify_server(Path("fed/authority"), Path("fed/server"), "localhost", days=-0.5)
+    assert "federation renew" in cli("status", "fed")
+    proxy = free_port()
+    config = f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\nBasicAuth me secret\n"
+    Path("proxy.conf").write_text(config)
+    lab.start("proxy", "tinyproxy", "-d", "-c", "proxy.conf")
+    lab.join("west")
+    lab.says("west", "Cannot reach localhost")
+    lab.start("server", *COMMAND, "federation", "start", "fed/server", "--hook", "cat >> events")
+    lab.join("east", "--proxy", f"http://me:secret@127.0.0.1:{proxy}")
+    lab.says("west", "certificate has expired")
+    cli("federation", "renew", "fed")
+    for name in ("east", "west"):
+        lab.says(name, "Connected to")
+    lab.says("proxy", f"CONNECT localhost:{lab.port}")
+    for pid in (lab.running["east"].pid, *descendants(lab.running["east"].pid)):
+        assert b"secret" not in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+    now = signing.now()
+    with fleet_of("fed/sites/north") as fleet, monkeypatch.context() as patch:
+        assert fleet.leave(fleet.join())
+        patch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
+        with pytest.raises(Disconnected, match="clocks differ"):
+            fleet.join()
+
+
+def turn_strangers_away_with_the_reason(lab):
+    shutil.copytree("fed/sites/north", "unknown")
+    certificates.make_site_key(Path("unknown/site.key"))
+    shutil.copytree("fed/sites/north", "other")
+    certificates.make_authority(Path("other"))
+    for bundle, reason in (
+        ("unknown", "does not know the key of north"),
+        ("other", "not signed by this bundle's ca.crt"),
+        ("fed/sites/west", "another machine is using this bundle"),
+    ):
+        with fleet_of(bundle) as fleet, pytest.raises(Disconnected, match=reason):
+            fleet.join()
+    assert status()["sites"] == {"east": "connected", "north": "not connected", "west": "connected"}
+    listening = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
+    ours = {
+        f"pid={pid}," for name in ("server", "west") for pid in descendants(lab.running[name].pid)
+    }
+    addresses = [line.split()[3] for line in listening if any(pid in line for pid in ours)]
+    assert len(addresses) == 2  # the Fleet and Control APIs; a site listens nowhere
+    assert all("127.0.0.1" in address for address in addresses)
+    lab.join("north")
 
 
 def wait_for_labels_through_a_restart_and_give_the_pilots_model_by_secure_sums(lab):
@@ -102,68 +155,49 @@ def leave_out_a_frozen_site_until_it_is_restarted(lab):
         lab.says("submit", text)
     submit.terminate()
     assert submit.wait(90) == 1
+    config.write_text(config.read_text().replace("name: east", "name: north"))
     wait_until(lambda: status()["runs"][1]["status"] == "stopped")
 
 
-@pytest.mark.needs("ss")
-def test_strangers_are_turned_away_with_the_reason(lab):
-    lab.init(["east", "west"])
-    shutil.copytree("fed/sites/east", "unknown")
-    certificates.make_site_key(Path("unknown/site.key"))
-    shutil.copytree("fed/sites/east", "other")
-    certificates.make_authority(Path("other"))
-    lab.serve()
-    lab.lone_node("west", "fed/sites/west")
-    lab.lone_node("unknown", "unknown")
-    lab.lone_node("other", "other")
-    lab.says("west", "Connected to")
-    lab.says("unknown", "does not know the key of east")
-    lab.says("other", "not signed by this bundle's ca.crt")
-    assert status()["sites"] == {"east": "not connected", "west": "connected"}
-    listening = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
-    ours = {
-        f"pid={pid}," for name in ("server", "west") for pid in descendants(lab.running[name].pid)
-    }
-    addresses = [line.split()[3] for line in listening if any(pid in line for pid in ours)]
-    assert len(addresses) == 2  # the Fleet and Control APIs; a node listens nowhere
-    assert all("127.0.0.1" in address for address in addresses)
-    for name in ("unknown", "other"):
-        assert "Connected" not in lab.log(name)
-        lab.stop(name)
+def run_privately_by_default_and_replace_a_site_between_cycles(lab):
+    unpack("0.2.0", only=["encoder"])
+    submit = lab.submit("experiment=medical", *STAND_IN, "run_dir=third")
+    lab.says("submit", "This run is private (epsilon 8")
+    for name in NAMES:
+        lab.says("submit", f"{name} is awaited")
+        assert last_sent(name)["header"]["unapproved"]
+        assert not check(name)["requested"]
+    lab.approve(NAMES)
 
-    lab.lone_node("twin", "fed/sites/west")
-    lab.says("twin", "another machine is using this bundle")
-    lab.stop("twin")
+    def answer_until(condition, sites):
+        def step():
+            assert submit.poll() in (None, 0), lab.log("submit")
+            for name in sites if waiting_in("third", 1) or "zoo" in sites else ():
+                answer_requests(name)
+            return condition()
 
+        wait_until(step, 300, pause=0.5)
+
+    answer_until(lambda: waiting_in("third", 2), NAMES)
     cli("federation", "revoke", "fed", "west")
     lab.says("west", "does not know the key of west")
-    assert status()["sites"] == {"east": "not connected", "west": "revoked"}
+    lab.stop("west")
+    lab.says("submit", "asks for no label until another has joined")
+    cli("federation", "add", "fed", "zoo")
+    lab.join("zoo")
+    lab.approve(now := ("east", "north", "zoo"))
+    answer_until(lambda: submit.poll() is not None, now)
+
+    summary = summary_of("third")
+    assert (summary["status"], summary["privacy"]["epsilon"]) == ("finished", 8)
+    assert summary["accuracy"] is not None
+    assert status()["sites"]["west"] == "revoked"
+    for name in now:
+        assert "spent epsilon 8.00" in cli("site", "audit", name)
+        assert last_sent(name)["secure"]
+        assert not list(Path(name, "secure/runs").iterdir())
+        assert "Traceback" not in lab.log(name)
 
 
-@pytest.mark.needs("tinyproxy")
-def test_an_expired_certificate_a_wrong_clock_and_a_proxy(lab, monkeypatch):
-    from flwr.client.grpc_rere_client import node_auth_client_interceptor as signing
-
-    lab.init(["east"])
-    certificates.certify_server(Path("fed/authority"), Path("fed/server"), "localhost", days=-0.5)
-    assert "federation renew" in cli("status", "fed")
-    lab.start("server", *COMMAND, "federation", "start", "fed")
-    proxy = free_port()
-    config = f"Port {proxy}\nListen 127.0.0.1\nLogLevel Connect\nBasicAuth me secret\n"
-    Path("proxy.conf").write_text(config)
-    lab.start("proxy", "tinyproxy", "-d", "-c", "proxy.conf")
-    lab.lone_node("east", "fed/sites/east", "--proxy", f"http://me:secret@127.0.0.1:{proxy}")
-    lab.says("east", "certificate has expired")
-    cli("federation", "renew", "fed")
-    lab.says("east", "Connected to")
-    assert b"secret" not in Path(f"/proc/{lab.running['east'].pid}/cmdline").read_bytes()
-    lab.stop("east")
-    lab.stop("proxy")
-    assert f"CONNECT localhost:{lab.port}" in lab.log("proxy")
-
-    now = signing.now()
-    with fleet_of("fed/sites/east") as fleet:
-        assert fleet.leave(fleet.join())
-        monkeypatch.setattr(signing, "now", lambda: now.replace(year=now.year + 4))
-        with pytest.raises(Disconnected, match="clocks differ"):
-            fleet.join()
+def last_sent(site):
+    return json.loads(Path(site, "sent.jsonl").read_text().splitlines()[-1])

@@ -1,13 +1,17 @@
 """What a deployed round does when a site is wrong, late or gone."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 from federations import NAMES, make_sites
-from unruly_grid import TRAIN, Network, deploy, left_out
+from sites import answer_requests
+from unruly_grid import PLAIN, TRAIN, Network, deploy, left_out
 from unruly_grid import quick_federation as quick_federation
 
 import frugalfed
+from frugalfed.deploy.server_state import ServerState
+from frugalfed.deploy.status import status
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.absences import Absences, absent_from
@@ -127,3 +131,30 @@ def test_a_site_that_is_gone_joins_in_by_itself():
     folder = deploy(grid, *TRAIN, "rounds=8")
     assert "west is left out: It is not connected" in folder.log_file.read_text()
     assert (left_out(folder)[0], left_out(folder)[-1]) == (["west"], None)
+
+
+def test_while_a_site_is_down_the_others_labels_are_seen_and_no_cycle_begins(monkeypatch):
+    make_sites()
+    seen = []
+
+    def west_labels_and_goes_down(site, task, reply):
+        if task.kind == "request" and (site == "west" or "west" not in grid.online):
+            answer_requests(site)
+            if site == "west" and not reply.parse().owed and not seen:
+                grid.online.remove("west")
+        assert task.kind != "pin" or "west" in grid.online
+
+    missed = Absences.missed
+
+    def look(absences, site, *reason):
+        missed(absences, site, *reason)
+        seen.append(status(Path("fed"))["runs"][0])
+        if not seen[-1]["owed"] and "west" not in grid.online:
+            grid.online.append("west")
+
+    monkeypatch.setattr(Absences, "missed", look)
+    folder = RunFolder.create(frugalfed.configure("superlink=fed run_dir=run cycles=1", *PLAIN))
+    ServerState(Path("fed")).submit(folder)
+    deploy(grid := Network(west_labels_and_goes_down))
+    assert seen[0]["owed"] == {"east": 12, "north": 12}
+    assert (seen[-1]["owed"], seen[-1]["note"]) == ({}, "It waits for west.")

@@ -1,24 +1,27 @@
 """Breaks a federation again and again, and checks that it ends with an unbroken run's model.
 
-    python tests/support/faults.py --faults 20 --seed 1 [--secure]    # as root, with bubblewrap
+    python tests/support/faults.py --faults 20 --seed 1 [--secure | --private]    # as root, with bubblewrap
 
 The server and three sites run the services of their Compose files, in namespaces of their own.
 """
 
 import argparse
+import json
 import math
 import os
 import random
 import signal
 import tempfile
 import time
+from collections import Counter, defaultdict
 from contextlib import chdir
 from pathlib import Path
 
 from containers import SERVER, Containers
-from federations import NAMES, RUN, approve_waiting, make_sites, on_one_machine
+from federations import NAMES, RUN, STAND_IN, approve_waiting, make_sites, on_one_machine
 from flower_processes import find_process
 from kit import rounds_done, summary_of, wait_until
+from releases import unpack
 from safetensors import safe_open
 from sites import answer_requests, check, cli, history
 
@@ -73,6 +76,7 @@ class Lab(Containers):
         super().__init__(folder, images)
         self.names, self.longest_cut = names, longest_cut
         self.approvals = 0
+        self.answers = Counter()
 
     def define(self):
         cli("federation", "init", "fed", "--host", SERVER, "--sites", ",".join(self.names))
@@ -111,7 +115,7 @@ class Lab(Containers):
                 if "site approve" in absence["reason"]:
                     self.approvals += "To approve" in approve_waiting(name)
             for name in (summary["waiting"] or {"owed": ()})["owed"]:
-                answer_requests(name)
+                self.answers[name] += len(answer_requests(name))
             time.sleep(0.05)
             return condition()
 
@@ -128,16 +132,21 @@ def finished_rounds():
     return Path(RUN_DIR, "metrics.jsonl").read_bytes()[:kept].splitlines()
 
 
-def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False):
+def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False, private=False):
     rng = random.Random(seed)
     faults = list(FAULTS * count)[:count]
     rng.shuffle(faults)
     rounds = math.ceil((2.5 * count + 3) / cycles)  # the run must outlast the faults
     overrides = [*RUN, f"cycles={cycles}", f"rounds={rounds}", f"secure={secure}"]
+    if private:
+        overrides = ["experiment=medical", *STAND_IN, f"cycles={cycles}", f"rounds={rounds}"]
     make_sites(names)
     with Lab(folder, names, longest_cut=longest_cut) as lab:
-        expected = on_one_machine(*overrides, names=names)
+        expected = None if private else on_one_machine(*overrides, names=names)
         lab.define()
+        if private:
+            with chdir("fed/server"):
+                unpack("0.2.0", only=["encoder"])
         for name in names:
             cli("site", "enrol", name, "--bundle", f"fed/sites/{name}")
         lab.start_all()
@@ -160,9 +169,25 @@ def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False
     assert lab.approvals == len(names), "a site was asked to approve the run again"
     assert finished_rounds()[: len(finished)] == finished, "a finished round was lost"
     for name in names:
-        assert check(name)["labelled"] == len(history(name)) == check(f"{name}-copy")["labelled"]
-    assert summary_of(RUN_DIR)["model_sha256"] == expected["model_sha256"]
-    return expected["model_sha256"]
+        assert check(name)["labelled"] == len(history(name)) == lab.answers[name]
+        if private:
+            check_spent_once(name)
+        else:
+            assert check(name)["labelled"] == check(f"{name}-copy")["labelled"]
+    digest = summary_of(RUN_DIR)["model_sha256"]
+    assert private or digest == expected["model_sha256"]
+    return digest
+
+
+def check_spent_once(site):
+    """By the site's own log: one run's budget, and one noised reply for each step of it."""
+    assert "spent epsilon 8.00" in cli("site", "audit", site)
+    replies = defaultdict(set)
+    for line in map(json.loads, Path(site, "sent.jsonl").read_text().splitlines()):
+        if line["arrays"]:
+            step = line["asked"], line["cycle"], line.get("round")
+            replies[step].add(line["arrays"]["sums"]["sha256"])
+    assert {len(hashes) for hashes in replies.values()} == {1}, "a step was released twice"
 
 
 if __name__ == "__main__":
@@ -170,8 +195,11 @@ if __name__ == "__main__":
     parser.add_argument("--faults", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--secure", action="store_true", help="with secure sums")
+    parser.add_argument("--private", action="store_true", help="experiment=medical, as deployed")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services end too
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        digest = run(Path(scratch), options.faults, options.seed, secure=options.secure)
-    print(f"No label and no round was lost, and the model is the unbroken run's: {digest}")
+        kind = {"secure": options.secure, "private": options.private}
+        digest = run(Path(scratch), options.faults, options.seed, **kind)
+    also = "no budget was spent twice" if options.private else "the model is the unbroken run's"
+    print(f"No label and no round was lost, and {also}: {digest}")

@@ -22,6 +22,8 @@ RUN = [
     "rounds=1",
     "train.epochs=2",
 ]
+# Beside experiment=medical: the small encoder of the stored release, in place of a download.
+STAND_IN = ["model.pretrained=encoder", "dataset.size=8", "query.budget=4"]
 
 
 def make_sites(names=NAMES, labelled=False):

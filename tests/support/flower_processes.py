@@ -144,12 +144,8 @@ class Lab(Processes):
         self.start("server", *COMMAND, "federation", "start", "fed/server", *flags)
         wait_until(lambda: self.log("server").count("Serving") > before)
 
-    def join(self, name):
-        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}")
-
-    def lone_node(self, name, bundle, *flags):
-        socket = ("--socket", "absent.sock")
-        self.start(name, *COMMAND, "site", "node", "--bundle", bundle, *socket, *flags)
+    def join(self, name, *flags):
+        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}", *flags)
 
     def stock_node(self, name, worker):
         bundle = f"fed/sites/{name}"
@@ -161,6 +157,7 @@ class Lab(Processes):
         )
 
     def submit(self, *overrides):
+        (self.folder / "submit.log").unlink(missing_ok=True)
         return self.start("submit", *COMMAND, "submit", "superlink=fed", "run_dir=run", *overrides)
 
     def approve(self, sites):

@@ -1,8 +1,9 @@
 """Breaks a federation again and again, and checks that it ends with an unbroken run's model.
 
-    python tests/support/faults.py --faults 20 --seed 1 [--secure | --private]    # as root, with bubblewrap
+    python tests/support/faults.py --faults 20 --seed 1 [--secure | --private]
 
 The server and three sites run the services of their Compose files, in namespaces of their own.
+It needs root and bubblewrap.
 """
 
 import argparse

@@ -15,6 +15,9 @@ from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.site import pinned
 from frugalfed.client.site.config import SiteConfig
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.patients import why_unknown
+from frugalfed.client.site.scan import scan
 from frugalfed.core.errors import Refusal, Unapproved
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet, RunSpec
@@ -56,6 +59,8 @@ class Gate:
             self._check_roster(task)
         if self._remote or policy.approval:
             self._check_approval(run, policy, spent)
+        if self._remote and run.settings.is_private:
+            self._check_patients(task)
         if self._remote or policy.approval or policy.max_rounds or policy.strategies is not None:
             rules.check_task(task)
         if policy.min_labels and isinstance(task, messages.Pin | messages.Train):
@@ -161,6 +166,17 @@ class Gate:
                 served.add(Entry(RENEWAL))
                 self._check_approval(run, policy, None)
         served.add(entry)
+
+    def _check_patients(self, task: messages.Task) -> None:
+        """Images with no patient may come after the approval, so each cycle looks again."""
+        if not isinstance(task, messages.Hello | messages.Pin):
+            return
+        if pinned.file_of(self._site, task.run.id, getattr(task, "cycle", 0)).exists():
+            return
+        site = SiteFolder(self._site)
+        scan(site)
+        if reason := why_unknown(site):
+            raise Refusal(reason)
 
     def _check_labels(self, fewest: int, run: LocalRun, cycle: int) -> None:
         """Ahead of the pin too, so that labels given after a refusal still count."""

@@ -35,13 +35,15 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     federation = group.add_subparsers(required=True, metavar="COMMAND")
     init = command(federation, "init", _init, "make certificates, keys and one bundle per machine")
     init.add_argument("--host", required=True, metavar="NAME", help="the server, as sites reach it")
-    init.add_argument("--sites", required=True, metavar="a,b")
+    init.add_argument("--sites", required=True, metavar="a,b", help="the sites' names")
     init.add_argument("--port", type=int, default=9092, help="by default 9092; it may be 443")
     init.add_argument("--insecure", action="store_true", help="no TLS and no keys: for trials only")
     command(federation, "add", _add, "make a new site's bundle").add_argument(
-        "name", metavar="NAME"
+        "name", metavar="NAME", help="the site"
     )
-    command(federation, "revoke", _revoke, "shut a site out").add_argument("name", metavar="NAME")
+    command(federation, "revoke", _revoke, "shut a site out").add_argument(
+        "name", metavar="NAME", help="the site"
+    )
     command(federation, "renew", _renew, "give the server a new certificate")
     serve = command(federation, "start", _serve, "keep the SuperLink and its runs going")
     serve.add_argument("--port", type=int, help="listen here, if the sites' port is forwarded")
@@ -55,19 +57,21 @@ def add_to(commands: "Commands", site: "Commands") -> None:
         serve.add_argument(flag, type=kind, default=default, help=f"{text} (${variable})")
     command(federation, "upgrade", _upgrade, "give DIR, or one bundle, this release's services")
     status = command(commands, "status", _status, "show a federation's sites and runs")
-    status.add_argument("--json", action="store_true")
+    status.add_argument("--json", action="store_true", help="print it as JSON")
 
     start = command(site, "start", _start, "join a federation: keep `worker` and `node` running")
-    start.add_argument("site", type=Path, metavar="SITE")
+    start.add_argument("site", type=Path, metavar="SITE", help="the site folder")
     start.add_argument("--worker-only", action="store_true", help="when the node runs elsewhere")
     node = command(site, "node", _node, "stay connected to the server; it never sees the images")
     for parser in (start, node):
-        parser.add_argument("--bundle", type=Path, required=parser is node, metavar="DIR")
+        parser.add_argument(
+            "--bundle", type=Path, required=parser is node, metavar="DIR", help="from the operator"
+        )
         parser.add_argument("--proxy", metavar="URL", help="an HTTP proxy; by default $https_proxy")
     node.add_argument("--port", type=int, help="for health checks: on loopback while connected")
     node.add_argument("--trace", type=Path, metavar="FILE", help="keeps its id; beside the socket")
     worker = command(site, "worker", _worker, "answer a node's tasks")
-    worker.add_argument("site", type=Path, metavar="SITE", nargs="?")
+    worker.add_argument("site", type=Path, metavar="SITE", nargs="?", help="the site folder")
     worker.add_argument("--virtual", type=int, metavar="N", help="in place of SITE: be share N")
     worker.add_argument("--state", type=Path, help="a virtual site's folder for what runs keep")
     worker.add_argument("--data", type=Path, help="a virtual site's dataset.path")

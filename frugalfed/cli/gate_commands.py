@@ -38,8 +38,10 @@ def add_to(site: "Commands") -> None:
     parsers["approve"].add_argument("--exact", action="store_true", help="though it adds no noise")
     parsers["approve"].add_argument("--by", metavar="NAME", help="by default the login name")
     parsers["audit"].add_argument("--seal", help="from an earlier audit: is that log still here?")
-    parsers["audit"].add_argument("--json", action="store_true")
-    parsers["enrol"].add_argument("--bundle", type=Path, required=True, metavar="DIR")
+    parsers["audit"].add_argument("--json", action="store_true", help="print it as JSON")
+    parsers["enrol"].add_argument(
+        "--bundle", type=Path, required=True, metavar="DIR", help="from the operator"
+    )
 
 
 def _folder(options: argparse.Namespace) -> Path:
@@ -60,8 +62,21 @@ def _approve(options: argparse.Namespace) -> None:
     lines = _in_words(site, application)
     if application.guarantee == "exact" and not options.exact:
         raise InputError(f"{NO_NOISE}\nTo approve it all the same, add --exact.")
+    if application.guarantee == "private":
+        _check_patients(site)
     approvals.approve(site, application, options.by or this_user())
     print(*lines, "Approved. A deployed run notices within a minute.", sep="\n")
+
+
+def _check_patients(path: Path) -> None:
+    from frugalfed.client.site.folder import SiteFolder
+    from frugalfed.client.site.patients import why_unknown
+    from frugalfed.client.site.scan import scan
+
+    site = SiteFolder(path)
+    scan(site)
+    if reason := why_unknown(site):
+        raise InputError(f"A private run protects each patient. {reason}")
 
 
 def _show_waiting(site: Path, as_given: str) -> None:

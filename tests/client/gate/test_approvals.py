@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from federations import NAMES, approve_waiting, make_sites
 from kit import configured
-from sites import cli
+from sites import cli, make_site
 from unruly_grid import Network, changed, deploy, stopped_at
 from unruly_grid import quick_federation as quick_federation
 
@@ -143,3 +143,19 @@ def test_under_masks_a_range_of_the_servers_choosing_reads_out_no_count():
     replies.add(grid.worker("west")(changed(train, terms=terms | more, attempt=1)).header)
     (reply,) = replies
     assert "terms or ranges are not those" in reply
+
+
+def test_a_private_run_is_approved_and_served_only_where_patients_are_known():
+    make_site([f"{n}.png" for n in range(3)], name="lone")
+    settings = configured("superlink=fed experiment=medical secure=false").for_sites()
+    hello = applying(messages.RunSpec(id="b" * 32, settings=settings))
+    worker = Network().worker("lone")
+    assert worker(hello).parse().unapproved
+    approve = "site", "approve", "lone", cli("site", "approve", "lone").split()[-1]
+    assert "patient is not known" in cli(*approve, status=2)
+    config = SiteConfig.read(Path("lone"))
+    config.model_copy(update={"one_case_per_patient": True}).write(Path("lone"))
+    cli(*approve)
+    assert worker(hello).parse().classes == ("a", "b", "c")
+    config.write(Path("lone"))
+    assert "patient is not known" in worker(hello).parse().reason

@@ -1,7 +1,6 @@
 """What users stored with earlier releases. The scripts in tests/released say what each holds."""
 
 import json
-import os
 import tarfile
 from pathlib import Path
 
@@ -21,14 +20,4 @@ def unpack(release, folder=".", only=()):
                 archive.extract(member, folder, filter="data")
     for path in folder.rglob("*.yaml"):
         path.write_text(path.read_text().replace("/ROOT", str(folder)))
-    for path in folder.rglob("secure/key.json"):
-        _as_if_never_copied(path)
     return json.loads((folder / "expected.json").read_text())
-
-
-def _as_if_never_copied(key_file):
-    """A site replaces a masking key whose file is not the one that it wrote."""
-    keys = json.loads(key_file.read_text())
-    with key_file.open("w") as file:
-        stat = os.fstat(file.fileno())
-        json.dump(keys | {"written": [stat.st_ino, stat.st_ctime]}, file)

@@ -46,6 +46,10 @@ class GridWanted(BaseModel):
     without: list[str]
 
 
+class GuessesWanted(BaseModel):
+    images: Annotated[list[str], Field(max_length=100)]
+
+
 def _static(name: str, status: int = 200) -> Response:
     if name not in STATIC or (media_type := MEDIA_TYPES.get(PurePath(name).suffix)) is None:
         raise HTTPException(404)
@@ -141,10 +145,10 @@ def page_app(site: SiteFolder, printed_token: str, review: Review | None = None)
     def grid(wanted: GridWanted, seat: Annotated[Seat, Depends(seated)]) -> dict[str, list[str]]:
         return {"images": service.grid(seat, wanted.size, wanted.without)}
 
-    @app.get("/api/guess/{image}")
-    def guess(image: str, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
-        found = service.guess(who, image)
-        return {"guess": found and found._asdict()}
+    @app.post("/api/guesses")
+    def guesses(wanted: GuessesWanted, who: Annotated[str, Depends(annotator)]) -> dict[str, Any]:
+        found = service.guesses(who, wanted.images)
+        return {"guesses": {image: guess and guess._asdict() for image, guess in found.items()}}
 
     @app.get("/api/heat/{image}")
     def heat(image: str, who: Annotated[str, Depends(annotator)]) -> Response:

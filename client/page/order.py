@@ -6,7 +6,8 @@ query's images are treated alike, up to half of them.
 
 import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from frugalfed.client.store import batches
@@ -49,9 +50,16 @@ def waiting(db: sqlite3.Connection, current: Sequence[int]) -> dict[str, bool]:
     return {turn.image: turn.blind for turn in _turns(db, current) if turn.is_open}
 
 
-def is_blind(db: sqlite3.Connection, image: str) -> bool:
-    if (batch := batches.latest_with(db, image)) is None:
-        return True
-    current = batches.current(db)
-    turns = _turns(db, current if batch in current else [batch])
-    return any(turn.blind for turn in turns if turn.image == image)
+def sighted(db: sqlite3.Connection, images: Iterable[str]) -> set[str]:
+    """Those of the images that were requested, and are not blind."""
+    current = tuple(batches.current(db))
+    among: dict[tuple[int, ...], set[str]] = defaultdict(set)
+    for image in images:
+        if (batch := batches.latest_with(db, image)) is not None:
+            among[current if batch in current else (batch,)].add(image)
+    return {
+        turn.image
+        for numbers, wanted in among.items()
+        for turn in _turns(db, numbers)
+        if turn.image in wanted and not turn.blind
+    }

@@ -67,12 +67,13 @@ class Service:
             if not sitting.opens(image):
                 raise Refused(404, NOT_ASKED)
 
-    def guess(self, who: str, image: str) -> Guess | None:
-        self.guard(who, image)
+    def guesses(self, who: str, images: Sequence[str]) -> dict[str, Guess | None]:
+        """The model's guess for each image that may have one. Records that this person saw it."""
         with self._sitting(who, write=True) as sitting:
-            if found := self.view.guess(sitting.db, sitting.config, image):
+            found = self.view.guesses(sitting.db, sitting.config, filter(sitting.opens, images))
+            for image in found:
                 page_answers.see_guess(sitting.db, who, image)
-        return found
+        return {image: found.get(image) for image in images}
 
     def heat_map(self, who: str, image: str) -> HeatMap:
         self.guard(who, image)

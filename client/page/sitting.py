@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from frugalfed.client.page.views import View
 from frugalfed.client.site.config import SiteConfig
-from frugalfed.client.store import answers, erasure, images, labels, page_answers
+from frugalfed.client.store import answers, batches, erasure, images, labels, page_answers
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.client.store.page_answers import PageAnswer
 
@@ -150,6 +150,7 @@ class Sitting:
         basis = [
             page_answers.time_of(self.db, number),  # which differs once a backup is restored
             erasure.done(self.db),
+            batches.current(self.db)[-1:],
             self.config.model_dump(mode="json", include={"classes", "aliases", "guide"}),
         ]
         return Cursor(number=number, mark=hashlib.sha256(json.dumps(basis).encode()).hexdigest())
@@ -172,8 +173,7 @@ class Sitting:
             "batch": None if answer.in_review else answer.batch,
             "undone": bool(answer.undone),
             "void": void,
-            "dispute": dispute
-            and f"{dispute.views}. Each answer is kept, and the latest counts: {dispute.label}.",
+            "dispute": dispute and f"{dispute.views}. {dispute.outcome}",
         }
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from frugalfed.client.page import order
+from frugalfed.client.pick import Pick
+from frugalfed.client.site import readers
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.store import batches, files, images, labels, page_answers, requests
 
@@ -30,7 +32,10 @@ class View(Protocol):
     def opens(self, db: sqlite3.Connection, config: SiteConfig, who: str, image: str) -> bool:
         """Whether that person may see an image, and answer it."""
 
-    def guess(self, db: sqlite3.Connection, config: SiteConfig, image: str) -> Guess | None: ...
+    def guesses(
+        self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
+    ) -> dict[str, Guess]:
+        """The model's guess for each image that may show one."""
 
     def labels_shown(
         self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
@@ -39,29 +44,44 @@ class View(Protocol):
 
 
 class Requested:
+    """The open requests, and then the images that want another reader."""
+
     is_review = False
 
     def work(self, db: sqlite3.Connection, config: SiteConfig, who: str) -> Work:
-        return Work(order.waiting(db, batches.current(db)), requests.ended_beside_open(db))
+        waiting = order.waiting(db, batches.current(db))
+        again = dict.fromkeys(readers.to_read_again(db, config, who), True)
+        done = requests.ended_beside_open(db) + page_answers.count_second_readings(db, who)
+        return Work(waiting | again, done)
 
     def opens(self, db: sqlite3.Connection, config: SiteConfig, who: str, image: str) -> bool:
-        return batches.latest_with(db, image) is not None
+        return (
+            batches.latest_with(db, image) is not None
+            or bool(page_answers.about(db, who, image))
+            or image in readers.to_read_again(db, config)
+        )
 
-    def guess(self, db: sqlite3.Connection, config: SiteConfig, image: str) -> Guess | None:
-        pick = requests.latest_pick(db, image)
-        if pick is None or not pick.probabilities or order.is_blind(db, image):
-            return None
-        # Classes may have been renamed, merged or split since the model guessed.
-        chances: dict[str | None, float] = defaultdict(float)
-        for name, chance in pick.probabilities.items():
-            chances[config.class_named(name)] += chance
-        best = max(chances, key=chances.__getitem__)
-        return None if best is None else Guess(best, f"{best} ({chances[best]:.0%})")
+    def guesses(
+        self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
+    ) -> dict[str, Guess]:
+        sighted = order.sighted(db, wanted).difference(readers.to_read_again(db, config))
+        picks = {image: requests.latest_pick(db, image) for image in sighted}
+        found = {image: _guess(pick, config) for image, pick in picks.items() if pick}
+        return {image: guess for image, guess in found.items() if guess}
 
     def labels_shown(
         self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
     ) -> dict[str, str]:
         return {}
+
+
+def _guess(pick: Pick, config: SiteConfig) -> Guess | None:
+    """By today's classes, which may have been renamed, merged or split since the model guessed."""
+    chances: dict[str | None, float] = defaultdict(float)
+    for name, chance in (pick.probabilities or {}).items():
+        chances[config.class_named(name)] += chance
+    best = max(chances, key=chances.__getitem__, default=None)
+    return None if best is None else Guess(best, f"{best} ({chances[best]:.0%})")
 
 
 @dataclass(frozen=True)
@@ -88,9 +108,11 @@ class Doubted:
             return any(each.in_review for each in page_answers.about(db, who, image))
         return bool(files.holding(db, image)) and not images.is_held_out(db, image)
 
-    def guess(self, db: sqlite3.Connection, config: SiteConfig, image: str) -> Guess | None:
-        name = config.class_named(self.doubted.get(image, ""))
-        return None if name is None else Guess(name, name)
+    def guesses(
+        self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
+    ) -> dict[str, Guess]:
+        names = {image: config.class_named(self.doubted.get(image, "")) for image in wanted}
+        return {image: Guess(name, name) for image, name in names.items() if name}
 
     def labels_shown(
         self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]

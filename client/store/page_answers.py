@@ -4,8 +4,8 @@ import sqlite3
 from typing import NamedTuple
 
 from frugalfed.client.store import answers
+from frugalfed.client.store.answers import SPLIT
 from frugalfed.client.store.database import now
-from frugalfed.client.store.labels import SPLIT
 
 # An answer's `source` is one of these three, and then perhaps AFTER_GUESS.
 SINGLY = "page"
@@ -13,10 +13,12 @@ IN_GRID = "page, in a grid"
 IN_REVIEW = "page, in review"
 AFTER_GUESS = ", after the model's guess"
 
+_STANDS = "undoes IS NULL AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL)"
 # An import's source is its file's name, which may be "page". Only the page gives a `page_id`.
 _SELECT = """
 SELECT number, page_id, image, label, at, source, note,
-    (SELECT max(batch) FROM requests WHERE image = given.image),
+    (SELECT max(batch) FROM requests
+        WHERE image = given.image AND given.at < (SELECT max(at) FROM batches)),
     EXISTS (SELECT 1 FROM answers
         WHERE image = given.image AND undoes = given.number AND source != :split),
     EXISTS (SELECT 1 FROM answers
@@ -33,7 +35,7 @@ class PageAnswer(NamedTuple):
     at: str
     source: str
     note: str | None
-    batch: int | None  # the last that asked for the image
+    batch: int | None  # the last that asked for the image, if any batch is newer than the answer
     undone: bool
     set_aside: bool  # when a class was split
 
@@ -64,11 +66,22 @@ def reviewed(db: sqlite3.Connection) -> set[str]:
     """The images whose label was confirmed or corrected in a review, with no label given since."""
     rows = db.execute(
         "SELECT image, max(number), page_id IS NOT NULL AND source LIKE ? FROM answers "
-        "WHERE label IS NOT NULL "
-        "AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) GROUP BY image",
+        f"WHERE label IS NOT NULL AND {_STANDS} GROUP BY image",
         [f"{IN_REVIEW}%"],
     )
     return {image for image, _, in_review in rows if in_review}
+
+
+def count_second_readings(db: sqlite3.Connection, who: str) -> int:
+    """How many images that person has answered after someone else, since the newest batch."""
+    count: int = db.execute(
+        f"SELECT count(DISTINCT image) FROM answers AS given WHERE {_STANDS} "
+        "AND who = ? AND source = ? AND at >= (SELECT coalesce(max(at), '') FROM batches) "
+        f"AND EXISTS (SELECT 1 FROM answers WHERE {_STANDS} "
+        "AND image = given.image AND number < given.number AND who != given.who)",
+        [who, SINGLY],
+    ).fetchone()[0]
+    return count
 
 
 def undo(db: sqlite3.Connection, who: str, image: str, page_id: str) -> None:

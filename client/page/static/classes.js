@@ -54,11 +54,14 @@ function fitPanel() {
   if (find.value) return;
   const list = byId("classes");
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  list.classList.remove("tight");
   for (const width of PANEL_REMS) {
     if (width > PANEL_REMS[0] && width * rem > (1 - IMAGE_SHARE) * innerWidth) break;
     document.body.style.setProperty("--panel", `${width}rem`);
-    if (list.scrollHeight <= list.clientHeight) break;
+    if (list.scrollHeight <= list.clientHeight) return;
   }
+  list.classList.add("tight");
+  list.classList.toggle("tight", list.scrollHeight <= list.clientHeight); // smaller type only if all then fit
 }
 addEventListener("resize", fitPanel);
 

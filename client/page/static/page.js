@@ -3,6 +3,7 @@
 import * as classes from "./classes.js";
 import { byId, counted, named, once, say, write } from "./dom.js";
 import * as grid from "./grid.js";
+import * as guesses from "./guesses.js";
 import * as heat from "./heat.js";
 import * as keys from "./keys.js";
 import * as light from "./light.js";
@@ -22,12 +23,9 @@ let desk = null; // the site's last account of what waits
 let trouble = null; // why the last exchange failed
 let current = null; // the single image
 let loadError = null; // why it is not on screen
-let guess = null; // the model's for it, once shown
 let gridRequest = null;
-let guessesInGrid = false;
 let classesChanged = false; // and the reader has not yet seen that
 const later = new Set(); // put off, in that order
-const guessesSeen = new Set();
 const drafts = new Map(); // notes that wait for their answer, by image
 
 const showing = () => [...new Set([...(current ? [current] : []), ...grid.unanswered()])];
@@ -48,7 +46,7 @@ function undoable() {
 
 // What Enter does at this moment, if anything.
 function offer() {
-  if (classesChanged) return { text: "Go on", take: () => (classesChanged = false) };
+  if (classesChanged) return { text: "Go on", take: acceptClasses };
   if (grid.isShown()) {
     const tiles = grid.guessed();
     const take = () => giveTiles(tiles.map(({ image, picture, guess }) => ({ image, picture, label: guess.label })));
@@ -57,7 +55,7 @@ function offer() {
   if (sitting.answers.has(current)) return null;
   const label = desk.labels[current];
   if (label) return { text: "Confirm", take: () => give(label) };
-  return guess && { text: "Accept the guess", take: () => give(guess.label) };
+  return guesses.single && { text: "Accept the guess", take: () => give(guesses.single.label) };
 }
 
 function noticeText() {
@@ -96,13 +94,13 @@ function render() {
   byId("skip").ariaCurrent = given?.label === null;
   byId("undo").disabled = isLocked() || !undoable().length;
   byId("grid").ariaPressed = grid.isOpen();
-  byId("guess").ariaPressed = grid.isShown() ? guessesInGrid : Boolean(guess);
+  byId("guess").ariaPressed = grid.isShown() ? guesses.onInGrid : Boolean(guesses.single);
   byId("back").hidden = !coversGrid();
   byId("all").hidden = !grid.isShown();
   byId("all").lastChild.textContent = grid.allSelected() ? " Select none" : " Select all";
   byId("accept").hidden = !offered;
   if (offered) byId("accept").lastChild.textContent = ` ${offered.text}`;
-  classes.render(usable, given ? given.label : desk.labels[current]);
+  classes.render(!isIdle(), given ? given.label : desk.labels[current]);
   strip.render(sitting.answers, sitting.voids, current, open);
 }
 
@@ -112,7 +110,8 @@ function setRemark(text) {
 }
 
 function clearScreen() {
-  current = loadError = guess = gridRequest = null;
+  current = loadError = gridRequest = null;
+  guesses.clearSingle();
   classes.forgetDigits();
   heat.hide();
   say("");
@@ -180,7 +179,7 @@ function showGrid(images) {
   clearScreen();
   viewer.show(null);
   grid.open(images, render);
-  if (guessesInGrid) images.forEach(showGuess);
+  guesses.showInGrid().then(render);
   render();
   exchangeSoon();
 }
@@ -202,7 +201,8 @@ async function nextGrid(putOff = [...later]) {
 
 // Whether this press may act on what is on screen.
 function isMeant() {
-  if (!isLocked() && pace.isTooSoon()) say("A press came before you could see this, and was ignored.");
+  if (classesChanged) say("No answer was taken. Press Enter, or Go on, first.", true);
+  else if (pace.isTooSoon()) say("A press came before you could see this, and was ignored.");
   return !isLocked() && !pace.isTooSoon();
 }
 
@@ -214,7 +214,7 @@ function record(given, inGrid) {
     drafts.delete(image);
     later.delete(image);
   }
-  sitting.change(given.map(({ image, label }) => ({ image, label, note, grid: inGrid, saw_guess: guessesSeen.has(image) })));
+  sitting.change(given.map(({ image, label }) => ({ image, label, note, grid: inGrid, saw_guess: guesses.wasSeen(image) })));
   write("spoken", `${counted(given.length, "image")}: ${labelsOf(given)}. ${counted(sitting.answers.size, "answer")} in this sitting.`);
   exchangeSoon();
 }
@@ -274,28 +274,9 @@ function closeOne() {
   return true;
 }
 
-async function showGuess(image) {
-  try {
-    const found = (await ask(`guess/${image}`)).guess;
-    if (!showing().includes(image)) return;
-    if (found) guessesSeen.add(image);
-    if (guessesInGrid) grid.setGuess(image, found);
-    if (image === current) {
-      guess = found;
-      say(found ? `The model guesses ${found.text}.` : "There is no guess for this image.");
-    }
-    if (grid.isShown()) pace.screenChanged(); // so that Enter accepts no guess unseen
-    render();
-  } catch (error) {
-    say(`The guess did not load. ${error.message}`, true);
-  }
-}
-
 function toggleGuess() {
-  if (!grid.isShown()) return showGuess(current);
-  guessesInGrid = !guessesInGrid;
-  if (guessesInGrid) grid.images().forEach(showGuess);
-  else grid.hideGuesses();
+  const shown = grid.isShown() ? guesses.showInGrid(!guesses.onInGrid) : guesses.showSingle(current);
+  shown.then(render);
   render();
 }
 
@@ -326,10 +307,16 @@ function takeClasses(reply) {
   const differ = classes.build(reply.classes, give);
   if (!desk || !(differ || reply.splits !== desk.splits)) return;
   classesChanged = true;
-  guess = null;
-  guessesInGrid = false;
-  grid.hideGuesses();
+  guesses.clearSingle();
+  guesses.showInGrid(false);
   pace.screenChanged();
+}
+
+function acceptClasses() {
+  if (pace.isTooSoon()) return;
+  classesChanged = false;
+  say("");
+  render();
 }
 
 function take(reply) {
@@ -381,15 +368,12 @@ byId("skip").onclick = once(() => give(null));
 byId("undo").onclick = once(undo);
 byId("onward").onclick = once(leaveForLater);
 byId("back").onclick = goOn;
-byId("guess").onclick = toggleGuess;
+byId("guess").onclick = () => (current || grid.isShown()) && toggleGuess();
 byId("grid").onclick = toggleGrid;
 byId("zoom").onclick = zoom;
 byId("all").onclick = () => grid.isShown() && grid.selectAll();
 byId("heat").onclick = () => (heat.isOn() ? heat.hide() : setup.heat && viewer.picture() && heat.show(current, viewer.picture()));
-byId("accept").onclick = once(() => {
-  if (!(classesChanged && pace.isTooSoon())) offer()?.take();
-  render();
-});
+byId("accept").onclick = once(() => offer()?.take());
 byId("dismiss").onclick = () => {
   sitting.dismissVoids();
   render();

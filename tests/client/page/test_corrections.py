@@ -127,4 +127,4 @@ def test_two_people_at_the_last_image_are_both_told(server, visit):
     for page in (second, first):
         expect(page.locator("#word")).to_contain_text("Reader 1 says a, Reader 2 says b")
         expect(page.locator("#strip button")).to_contain_text("disputed")
-    assert "Annotators disagree on 0.png" in str(check())
+    assert "Readers disagree on 0.png" in str(check())

@@ -38,14 +38,14 @@ def served(monkeypatch):
 def test_only_a_token_opens_anything_and_only_requested_images(web):
     asked, private = image_id("0.png"), image_id("2.png")
     stranger = TestClient(web.app)
-    for path in ("/", "/api/setup", f"/api/image/{asked}", f"/api/guess/{asked}"):
+    for path in ("/", "/api/setup", f"/api/image/{asked}"):
         assert [stranger.get(path, params=p).status_code for p in ({}, {"token": "é"})] == [403] * 2
         assert web.get(path).status_code == 200
     for path in (f"/api/depth/{asked}", f"/api/heat/{asked}", "/api/example/0"):
         assert stranger.get(path).status_code == 403
-    for path in ("answers", "grid", "leave"):
+    for path in ("answers", "grid", "guesses", "leave"):
         assert stranger.post(f"/api/{path}", json={}).status_code == 403
-    for path in ("image", "depth", "guess", "heat"):
+    for path in ("image", "depth", "heat"):
         assert web.get(f"/api/{path}/{private}").status_code == 404
     wrong = [{"image": asked, "label": "z"}, {"image": private, "label": "a"}]
     assert len(web.post("/api/answers", json={"changes": wrong}).json()["refused"]) == 2

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from pages import image_id, name, numbered_site, put_ct
 from PIL import Image
-from sites import cli, deal_evenly, held_out, history, labels, make_site, request
+from sites import cli, deal_evenly, held_out, history, import_text, labels, make_site, request
 
 from frugalfed.client.page import pictures
 from frugalfed.client.page.desk import Desk, Seat
 from frugalfed.client.page.service import Exchange, Service
-from frugalfed.client.page.sitting import Change
+from frugalfed.client.page.sitting import Change, Refused
 from frugalfed.client.site.folder import SiteFolder
 
 A, B = Seat("A", ""), Seat("B", "")
@@ -47,7 +47,9 @@ def test_the_query_keeps_its_order_with_hold_out_images_spread_through_it(mixed)
 
 def test_hold_out_images_have_no_guess_and_no_grid_and_nor_have_as_many_others(mixed):
     service, names, held = mixed
-    without_guess = {names[image] for image in names if service.guess("A", image) is None}
+    without_guess = {
+        names[key] for key, guess in service.guesses("A", [*names]).items() if not guess
+    }
     outside_grid = {names[image] for image in names.keys() - set(service.grid(A, 50, []))}
     assert held < without_guess == outside_grid
     assert len(without_guess) == 2 * len(held)
@@ -97,9 +99,28 @@ def test_a_guess_follows_a_merge_and_ends_with_a_split():
     numbered_site(1, probabilities={"a": 0.4, "b": 0.3, "c": 0.3})
     service, image = Service(SiteFolder(Path("site"))), image_id("0.png")
     cli("site", "classes", "site", "--merge", "b,c", "d")
-    assert service.guess("A", image) == ("d", "d (60%)")
+    assert service.guesses("A", [image]) == {image: ("d", "d (60%)")}
     cli("site", "classes", "site", "--split", "d", "e,f")
-    assert service.guess("A", image) is None
+    assert service.guesses("A", [image]) == {image: None}
+
+
+def test_a_tie_goes_to_a_third_reader_without_a_guess_or_a_grid():
+    numbered_site(2, requested=1, probabilities={"a": 1})
+    for who, label in (("A", "a"), ("B", "b")):
+        import_text(f"image,label\n0.png,{label}\n1.png,{label}\n", "--by", who)
+    service, third = Service(SiteFolder(Path("site"))), Seat("C", "")
+    tied = sorted(image_id(name(number)) for number in range(2))
+    assert send(service)["next"] == []
+    before = send(service, third)
+    assert (before["next"], before["sitting"]) == (tied, [])
+    assert service.guesses("C", tied) == dict.fromkeys(tied)
+    assert service.grid(third, 12, []) == []
+    after = send(service, third, image=image_id("1.png"), label="b")
+    assert (after["done"], after["total"]) == (before["done"] + 1, before["total"])
+    assert labels()["1.png"] == "b"
+    service.guard("C", image_id("1.png"))  # it stays open to them, though it was never requested
+    with pytest.raises(Refused):
+        service.guard("D", image_id("1.png"))
 
 
 def test_people_share_out_the_last_images_from_opposite_ends():

@@ -41,7 +41,8 @@ def read_file(path: Path) -> bytes:
 
 
 def as_text(path: Path, content: bytes) -> str:
-    found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)
+    body = content.rstrip(b"\x1a")  # without the mark that DOS put at a file's end
+    found = chardet.detect(body, include_encodings=ENCODINGS, max_bytes=len(body) + 1)
     with suppress(UnicodeDecodeError):
         text = content.decode(found["encoding"] or "utf-8").lstrip("\ufeff").rstrip("\x1a\0")
         if "\0" not in text:

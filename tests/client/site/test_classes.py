@@ -98,7 +98,7 @@ def test_splitting_what_was_merged_asks_only_for_the_labels_given_since():
 
 
 def test_a_merge_ends_a_disagreement_between_its_parts():
-    import_text("image,label\n1.png,c", "--by", "second")
+    import_text("image,label,annotator\na/0.png,b,R1\na/0.png,c,R2")
     assert "disagree" in problems()
     classes("--merge", "b,c", "bc")
     assert "disagree" not in problems()

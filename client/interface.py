@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from numpy.random import Generator
+
 from frugalfed.client.pick import Pick
 from frugalfed.core.arrays import Inputs, Integers
 from frugalfed.data.cases import UNLABELLED as UNLABELLED
@@ -73,6 +75,9 @@ class Site(Protocol):
 
     def hold_out_candidates(self) -> Sequence[str]:
         """The ids of held-out images that nobody has labelled. No query may see them."""
+
+    def hold_out_draw(self, count: int, rng: Generator) -> Sequence[str]:
+        """So many of those at random, of which the first `min_images` are of different patients."""
 
     def hold_out_pool(self, cycle: int) -> SiteImages:
         """The held-out images that have a label or may be asked for. No query may see them."""

@@ -221,11 +221,22 @@ class _Reviewer:
                 self.outcome.notes.append(_NAME_THE_READER)
         else:
             settle = self._options.settle
+            if not (settle or self._options.by or row.who or row.annotation or row.id):
+                self._protect_answer(image)
             when = self._now if settle else at
             asked = row.who or row.annotation or row.id or batches.latest_with(self._db, image)
             initial = self._came_with_images and not asked
             self.outcome.answers.append(
                 Answer(image, label, who, self._source, when, settle, key, initial=initial)
+            )
+
+    def _protect_answer(self, image: str) -> None:
+        """A sheet with no reader goes by the login name, but may hold anybody's labels."""
+        answer = labels.requested_from(self._db, image, self._who)
+        if answer is not None and answer[1] != self._source:
+            raise BadRow(
+                f"it would replace {answer[0]}, which {self._who} answered to a request. Say whose "
+                "labels these are with --by NAME, or delete the row"
             )
 
     def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:

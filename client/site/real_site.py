@@ -14,7 +14,7 @@ from frugalfed.client.site import cache, hold_out, missing, patients, pinned, re
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import labels, pins, requests
+from frugalfed.client.store import images, labels, pins, requests
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
@@ -114,6 +114,16 @@ class RealSite:
         with self._site.writing() as db:
             unscored = pins.unscored(db, self._run.id)
             return [e for e in hold_out.unlabelled(db, self._site.config) if e not in unscored]
+
+    def hold_out_draw(self, count: int, rng: np.random.Generator) -> Sequence[str]:
+        candidates = self.hold_out_candidates()
+        drawn = [candidates[at] for at in rng.permutation(len(candidates))]
+        with self._site.reading() as db:
+            patient_of = patients.patients(images.known(db), self._site.config)
+        first_of: dict[str, str] = {}
+        for image in drawn:
+            first_of.setdefault(patient_of[image], image)
+        return list(dict.fromkeys([*[*first_of.values()][: self.min_images], *drawn]))[:count]
 
     def hold_out_pool(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)

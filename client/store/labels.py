@@ -95,6 +95,18 @@ def read_by(db: sqlite3.Connection, who: str) -> set[str]:
     return {image for (image,) in rows}
 
 
+def requested_from(db: sqlite3.Connection, image: str, who: str) -> tuple[str, str] | None:
+    """The label and source of this reader's latest answer, if that was to a request."""
+    row = db.execute(
+        "SELECT label, source, chosen_by FROM answers AS given "
+        "WHERE image = ? AND who = ? AND undoes IS NULL AND NOT EXISTS "
+        "(SELECT 1 FROM answers WHERE image = given.image AND undoes = given.number) "
+        "ORDER BY number DESC",
+        [image, who],
+    ).fetchone()
+    return (row[0], row[1]) if row and row[0] and row[2] else None
+
+
 def earlier(db: sqlite3.Connection) -> dict[str, str | None]:
     """Image -> the label that stood in a store of format 2, if it had several answers."""
     return dict(db.execute("SELECT image, label FROM earlier_labels"))

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 def add_to(command: Callable[..., argparse.ArgumentParser]) -> None:
     classes = command("classes", _classes, "list the classes, or add, rename, merge or split one")
     change = classes.add_mutually_exclusive_group()
-    change.add_argument("--add", metavar="NEW")
-    change.add_argument("--rename", nargs=2, metavar=("OLD", "NEW"))
-    change.add_argument("--merge", nargs=2, metavar=("OLD,OLD", "NEW"))
+    change.add_argument("--add", metavar="NEW", help="one class, or several as a,b")
+    change.add_argument("--rename", nargs=2, metavar=("OLD", "NEW"), help="labels follow")
+    change.add_argument("--merge", nargs=2, metavar=("OLD,OLD", "NEW"), help="labels follow")
     change.add_argument(
         "--split", nargs=2, metavar=("OLD", "NEW,NEW"), help="and request its images again"
     )

@@ -38,11 +38,13 @@ def add_to(commands: "Commands") -> "Commands":
         return parser
 
     init = command("init", _init, "make a site folder; the images are never changed")
-    init.add_argument("--images", type=Path, required=True, metavar="DIR")
+    init.add_argument("--images", type=Path, required=True, metavar="DIR", help="at any depth")
     init.add_argument("--classes", required=True, metavar="a,b,c", help="the same at every site")
     init.add_argument("--labels", type=Path, metavar="SHEET", help="a CSV or XLSX file")
     init.add_argument("--name", help="the site's name; by default the folder's")
-    init.add_argument("--alias", action="append", default=[], metavar="ALIAS=CLASS")
+    init.add_argument(
+        "--alias", action="append", default=[], metavar="ALIAS=CLASS", help="a class's other name"
+    )
     init.add_argument(
         "--groups", help="patients: `folder`, or a pattern for the name or path, as '^(.+?)_'"
     )
@@ -54,7 +56,7 @@ def add_to(commands: "Commands") -> "Commands":
         "--one-case-per-patient", action="store_true", help="no patient has a second image"
     )
     check = command("check", _check, "count images and labels, and name what is wrong")
-    check.add_argument("--json", action="store_true")
+    check.add_argument("--json", action="store_true", help="print everything, as JSON")
     check.add_argument(
         "--passed-over", action="store_true", help="list the files that are not used"
     )
@@ -76,19 +78,20 @@ def add_to(commands: "Commands") -> "Commands":
     export.add_argument(
         "--format", choices=["csv", "xlsx", "label-studio"], help="else by FILE's ending"
     )
-    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="to write")
     export.add_argument(
         "--for", dest="reader", metavar="NAME", help="add the images that want another reader"
     )
     imports = command("import", _import, "take labels from a sheet or a Label Studio export")
-    imports.add_argument("labels", type=Path, metavar="FILE")
+    imports.add_argument("labels", type=Path, metavar="FILE", help="CSV, XLSX or JSON")
     imports.add_argument("--settle", action="store_true", help="overrule every earlier answer")
     imports.add_argument("--dry-run", action="store_true", help="only show what would change")
     for parser in (init, imports):
         parser.add_argument("--by", metavar="NAME", help="who gave the labels")
         parser.add_argument("--skip-bad-rows", action="store_true", help="import the other rows")
         for role in COLUMN_ROLES:
-            parser.add_argument(f"--{role}-column", metavar="HEADING")
+            text = f"the sheet's column for the {'patient' if role == 'group' else role}"
+            parser.add_argument(f"--{role}-column", metavar="HEADING", help=text)
     held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
     held.add_argument("--request", type=int, default=0, metavar="N", help="N more, at random")
     held.add_argument(

@@ -61,6 +61,9 @@ class VirtualSite:
     def hold_out_candidates(self) -> Sequence[str]:
         return []
 
+    def hold_out_draw(self, count: int, rng: np.random.Generator) -> Sequence[str]:
+        return []
+
     def hold_out_pool(self, cycle: int) -> SiteImages:
         return self.held_out(cycle)
 

@@ -79,12 +79,12 @@ def test_one_hot_needs_no_class_list():
     assert [row.label for row in rows(ONE_HOT)] == ["a", "b", ""]
 
 
-def test_a_group_column_beside_a_patient_column_is_doubted_until_one_is_chosen():
+def test_a_patient_column_beats_a_group_column_unless_that_is_chosen():
     text = "image,label,group,Patient ID\n1,a,control,p1"
     (row,) = rows(text)
-    assert row.group == "control"
-    assert "--group-column 'Patient ID'" in row.doubt
-    assert [(row.group, row.doubt) for row in rows(text, group="Patient ID")] == [("p1", "")]
+    assert row.group == "p1"
+    assert "Patient ID is taken as the patient, and not group" in row.note
+    assert [(row.group, row.note) for row in rows(text, group="group")] == [("control", "")]
 
 
 @pytest.mark.parametrize(

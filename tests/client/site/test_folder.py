@@ -20,6 +20,7 @@ from sites import (
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.patients import SAY_WHO
 from frugalfed.data import images
 
 IMAGES = Path("site-images")
@@ -44,7 +45,9 @@ def test_class_folders_are_labels_and_litter_is_ignored():
         "per_class": {"a": 2, "b": 0, "c": 1},
         "requested": 0,
         "cannot_tell": 0,
-        "notes": [],
+        "notes": [f"No patients are known, so scores may be too good. {SAY_WHO}"],
+        "to_read_again": 0,
+        "outvoted": [],
         "problems": ["The class b has no label at this site."],
     }
 
@@ -127,7 +130,7 @@ def test_aliases_and_a_renamed_class():
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
-        ("format: 2", "format: 3", "newer frugalfed"),
+        ("format: 3", "format: 4", "newer frugalfed"),
         ("hold_out", "holdout", "Did you mean hold_out?"),
         ("groups: null", "groups: p[0-9]+", "one pair of brackets"),
         ("- b", "- A", "letter case"),
@@ -225,7 +228,7 @@ def test_site_yaml_faults_give_their_line(caplog):
     edit_config("name: site", "name: old\nname: site")
     check()
     assert "line 3: name is also set on line 2" in caplog.text
-    edit_config("format: 2", "format: 2\nmin_imagez: 3")
+    edit_config("format: 3", "format: 3\nmin_imagez: 3")
     assert "site.yaml, line 2" in cli("site", "check", "site", status=2)
 
 

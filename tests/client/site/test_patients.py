@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from sites import (
@@ -20,13 +21,17 @@ from sites import (
     problems,
     put,
     put_dicom,
+    request,
 )
 
+import frugalfed
 from frugalfed.client.site import hold_out
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.patients import how_many_known, why_unknown
+from frugalfed.client.site.real_site import RealSite
 from frugalfed.data import patients
+from frugalfed.protocol.messages import RunSpec
 
 PATIENTS = [f"p{patient}/p{patient}_{photo}.png" for patient in range(20) for photo in range(3)]
 
@@ -211,3 +216,20 @@ def test_a_site_knows_its_patients_by_their_ids_or_declares_one_case_each():
     assert known() == "all"
     assert "No patients" not in make_site(["1.png"], "--one-case-per-patient", name="other")
     assert known("other") == "all"
+
+
+def test_figures_and_the_first_held_out_labels_rest_on_enough_patients():
+    make_site(PATIENTS, "--groups", "folder")
+    deal_evenly()
+    settings = frugalfed.configure("sites=[site]").for_sites()
+    site = RealSite(Path("site"), RunSpec(id="run", settings=settings, classes=tuple("abc")))
+    with SiteFolder(Path("site")).reading() as db:
+        path_of = dict(db.execute("SELECT image, path FROM files"))
+    for seed in range(5):
+        drawn = site.hold_out_draw(4, np.random.default_rng(seed))
+        assert len({patient(path_of[image]) for image in drawn}) == 4
+    request(PATIENTS[:6], probabilities={"b": 1.0})
+    answer_requests("site")
+    assert site.corrections(1) is None  # six images, of two patients
+    edit_config("min_images: 5", "min_images: 2")
+    assert site.corrections(1) == (6, 6)

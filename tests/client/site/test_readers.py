@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from sites import (
+    answer_requests,
     check,
     cli,
     deal_evenly,
@@ -173,3 +174,12 @@ def test_a_stored_site_keeps_every_answer_and_lists_the_labels_that_change(monke
     assert changed.startswith("0.png had b")
     say("a", "Lead", "--settle")
     assert "latest answer won" not in problems()
+
+
+def test_a_sheet_of_nobodys_labels_does_not_replace_the_answer_to_a_request():
+    make_site(["0.png"])
+    request(["0.png"])
+    answer_requests("site")
+    assert "row 2: it would replace a" in import_text("image,label\n0.png,b", status=2)
+    say("b", answers.this_user())
+    assert labels() == {"0.png": "b"}

@@ -16,6 +16,7 @@ from frugalfed.client.store import files, images, labels, requests, sheets
 from frugalfed.client.store.images import Known
 from frugalfed.data import image_files
 
+NO_LABEL_YET = "Classes with no label"  # a kind of problem that every new site has
 _NOT_PRIVATE = "Other users can open the site folder. Have its owner run `chmod 700` on it."
 
 
@@ -76,7 +77,7 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         "Class names": list(class_problems(config, paths, standing)),
         "Disagreements": [text for image, text in disputed.items() if image in ties],
         "Labels that have changed": list(_changed_labels(known, earlier, standing, config)),
-        "Classes with no label": [
+        NO_LABEL_YET: [
             f"The class {name} has no label at this site."
             for name, count in per_class.items()
             if not count

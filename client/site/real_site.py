@@ -11,7 +11,7 @@ from safetensors.numpy import save
 from frugalfed.client.interface import UNLABELLED, PatientsKnown, SiteImages
 from frugalfed.client.pick import Pick
 from frugalfed.client.site import cache, hold_out, missing, patients, pinned, restored
-from frugalfed.client.site.check import check
+from frugalfed.client.site.check import NO_LABEL_YET, check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, labels, pins, requests
@@ -94,7 +94,8 @@ class RealSite:
         return self._site.models
 
     def problems(self) -> int:
-        return len(check(self._site).all_problems)
+        found = check(self._site).problems
+        return sum(len(lines) for kind, lines in found.items() if kind != NO_LABEL_YET)
 
     def recall(self, cycle: int | None) -> None:
         if cycle is not None:

@@ -237,6 +237,7 @@ def _import(options: argparse.Namespace) -> None:
 
 
 def _export(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets import label_studio
     from frugalfed.client.sheets.exporting import export
 
     by_ending = {".csv": "csv", ".xlsx": "xlsx", ".json": "label-studio"}
@@ -252,16 +253,7 @@ def _export(options: argparse.Namespace) -> None:
         by = () if options.reader is None else ("--by", options.reader)
         print("Then: frugalfed site import", shlex.join(map(str, (options.site, options.out, *by))))
         return
-    root = shlex.quote(str(options.out.absolute().parent))
-    print(
-        "1. Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
-        f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root}",
-        f"2. Make a project with the labelling config in {written.config}",
-        f"3. Add a Local Files source storage for {written.previews.absolute()}, and do not "
-        "sync it",
-        f"4. Import {options.out}, label, and export as JSON for `frugalfed site import`",
-        sep="\n",
-    )
+    print(label_studio.steps(options.out, written.config, written.previews))
 
 
 def _answers(options: argparse.Namespace) -> None:

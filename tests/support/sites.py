@@ -21,6 +21,7 @@ from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, requests
 
 CLASSES = "abc"
+RUN = "0" * 32  # the run that `request` speaks for
 
 
 @cache
@@ -156,7 +157,7 @@ def request(paths, name="site", cycle=1, query="random", probabilities=None):
     with site.writing() as db:
         ids = dict(db.execute("SELECT path, image FROM files"))
         picks = [Pick(ids[path], probabilities, rank) for rank, path in enumerate(paths)]
-        requests.open_batch(db, "run", cycle, query, picks)
+        requests.open_batch(db, RUN, cycle, query, picks)
 
 
 def traces_of(secrets, name="site"):

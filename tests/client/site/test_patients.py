@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from sites import (
+    RUN,
     answer_requests,
     as_released,
     check,
@@ -222,7 +223,8 @@ def test_figures_and_the_first_held_out_labels_rest_on_enough_patients():
     make_site(PATIENTS, "--groups", "folder")
     deal_evenly()
     settings = frugalfed.configure("sites=[site]").for_sites()
-    site = RealSite(Path("site"), RunSpec(id="run", settings=settings, classes=tuple("abc")))
+    site = RealSite(Path("site"), RunSpec(id=RUN, settings=settings, classes=tuple("abc")))
+    assert site.problems() == 0  # it has no label yet, which is no fault
     with SiteFolder(Path("site")).reading() as db:
         path_of = dict(db.execute("SELECT image, path FROM files"))
     for seed in range(5):

@@ -1,6 +1,7 @@
 """A site's part of a model's scores: from its whole hold-out, or from none of it."""
 
 import numpy as np
+import torch
 
 from frugalfed.client import summing
 from frugalfed.client.alone import trained_alone
@@ -48,6 +49,7 @@ def _of_hold_out(
     answers = probs.argmax(axis=1)
     offered = Tally.of(probs, labels).sums()
     offered["by_patient"] = of_answers(answers, labels, patients, classes)
+    offered["no_patients"] = np.array(int(run.site.patients_known == "none"))
     for name, weights in others.items():
         network.load(weights)
         theirs = probabilities(network, inputs).argmax(axis=1)
@@ -56,15 +58,19 @@ def _of_hold_out(
 
 
 def _changed(run: LocalRun, task: messages.Evaluate, packet: Packet, fewest: int) -> Integers:
-    """How many unlabelled images the last cycle's model answers otherwise, and of how many."""
-    pool = run.training_data(task.cycle).unlabelled
-    if len(pool) < fewest:
+    """Of the training images, labelled or not: how many have a new answer, and all of them.
+
+    The unlabelled ones alone would not do, since a query takes the doubtful ones from them.
+    """
+    data = run.training_data(task.cycle)
+    parts = [each for each in (data.labelled, data.unlabelled) if len(each)]
+    if (images := sum(map(len, parts))) < fewest:
         return np.zeros(2, np.int64)
     network = run.loaded(packet)
-    now = network.score(pool).probs.argmax(dim=1)
+    now = torch.cat([network.score(each).probs.argmax(dim=1) for each in parts])
     network.load(packet.weights(EARLIER_MODELS["gain"]))
-    before = network.score(pool).probs.argmax(dim=1)
-    return np.array([int((now != before).sum()), len(pool)])
+    before = torch.cat([network.score(each).probs.argmax(dim=1) for each in parts])
+    return np.array([int((now != before).sum()), images])
 
 
 def _own_model(run: LocalRun, task: messages.Evaluate, packet: Packet) -> Weights | None:

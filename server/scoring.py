@@ -132,7 +132,7 @@ class Scorer:
         scores: dict[str, Any] = {
             "evaluation": Evaluation.exact(probs, test.labels, classes, patients),
             "evaluated_on": [VALIDATION_SET if tuning else TEST_SET],
-            "by_patient": test.groups is not None,
+            "by_patient": test.patients_known,
         }
         for name, weights in zip(EARLIER_MODELS, earlier, strict=False):
             before = self._probabilities(weights).argmax(axis=1)

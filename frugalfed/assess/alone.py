@@ -1,4 +1,4 @@
-"""`compare`: a site's own model, from the labels that it has now, against the federation's.
+"""`compare`: a site's own model, from the labels that it gave the federation's, against that.
 
 It all happens in this process, and leaves no record of a run at the site.
 """
@@ -15,8 +15,10 @@ from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.parts import Parts
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.pinned import ids_of
 from frugalfed.client.site.real_site import RealSite, snapshot
 from frugalfed.client.state import StateStore
+from frugalfed.client.store.later_labels import labelled_after
 from frugalfed.client.summing import probabilities
 from frugalfed.core.arrays import Integers, NamedArrays
 from frugalfed.core.errors import InputError
@@ -54,9 +56,13 @@ class _Snapshot(RealSite):
 
 
 class Comparison:
-    """`settings` say how the federation trained `saved`, which ended that `cycle`."""
+    """`settings` say how the federation trained `saved`, which ended that `cycle`.
 
-    def __init__(self, saved: SavedModel, settings: Settings, cycle: int) -> None:
+    Given the id of its `run`, a site alone does without the labels that came after that cycle.
+    """
+
+    def __init__(self, saved: SavedModel, settings: Settings, cycle: int, run: str = "") -> None:
+        self._trained_in = run
         blueprint, used = saved.blueprint, settings.model
         how = {key: getattr(used, key) for key in ("pretrained", "frozen", "feature_precision")}
         settings = settings.model_copy(
@@ -83,7 +89,7 @@ class Comparison:
 
     def at(self, path: Path) -> Outcome:
         classes = self._run.classes
-        taken = snapshot(SiteFolder(path), classes)
+        taken = self._as_of_the_cycle(SiteFolder(path))
         labelled = taken["labels"] != UNLABELLED
         for side, what in (
             (taken["held_out"], "held-out label"),
@@ -107,3 +113,11 @@ class Comparison:
             int(np.sum(answers[0] == held.labels)),
             changes(answers[0], answers[1], held.labels, held.patients, len(classes)),
         )
+
+    def _as_of_the_cycle(self, site: SiteFolder) -> NamedArrays:
+        """The site's snapshot, with every held-out label but no later label for training."""
+        taken = snapshot(site, self._run.classes)
+        with site.reading() as db:
+            later = labelled_after(db, self._trained_in, self._cycle)
+        too_late = np.isin(ids_of(taken), list(later)) & ~taken["held_out"]
+        return taken | {"labels": np.where(too_late, UNLABELLED, taken["labels"])}

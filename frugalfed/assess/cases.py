@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from frugalfed.data.images import model_input
 from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
-from frugalfed.nn.network import Network
 from frugalfed.nn.predict import Predictor
 
 Warn = Callable[[str], None]
@@ -41,6 +39,10 @@ class ScoredCases:
     checked: bool = False  # whether anything is known here of the model's training
     unfamiliar: Mask | None = None  # [N]: unlike the images that the model was trained on
 
+    @property
+    def unfamiliar_count(self) -> int:
+        return 0 if self.unfamiliar is None else int(self.unfamiliar.sum())
+
     def __str__(self) -> str:
         count = len(self.labels)
         people = len(np.unique(self.patients))
@@ -48,15 +50,8 @@ class ScoredCases:
         return f"{count} {self.kind}{whose}"
 
 
-Cases = ScoredCases
-
-
-def of_site(network: Network, path: Path) -> ScoredCases:
-    return score_site(Predictor(network.saved(network.weights()), network.device), path)
-
-
-def of_folder(network: Network, *source: Any) -> ScoredCases:
-    return score_folder(Predictor(network.saved(network.weights()), network.device), *source)
+class NoHeldOutLabel(InputError):
+    pass
 
 
 def score_site(model: Predictor, path: Path, training: Training | None = None) -> ScoredCases:
@@ -68,7 +63,7 @@ def score_site(model: Predictor, path: Path, training: Training | None = None) -
         fix = "Ask for some with `frugalfed site hold-out SITE --request 50`."
         if not (taken["held_out"] & ~taken["skipped"]).any():
             fix = "It has none to ask for: add images of new patients."
-        raise InputError(f"No held-out image of {path} has a label yet. {fix}")
+        raise NoHeldOutLabel(f"No held-out image of {path} has a label yet. {fix}")
     with site.reading() as db:
         known = heeded(images.known(db), site)
         # A model of no known run may be of any that the site took part in.

@@ -5,37 +5,76 @@ from typing import Any
 
 import numpy as np
 
-from frugalfed.assess.cases import Cases
-from frugalfed.nn.decision import Decision
-from frugalfed.report import answers, charts, details, figures
-from frugalfed.report.card import LIMITS
+from frugalfed.assess.cases import ScoredCases
+from frugalfed.assess.costs import PointCost
+from frugalfed.core.arrays import Integers
+from frugalfed.report import answers, card, charts, details, figures
 from frugalfed.report.figures import percent, with_interval
-from frugalfed.report.page import Block, Chart, Facts, Heading, Table
+from frugalfed.report.page import Answer, Block, Chart, Facts, Heading, Table
 from frugalfed.results import curves
 from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.evaluation import Evaluation, Figure, share
+from frugalfed.targets.answers import answers_of
+from frugalfed.targets.decision import Decision
 
 CUT_OFFS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_CURVES = 10  # in one chart
 OPTIMISTIC = "Scores on the images that chose it are optimistic: judge it on others."
 
 
+def caveats(cases: ScoredCases) -> list[str]:
+    """What a reader of any score on these cases must know."""
+    lines = []
+    if cases.trained_on:
+        lines.append(
+            f"{cases.trained_on} more images were left out: the model was trained on them, or on "
+            "their patients."
+        )
+    if not cases.checked:
+        lines.append(
+            "Nothing here says what the model was trained on. If it has seen these patients, the "
+            "score is too high."
+        )
+    if not cases.patients_known:
+        lines.append(answers.NO_PATIENTS)
+    if cases.unfamiliar_count:
+        lines.append(
+            f"{cases.unfamiliar_count} of the images are unfamiliar to the model, and would get no "
+            "label in use. They are scored by its best guess."
+        )
+    return lines
+
+
+def likeliest(cases: ScoredCases, classes: Sequence[str], decision: Decision) -> Integers:
+    """The answers without any operating point."""
+    return answers_of(cases.raw, classes, decision.model_copy(update={"point": None})).chosen
+
+
 class Trial:
     def __init__(
         self,
-        cases: Cases,
+        cases: ScoredCases,
         classes: Sequence[str],
         decision: Decision,
         specificity: float = 0.9,
         abstain_below: float | None = None,
     ) -> None:
-        self.cases, self.classes, self.decision = cases, classes, decision
-        self.specificity, self.abstain_below = specificity, abstain_below
-        self.probs = probs = decision.probabilities(cases.raw)
-        self.answers, labels = decision.answers(probs, classes), cases.labels
-        self.confidence = probs[np.arange(len(labels)), self.answers]
-        self.right = self.answers == labels
-        self.scored = Evaluation.exact(probs, labels, classes, cases.patients, self.answers)
+        self.cases = cases
+        self.classes = classes
+        self.decision = decision
+        self.specificity = specificity
+        self.abstain_below = abstain_below
+        self.caveats = caveats(cases)
+        given = answers_of(cases.raw, classes, decision)
+        probs = given.probabilities
+        labels = cases.labels
+        self.confidence = given.confidence
+        self.right = given.chosen == labels
+        self.scored = Evaluation.exact(probs, labels, classes, cases.patients, given.chosen)
+        self.cost = None
+        if decision.point is not None:
+            before = likeliest(cases, classes, decision)
+            self.cost = PointCost(cases, classes, decision.point.name, before, given.chosen)
         self.calibration_error = curves.calibration_error(self.confidence, self.right)
         sides = {name: (probs[:, at], labels == at) for at, name in enumerate(classes)}
         self.at_specificity = {
@@ -50,15 +89,18 @@ class Trial:
 
     def abstaining(self, below: float) -> tuple[float, Figure | None]:
         """The share of images that are answered, and the accuracy on those."""
-        kept = self.decision.answered(self.probs, self.classes, below)
-        right = self.answers == self.cases.labels
-        return float(kept.mean()), share(ByPatient.of(right[kept], self.cases.patients[kept]))
+        kept = answers_of(self.cases.raw, self.classes, self.decision, below).answered
+        return float(kept.mean()), share(ByPatient.of(self.right[kept], self.cases.patients[kept]))
 
     def as_json(self) -> dict[str, Any]:
         cut_offs = sorted({*CUT_OFFS, self.abstain_below or 0})
         return self.scored.headline() | {
             "evaluation": self.scored.model_dump(),
             "patients": len(np.unique(self.cases.patients)),
+            "patients_known": self.cases.patients_known,
+            "left_out_as_trained_on": self.cases.trained_on,
+            "training_checked": self.cases.checked,
+            "unfamiliar": self.cases.unfamiliar_count,
             "specificity": self.specificity,
             "sensitivity_at_specificity": {
                 name: each and each.model_dump() for name, each in self.at_specificity.items()
@@ -74,7 +116,7 @@ class Trial:
         }
 
     def headline_rows(self) -> list[list[str]]:
-        confident = f"{percent(self.probs.max(axis=1).mean())} on average"
+        confident = f"{percent(self.confidence.mean())} on average"
         rows = [
             *figures.headline_rows(self.scored),
             ["Confidence", f"{confident}, with a calibration error of {self._gap}"],
@@ -84,10 +126,11 @@ class Trial:
             coverage, right = self.abstaining(self.abstain_below)
             text = f"{percent(coverage)} answered, with an accuracy of {with_interval(right)}"
             rows.append([f"Abstaining below {self.abstain_below:g}", text])
-        if fitted := self.decision.calibration:
+        if (fitted := self.decision.calibration) and fitted.images:
             rows.append(["Calibration", f"Fitted on {fitted.images} images. {OPTIMISTIC}"])
         if point := self.decision.point:
             rows.append(["Operating point", f"{point}. {OPTIMISTIC}"])
+            rows.append(["Its cost", str(self.cost)])
         return rows
 
     @property
@@ -99,12 +142,18 @@ class Trial:
         added += map(with_interval, self.at_specificity.values())
         return [[*r, cell] for r, cell in zip(figures.class_rows(self.scored), added, strict=True)]
 
-    def blocks(self, card: list[list[str]]) -> Iterator[Block]:
-        yield answers.how_good(self.scored, str(self.cases))
+    def blocks(self, model: list[list[str]]) -> Iterator[Block]:
+        """`model` has the model card's rows."""
+        yield answers.how_good(self.scored, str(self.cases), self.caveats)
         yield answers.where_weak(self.scored)
-        yield answers.how_sure(self.confidence, self.right, "")
+        if self.cost is not None:
+            note = f"It answers {self.decision.point}. Every figure on this page follows that rule."
+            yield Answer("What does its operating point cost?", str(self.cost), note)
+        yield answers.how_sure(self.confidence, self.right, card.calibration_of(self.decision))
         yield Heading("Scores", figures.BRACKETS, folded=True)
         yield Facts("The model", self.headline_rows())
+        if self.cost is not None:
+            yield Table("The operating point", self.cost.rows())
         yield Table("Classes", self.class_rows())
         yield from details.confusion(self.scored)
         yield from self._curves()
@@ -117,7 +166,7 @@ class Trial:
         yield Chart("Accuracy against coverage", charts.lines(line, "Answered (%)", "Accuracy (%)"))
         yield from details.words()
         yield Heading("Model card")
-        yield Facts("", [*card, ["Tested on", str(self.cases)], ["Limits", LIMITS]])
+        yield Facts("", [*model, ["Tested on", str(self.cases)], ["Limits", card.LIMITS]])
 
     def _curves(self) -> Iterator[Block]:
         if not self.curves:

@@ -17,6 +17,7 @@ from frugalfed.results.noised import NoisedScores
 HOW_GOOD = "How good is the model?"
 WHERE_WEAK = "Where is it weak?"
 NOT_KNOWN = "Not known yet."
+NO_PATIENTS = "Patients are not known. If one has several images, the score may be too high."
 MOST_ROWS = 7  # in a picture of the first screen
 MOST_NAMED = 3  # classes in an answer's lead
 WEAK = 0.8  # a sensitivity below this is named

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from frugalfed.aggregate.choice import protection_of
 from frugalfed.core.settings import Settings
-from frugalfed.nn.blueprint import Blueprint
-from frugalfed.nn.decision import Decision
+from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.report import figures
 from frugalfed.report.figures import listed
 from frugalfed.report.runs import StoredRun
+from frugalfed.targets.decision import Decision
 
 MOST_LISTED = 30
 LIMITS = (
@@ -18,16 +18,38 @@ LIMITS = (
 NO_IMAGE_LEFT = "No image left a site, but a model can give away something of its images."
 
 
-def of_model(blueprint: Blueprint, decision: Decision) -> list[list[str]]:
-    inputs, model = blueprint.preprocessing, blueprint.model
+def name_of(saved: SavedModel) -> str:
+    return f"{saved.name}, from {saved.origin}" if saved.origin else saved.name
+
+
+def calibration_of(decision: Decision) -> str:
+    if (fitted := decision.calibration) is None:
+        return "It has not been calibrated."
+    how = f"on {fitted.images} images" if fitted.images else "in training"
+    return f"It was calibrated {how}."
+
+
+def of_model(saved: SavedModel) -> list[list[str]]:
+    decision = saved.decision
+    classes = saved.blueprint.classes
+    rows = [
+        ["Model", name_of(saved)],
+        *_of_blueprint(saved.blueprint),
+        ["It answers", str(decision.point or "The likeliest class")],
+        ["Confidence", f"{calibration_of(decision)} {decision.assumption(classes)}"],
+        ["Unfamiliar images", "Get no label" if saved.familiar else "Get a label like any other"],
+    ]
+    return [*rows, ["Privacy", str(saved.guarantee)]] if saved.guarantee else rows
+
+
+def _of_blueprint(blueprint: Blueprint) -> list[list[str]]:
+    inputs = blueprint.preprocessing
+    model = blueprint.model
     colour = "grey" if inputs.channels == 1 else "colour"
-    fitted = decision.calibration
     return [
         ["Classes", listed(blueprint.classes, MOST_LISTED)],
         ["Network", str(model.options.get("architecture") or model.name)],
         ["Images", f"Resized to {inputs.size} by {inputs.size} pixels, in {colour}"],
-        ["It answers", str(decision.point or "The likeliest class")],
-        ["Confidence", f"Calibrated on {fitted.images} images" if fitted else "Not calibrated"],
     ]
 
 
@@ -67,7 +89,7 @@ def of_run(run: StoredRun) -> list[list[str]]:
             "Labels",
             f"{last.training_labels} for training" + f", {scoring} held out" * (scoring > 0),
         ],
-        *of_model(Blueprint.of(settings, run.summary.classes), Decision()),
+        *_of_blueprint(Blueprint.of(settings, run.summary.classes)),
         ["Trained", f"{trained}, by the strategy {settings.strategy.name}, seed {settings.seed}"],
         ["Requests", "None were made" if settings.query.name == "none" else asked],
         ["Cycles", f"{len(cycles)} of {settings.cycles}"],

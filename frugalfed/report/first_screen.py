@@ -17,10 +17,6 @@ from frugalfed.results.label_gain import Gain, in_words
 FIRM = 0.05  # half the width of an interval that people can decide on
 WORTH_IT = 0.02  # a gain in accuracy that most would label another batch for
 FIRST_REQUEST = 50  # held-out labels, where no interval says how many it takes
-NO_PATIENTS = (
-    "Not every image has a known patient. If one person has several images, the score may be too "
-    "high."
-)
 MASKED = "The sites' own scores are masked, so a weak site cannot be named."
 
 
@@ -46,7 +42,7 @@ def _how_good(cycle: Cycle) -> Answer:
             "sites are behind them. A score of the rest could mislead, so none is given."
         )
         return Answer(answers.HOW_GOOD, "Not given.", note)
-    caveats = [] if cycle.by_patient or not cycle.evaluation.images else [NO_PATIENTS]
+    caveats = [] if cycle.by_patient or not cycle.evaluation.images else [answers.NO_PATIENTS]
     return answers.how_good(cycle.evaluation, figures.scored_on(cycle), caveats)
 
 

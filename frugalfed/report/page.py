@@ -106,9 +106,6 @@ def check_out(path: Path) -> None:
     _earlier_page(path)
 
 
-earlier_page = check_out
-
-
 def write_page(
     path: Path, title: str, blocks: Iterable[Block], beside: Path | None = None, about: str = ""
 ) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import log_softmax
 
 from frugalfed.core.arrays import Floats, Integers, Mask
-from frugalfed.nn.decision import Aim, Calibration, logs_of
 from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.evaluation import Figure, share, wilson
+from frugalfed.targets.decision import Aim, logs_of
 
 ROUNDING = 1e-9
 CALIBRATION_BINS = 10
-OFFSET_PENALTY = 0.5  # a normal prior with variance 1, so that a class with no image stays finite
+PRIOR_PENALTY = 0.5  # a normal prior with variance 1, so that few images move a value little
 
 
 @dataclass(frozen=True)
@@ -91,19 +91,23 @@ def calibration_error(confidence: Floats, right: Mask) -> float:
     return float(np.average(np.abs(claimed - found), weights=counts))
 
 
-def fit_calibration(probs: Floats, labels: Integers) -> Calibration:
-    """The likeliest temperature and class offsets, both held gently towards no change."""
+def fit_calibration(probs: Floats, labels: Integers, with_offsets: bool) -> tuple[float, Floats]:
+    """The likeliest temperature and [C] class offsets, both held gently towards no change."""
     from scipy.optimize import minimize  # slow to import
 
-    logs, truth = logs_of(probs), np.eye(probs.shape[1])[labels]
+    classes = probs.shape[1]
+    logs = logs_of(probs)
+    truth = np.eye(classes)[labels]
 
     def loss(values: Floats) -> tuple[float, Floats]:
         scaled = logs * np.exp(-values[0])
         fitted = log_softmax(scaled + values[1:], axis=1)
         errors = np.exp(fitted) - truth
         slope = np.append(-(errors * scaled).sum(), errors.sum(axis=0))
-        total = OFFSET_PENALTY * values @ values - (fitted * truth).sum()
-        return float(total), slope + 2 * OFFSET_PENALTY * values
+        total = PRIOR_PENALTY * values @ values - (fitted * truth).sum()
+        return float(total), slope + 2 * PRIOR_PENALTY * values
 
-    best = minimize(loss, np.zeros(1 + probs.shape[1]), jac=True, method="L-BFGS-B").x
-    return Calibration(temperature=math.exp(best[0]), offsets=best[1:].tolist(), images=len(labels))
+    free = (None, None)
+    bounds = [free] + [free if with_offsets else (0, 0)] * classes
+    best = minimize(loss, np.zeros(1 + classes), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return math.exp(best[0]), best[1:]

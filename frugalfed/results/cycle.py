@@ -37,9 +37,9 @@ class Cycle(Params):
     over_alone: OverAlone | None = None  # with compare_alone, in total over the sites
     over_alone_per_site: dict[str, OverAlone] = Field(default_factory=dict)
     hold_out_left: int | None = None  # the sites' held-out images that can still be labelled
-    by_patient: bool = False  # whether every scored image's patient is known
+    by_patient: bool = False  # whether patients are known wherever it was scored
     unlabelled: int | None = None  # images for training that have no label
-    # Of those: how many have another answer than after the cycle before, and how many were seen.
+    # Of the training images, labelled or not: those whose answer this cycle changed, and all.
     changed: tuple[int, int] | None = None
     forecast: Forecast | None = None
     noised: NoisedScores | None = None  # in a private run, in place of `evaluation`

@@ -13,7 +13,7 @@ def hold_out_terms(classes: int) -> Schema:
     return Tally.terms(classes) | {
         "by_patient": Term.counts(1 + 2 * classes, len(ByPatient._fields)),
         "withheld": Term.counts(),  # the whole hold-out's images, if it is not sent
-        "no_patients": Term.counts(),  # 1 from a site where some images have no known patient
+        "no_patients": Term.counts(),  # 1 from a site that knows no image's patient
     }
 
 
@@ -23,5 +23,5 @@ def paired_term(classes: int) -> Term:
 
 
 def pool_terms() -> Schema:
-    """Of unlabelled images: those whose answer the last cycle changed, and all."""
+    """Of the training images: those whose answer the last cycle changed, and all."""
     return {"changed": Term.counts(2)}

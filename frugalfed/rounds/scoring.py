@@ -79,8 +79,8 @@ class ScoringRound:
     def _possible(self, site: str, reply: Checked) -> bool:
         sums = reply.sums
         sizes = self._sizes[site]
-        changed, unlabelled = sums.get("changed", (0, 0))
-        if not changed <= unlabelled <= sizes.unlabelled:
+        changed, images = sums.get("changed", (0, 0))
+        if not changed <= images <= sizes.labelled + sizes.unlabelled:
             return False
         if not self.scoring:
             return True

@@ -14,11 +14,11 @@ from sites import (
     write_csv,
 )
 from sklearn.linear_model import Ridge
-from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import frugalfed
 from frugalfed.assess import doubts
+from frugalfed.cli import page_commands
 
 HOW = ["device=cpu", "engine.workers=1", "strategy=ridge", "rounds=1", "dataset.channels=1"]
 
@@ -46,7 +46,7 @@ def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
         Path("west/sent.jsonl").read_bytes(),
         sorted(Path("west/models").iterdir()),
     )
-    (kept,) = Path("west/models").iterdir()
+    (kept,) = Path("west/models").glob("*.safetensors")
     from_file = cli("compare", kept, "west", "--json", "--settings", *HOW, "model.frozen=true")
     assert json.loads(from_file) == {"west": found["west"]}
     cli("simulate", "sites=[west]", *HOW, *frozen_cnn(), "query=none", "cycles=1", "run_dir=alone")
@@ -58,6 +58,7 @@ def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
     assert west == pytest.approx(scores[0] - scores[1])
     assert both == pytest.approx((east + west) / 2)
     assert "--settings" in cli("compare", kept, "west", status=2)
+    assert "On 9 held-out images the federation's model is" in cli("compare", "run", "west")
 
 
 def unlike_sites(names=("east", "north", "west")):
@@ -76,6 +77,7 @@ def compared(*sites):
 
 
 @pytest.mark.report
+@pytest.mark.system
 def test_a_run_gives_each_sites_comparison_and_their_total_and_changes_no_model():
     names = unlike_sites()
     how = "strategy=fedavg dataset.size=8 dataset.channels=1 rounds=2 train.batch_size=8"
@@ -126,7 +128,7 @@ def test_a_comparison_that_cannot_be_made_is_refused(words, message):
         frugalfed.configure(f"compare_alone=true {words}")
 
 
-def test_a_mistaken_label_comes_first_and_gets_a_second_reading():
+def test_a_mistaken_label_comes_first_and_is_let_be_once_a_second_reader_confirms_it(monkeypatch):
     paths = [f"{'abc'[at % 3]}{at}.png" for at in range(59)] + ["a<i>.png"]
     make_site(paths)
     held = held_out()
@@ -144,14 +146,19 @@ def test_a_mistaken_label_comes_first_and_gets_a_second_reading():
     assert scored.replace("<i>", "&lt;i&gt;") in wrong
     assert mistaken.replace("<i>", "&lt;i&gt;") in doubted.split("</figure>")[0]
     asked = read_csv("again.csv")
+    served = []
+    monkeypatch.setattr(page_commands, "serve", lambda options, review: served.append(review))
+    cli("review", "run", "site")
+    worst, looks_like = next(iter(served[0].doubted.items()))
+    assert (len(served[0].doubted), looks_like) == (len(asked), "a")
+    assert served[0].heat_map(worst).caption.startswith("Where the model sees a.")
     assert {row["label"] for row in asked} == {""}
     assert not {row["image"] for row in asked} & held
-    write_csv("again.csv", [row | {"label": row["image"][0]} for row in asked])
+    write_csv("again.csv", [row | {"label": labels()[row["image"]]} for row in asked])
     cli("site", "import", "site", "again.csv", "--by", "Bo")
-    assert labels()[mistaken] == "a"
-    cli("review", "run", "site", "--out", "review.html")
-    share = f"{1 - 1 / len(asked):.1%}"
-    assert f"<td>Ada and Bo</td><td>{len(asked)}</td><td>{share}" in Path("review.html").read_text()
+    assert "\n0 of " in cli("review", "run", "site", "--out", "review.html")
+    count = len(asked)
+    assert f"<td>Ada and Bo</td><td>{count}</td><td>{count}<" in Path("review.html").read_text()
 
 
 @pytest.mark.parametrize("width", [5, 50])
@@ -165,13 +172,13 @@ def test_left_out_scores_are_those_of_refitting(width):
     assert doubts.left_out_scores(features, given, 3) == pytest.approx(expected, abs=1e-6)
 
 
-def test_kappa_agrees_with_scikit_learn():
-    first, second = "aaabbbccca", "aabbbbccad"
-    readings = {
-        "Ada": dict(enumerate(first)),
-        "Bo": dict(enumerate(second + "aa")),
-        "Cy": {20: "a"},
-    }
-    (found,) = doubts.agreements(readings, {at: at for at in range(21)})
-    assert (found.images, found.same.value) == (10, 0.7)
-    assert found.kappa == pytest.approx(cohen_kappa_score(list(first), list(second)))
+def test_few_true_labels_are_doubted_and_most_doubted_ones_are_wrong():
+    """Four classes that overlap, so that a head gets about a third of the images wrong."""
+    rng = np.random.default_rng(0)
+    true = rng.integers(4, size=300)
+    features = rng.normal(size=(300, 30)) + 1.6 * np.eye(30)[true]
+    assert np.mean(doubts.left_out_scores(features, true, 4).argmax(axis=1) != true) > 0.25
+    assert len(doubts.doubts(features, true, 4)) <= 15
+    given = np.where(np.arange(300) < 30, (true + rng.integers(1, 4, 300)) % 4, true)
+    listed = np.array([at for at, _ in doubts.doubts(features, given, 4)])
+    assert np.sum(listed < 30) >= max(5, len(listed) / 2)

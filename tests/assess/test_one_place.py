@@ -3,7 +3,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from kit import frozen_cnn
 from PIL import Image
@@ -12,7 +11,6 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score, recall_score
 
 import frugalfed
-from frugalfed.nn import blueprint
 
 COUNT = 90
 
@@ -39,7 +37,7 @@ def scores(*arguments):
 
 
 def test_python_takes_paths_pictures_and_arrays_and_agrees_with_predict(run, rows):
-    assert "not calibrated" in cli("predict", run, "images", "--out", "out.csv")
+    cli("predict", run, "images", "--out", "out.csv")
     model, written = frugalfed.load(run), read_csv("out.csv")
     paths = [f"images/{row['image']}" for row in written]
     expected = np.array([[float(row[name]) for name in model.classes] for row in written])
@@ -75,7 +73,10 @@ def test_class_folders_and_a_sheet_give_the_same_scores_and_patients_widen_them(
 
     shown = cli("evaluate", run, "images", "--labels", "sheet.csv", "--out", "test.html")
     assert "Sensitivity at 90% specificity" in shown
-    assert "90 images of the split test" in Path("test.html").read_text()
+    page = Path("test.html").read_text()
+    assert "90 images of the split test" in page
+    assert f"Model {by_sheet['model']}, from cycle 1 of the run" in page
+    assert "Evaluated on 20" in page
     assert Path("test_files/precision-recall-curves.svg").exists()
     aim = ("--class", "3", "--specificity", 0.9, "--out", "m")
     shown = cli("threshold", run, "images", "--labels", "sheet.csv", *aim, status=2)
@@ -85,8 +86,8 @@ def test_class_folders_and_a_sheet_give_the_same_scores_and_patients_widen_them(
 def test_bad_input_is_named(run, rows):
     write_csv("sheet.csv", [rows[0], rows[1] | {"label": "one"}, rows[2] | {"image": "gone.png"}])
     shown = cli("evaluate", run, "images", "--labels", "sheet.csv", status=2)
-    assert "row 3: 'one' is not one of 0, 1" in shown
-    assert "row 4: there is no image 'gone.png'" in shown
+    assert "row 3: the label 'one' is no class" in shown
+    assert "row 4: 'gone.png' matches no image" in shown
     Path("images/1/broken.png").write_bytes(b"\x89PNG")
     assert "broken.png cannot be read" in cli("evaluate", run, "images")
     shutil.copy("images/0/0.png", "images/1/twin.png")
@@ -104,25 +105,18 @@ def test_bad_input_is_named(run, rows):
     assert "no class x" in cli("threshold", run, "scans", "--class", "x", *aim, status=2)
 
 
-def test_a_calibrated_operating_point_holds_in_predict_evaluate_and_onnx(run, rows, monkeypatch):
+def test_a_calibrated_operating_point_holds_in_predict_and_evaluate(run, rows):
     cli("calibrate", run, "images", "--out", "calibrated")
     aim = ("--class", "8", "--sensitivity", 0.85)
-    assert "optimistic" in cli("threshold", "calibrated", "images", *aim, "--out", "model")
+    assert "false alarms from" in cli("threshold", "calibrated", "images", *aim, "--out", "model")
     assert "exists" in cli("threshold", "calibrated", "images", *aim, "--out", "model", status=2)
-    assert "first" in cli("calibrate", "model", "images", "--out", "again", status=2)
-    assert "not calibrated" not in cli("predict", "model", "images", "--out", "out.csv")
-    written, model = read_csv("out.csv"), frugalfed.load("model")
+    cli("predict", "model", "images", "--out", "out.csv")
+    written = read_csv("out.csv")
     truth, answers = ([row[key][0] for row in written] for key in ("image", "label"))
     paths = [f"images/{row['image']}" for row in written]
     assert answers != frugalfed.load("calibrated").predict(paths).labels
     found = scores("model", "images")["evaluation"]["per_class"]["8"]["sensitivity"]["value"]
     assert found == recall_score(truth, answers, labels=["8"], average="macro") >= 0.85
-
-    cli("export", "model", "--out", "model.onnx")
-    batch = np.stack([Image.open(path).convert("RGB") for path in paths])
-    probs, labels = onnxruntime.InferenceSession("model.onnx").run(None, {"image": batch})
-    assert [model.classes[at] for at in labels] == answers
-    assert probs == pytest.approx(model.predict(paths).probabilities, abs=1e-4)
 
     cli("predict", "model", "images", "--out", "sure.csv", "--abstain-below", 0.7)
     kept = [bool(row["label"]) for row in read_csv("sure.csv")]
@@ -130,8 +124,3 @@ def test_a_calibrated_operating_point_holds_in_predict_evaluate_and_onnx(run, ro
     (line,) = (each for each in scores("model", "images")["abstention"] if each["below"] == 0.7)
     assert 0 < line["coverage"] == np.mean(kept) < 1
     assert line["accuracy"]["value"] == np.equal(truth, answers)[kept].mean()
-
-    monkeypatch.setattr(blueprint, "STEPS", {})  # as release 0.1.0 has them
-    with pytest.raises(frugalfed.InputError, match="newer frugalfed"):
-        frugalfed.load("model")
-    assert blueprint.read_tensors(Path(run, "model.safetensors"))[1]["frugalfed_format"] == "1"

@@ -54,14 +54,18 @@ def test_the_hold_out_grows_and_earlier_models_are_scored_on_it():
         assert last[name]["accuracy"]["value"] == pytest.approx(right[2].mean() - earlier.mean())
     here = json.loads(cli("evaluate", "run", "site", "--json"))["evaluation"]
     assert last["evaluation"]["accuracy"] == here["accuracy"]
-    pool = sorted(set(paths) - asked - held)
+    pool = sorted(set(paths) - held)
     assert last["changed"] == [np.sum(answers(pool, 2) != answers(pool, 3)), len(pool)]
+    assert last["by_patient"]
     page = Path("run/report.html").read_text()
     assert f"<span>--request</span> <span>{len(held) - len(scored)}</span></code>" in page
     assert "Since cycle 1, on the same images" in page
     forecast = f"The next {last['forecast']['labels']} labels are likely"
     assert forecast in shown
     assert page.index(forecast) < page.index("<details>") < page.index("Model card")
+    first = json.loads(cli("compare", "run", "site", "--cycle", 1, "--json"))["site"]
+    assert first["labels"] == sum(summary_of("run")["cycles"][0]["label_counts"]["site"])
+    assert first["alone"] == first["together"]  # the only site, with the same labels
 
     cli("site", "hold-out", "site", "--request", len(held) - len(scored))
     answer_requests("site")
@@ -80,6 +84,13 @@ def test_a_pilot_withholds_nothing(secure):
     (cycle,) = summary_of("run")["cycles"]
     counts = [each["images"] for each in cycle["evaluation"]["per_class"].values()]
     assert (counts, cycle["withheld"]) == ([6, 6, 3], 0)
+    assert not cycle["by_patient"]
+    pooled = json.loads(cli("evaluate", "run", "--json"))
+    assert (pooled["evaluation"]["confusion"], pooled["patients"]) == (
+        cycle["evaluation"]["confusion"],
+        15,
+    )
+    assert "own report" in cli("evaluate", "run", "--out", "run/report.html", status=2)
 
 
 @pytest.mark.parametrize("secure", [True, False])

@@ -33,6 +33,7 @@ def figures_of(probs, labels, patients):
     return [scored.accuracy, scored.balanced_accuracy, rare.sensitivity, rare.specificity, rare.auc]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("patients", "one_class"), [(25, True), (100, True), (50, False)])
 def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(patients, one_class):
     def measured(probs, labels, whose):
@@ -95,11 +96,11 @@ def test_calibration_undoes_a_temperature_and_a_prior():
     logits = 2 * rng.normal(size=(5000, 3))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)  # drawn from their softmax
     overconfident = softmax(3 * (logits - [1, 0, -1]), axis=1)
-    fitted = curves.fit_calibration(overconfident, labels)
-    assert (fitted.temperature, *fitted.offsets) == pytest.approx((3, 1, 0, -1), abs=0.15)
+    temperature, offsets = curves.fit_calibration(overconfident, labels, with_offsets=True)
+    assert (temperature, *offsets) == pytest.approx((3, 1, 0, -1), abs=0.15)
     before, after = (
         curves.calibration_error(each.max(axis=1), each.argmax(axis=1) == labels)
-        for each in (overconfident, fitted(overconfident))
+        for each in (overconfident, softmax(np.log(overconfident) / temperature + offsets, axis=1))
     )
     assert before > 0.15
     assert after < 0.02

@@ -5,14 +5,14 @@ import pytest
 from browsers import launched
 from kit import configured
 
-from frugalfed.assess.cases import Cases
+from frugalfed.assess.cases import ScoredCases
 from frugalfed.assess.trial import Trial
-from frugalfed.nn.decision import Decision
 from frugalfed.report import answers, card, details, figures, first_screen
 from frugalfed.report.page import Table, write_page
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.noised import NoisedLabels, NoisedScores
+from frugalfed.targets.decision import Decision
 
 PHONE, A4 = 390, 718  # pixels, the paper's within margins of 1 cm
 BROKEN_HEADINGS = """
@@ -62,8 +62,8 @@ def test_a_score_comes_with_its_counts_and_with_what_guessing_gets():
         "frugalfed site hold-out SITE --request 40",
         "frugalfed resume RUN --score",
     ]
-    assert "known patient" not in good.note
-    assert "known patient" in screen(cycle(MIXED, by_patient=False))[0].note
+    assert "Patients are not known" not in good.note
+    assert "Patients are not known" in screen(cycle(MIXED, by_patient=False))[0].note
 
 
 def test_a_rare_class_that_is_missed_is_named_before_a_common_one():
@@ -155,7 +155,7 @@ def test_the_commonest_mistakes_come_first():
 def test_a_hundred_classes_fit_a_phone_and_a_sheet_of_paper():
     classes = [f"superficial_spreading_melanoma_of_the_skin_{at}" for at in range(100)]
     probs, labels = np.random.default_rng(0).dirichlet(np.ones(100), 200), np.arange(200) % 100
-    trial = Trial(Cases(probs, labels, np.arange(200)), classes, Decision())
+    trial = Trial(ScoredCases(probs, labels, np.arange(200)), classes, Decision())
     write_page(path := Path("test.html").absolute(), "Test", trial.blocks([]))
     with launched() as browser:
         page = browser.new_page()

@@ -12,6 +12,7 @@ import frugalfed
 
 
 @pytest.mark.report
+@pytest.mark.system
 def test_a_runs_page_in_which_names_stay_text():
     names = ["<script>", r"$\bad{$", "=1+1"]
     data = frugalfed.Dataset.from_arrays(noise(300), names * 100)
@@ -30,6 +31,7 @@ def test_a_runs_page_in_which_names_stay_text():
     assert read_csv("one_files/classes.csv")[2]["Class"] == "'=1+1"
 
 
+@pytest.mark.system
 def test_a_comparison_pairs_by_seed_and_names_the_rest():
     def run(name, *overrides):
         return tiny("strategy=fedavg train.epochs=1", *overrides, f"run_dir=runs/deep/{name}")

@@ -51,6 +51,7 @@ def test_intervals_agree_with_scipy(hits, count):
     assert (ours.low, ours.high) == pytest.approx(tuple(theirs))
 
 
+@pytest.mark.system
 def test_intervals_cover_the_truth():
     truth = Evaluation.exact(*noisy_scores(100_000), "abc").headline()
     samples = [Evaluation.exact(*noisy_scores(40, seed), "abc") for seed in range(1, 301)]

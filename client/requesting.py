@@ -73,8 +73,7 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
         possible = min(budget, len(pool) + len(held_out))
         count = min(possible // 2, whole_count(wanted.hold_out * possible))
         count = count if has_labels else max(count, run.site.hold_out_part(possible))
-        drawn = rng.permutation(len(held_out))[: max(count, budget - len(pool))]
-        to_score = [held_out[at] for at in drawn]
+        to_score = list(run.site.hold_out_draw(max(count, budget - len(pool)), rng))
     with seeded(draw_seed(rng), run.device):
         picks = choose(query, pool, budget - len(to_score), rng)
     ids = [images.ids[row] for row in unlabelled[picks]]

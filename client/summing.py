@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from frugalfed.client.familiarity import familiarity_sums
 from frugalfed.client.interface import UNLABELLED, SiteImages
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.training.local_round import LocalRound, Objective, Sums, Update
@@ -91,7 +92,8 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
         raise Unsummable("Training diverged. Lower train.lr, or set train.clip_norm.", header)
     audit = None if last.guesses is None else run.site.audit(task.cycle, last.guesses)
     offered = last.arrays if isinstance(last, Sums) else _terms_of(last, task, local.received)
-    arrays = _declared(task, {**offered, **bookkeeping.arrays_of(steps, loss, audit)}, header)
+    own = bookkeeping.arrays_of(steps, loss, audit)
+    arrays = _declared(task, {**offered, **own, **familiarity_sums(task.terms, local)}, header)
     if local.state:
         run.store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
     if not task.models:

@@ -12,6 +12,7 @@ from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import Params, SiteSettings, validated
 from frugalfed.nn.description import Description
 from frugalfed.nn.encoder import Encoder
+from frugalfed.nn.model import Inherited
 from frugalfed.nn.network import Network
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Sizes
@@ -39,6 +40,7 @@ class Setup:
     network: Network  # of a frozen model, its head
     noise: float = 0  # in a private run, the deviation of the noise in a total
     encoder: Encoder | None = None  # of a frozen model
+    inherited: Inherited | None = None  # for a method that does not train from given weights
 
 
 @dataclass(frozen=True)

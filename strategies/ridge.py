@@ -2,7 +2,7 @@
 
 Round 1 sums the labelled images' products. Each later round adds the unlabelled images, under the
 last head's guesses, as class means and a few directions of spread. The last of them also sums what
-the model's temperature and its cut for unfamiliar images take. docs/medical.md has the reasons.
+the model's temperature takes. docs/medical.md has the reasons.
 """
 
 import math
@@ -19,7 +19,7 @@ from frugalfed.core.arrays import Floats, NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import Share, SiteSettings
-from frugalfed.nn import familiar, temperature
+from frugalfed.nn import temperature
 from frugalfed.nn.description import Description
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema, Term
@@ -32,7 +32,6 @@ VARIANCE_FLOOR = 1e-3  # of the median variance, so that a feature that hardly v
 MOST_PSEUDO_WEIGHT = 50  # per class, in labels: with many labels, guesses should hardly count
 SPREAD_WEIGHT = 2  # of the spread, against the class means: a few directions understate it
 RANK_TOLERANCE = 1e-6
-DESCRIBING = {"distances", "left_out_losses"}  # the terms of the last round alone
 PROBES = 32  # random vectors, which give the total leverage to within a few percent
 
 
@@ -61,7 +60,8 @@ class Ridge(Method):
     objectives = ("label_moments", "pool_moments")
     sends = (
         "sums of the numbers that describe its images, in all and per class, and of how well the "
-        "model fits them. Those of the first round can show whether a known image was labelled here"
+        "model fits its labels. Those of the first round can show whether a known image was "
+        "labelled here"
     )
     allows_site_fraction = False
     Options = RidgeOptions
@@ -73,6 +73,8 @@ class Ridge(Method):
         self._width = self.network.head.in_features
         self._kept: dict[str, Tensor] = {}  # round 1's sums, and the next round's given arrays
         self._labels = torch.zeros(len(self.classes), dtype=torch.float64)
+        self._losses: Floats | None = None  # from the last round, for the temperature
+        self._inherited = setup.inherited
         if self.network.head.bias is None:
             raise InputError("strategy=ridge needs a last layer with a bias. Give it one.")
 
@@ -103,7 +105,6 @@ class Ridge(Method):
             "spread": Term(shape=(width, min(self.options.directions, width))),
         }
         if round_ == self.rounds:
-            terms["distances"] = Term.counts(familiar.BINS, at_most="images")
             terms["left_out_losses"] = Term(shape=temperature.TEMPERATURES.shape, low=0)
         return terms
 
@@ -114,9 +115,6 @@ class Ridge(Method):
             return Plan("label_moments", {}, self.terms(round_), "images", given)
         given = {name: self._kept[name].numpy() for name in ("weights", "directions")}
         if round_ == self.rounds:
-            usual = self._familiar()
-            given["mean"] = np.array(usual.mean)
-            given["deviation"] = np.array(usual.deviation)
             given["leverage"] = self._leverage()
             given["logit_scale"] = np.array([LOGIT_SCALE], float)
         options = {"site_mix": self.options.site_mix}
@@ -130,9 +128,9 @@ class Ridge(Method):
             self._kept = totals | {"weights": torch.ones(len(self.classes), dtype=torch.float64)}
             self._aim(torch.from_numpy(start))
             vars(self).pop("_factor", None)
-            head = torch.cholesky_solve(self._label_targets(), self._factor)
+            head = torch.cholesky_solve(self._label_targets() + self._pull(), self._factor)
             return self._on_raw_features(head), {}
-        self._kept |= {name: totals[name] for name in totals.keys() & DESCRIBING}
+        self._losses = sums.get("left_out_losses")
         counts = totals["pseudo_counts"]
         if not counts.any():
             return previous, {}
@@ -149,7 +147,7 @@ class Ridge(Method):
         centres = functional.pad((means - mean) * scale, (0, 1), value=1)
         spreads = functional.pad(factor.T * scale, (0, 1)) * (SPREAD_WEIGHT * weights.sum()).sqrt()
         rows = torch.cat([centres * weights.sqrt()[:, None], spreads])
-        targets = self._label_targets() + centres.T * weights
+        targets = self._label_targets() + self._pull() + centres.T * weights
         # The labels' system is factored once a cycle, and these few rows are added (Woodbury).
         plain, moved = (torch.cholesky_solve(each, self._factor) for each in (targets, rows.T))
         inner = torch.eye(len(rows)) + rows @ moved
@@ -157,15 +155,15 @@ class Ridge(Method):
         return self._on_raw_features(head), {"pseudo_labels": int(counts.sum())}
 
     def description(self, census: Census) -> Description:
-        """With a single round, there is no temperature, and the usual cut."""
-        usual = self._familiar()
+        """A single round gives no temperature."""
+        learnt = census.label_counts.clip(0, 1).tolist()
         calibration = None
-        if self._kept.keys() >= DESCRIBING:
-            usual = self._familiar(familiar.cut_from(self._kept["distances"].numpy()))
-            fitted = temperature.best_temperature(self._kept["left_out_losses"].numpy())
-            calibration = Calibration(temperature=fitted)
-        even = shares_of(census.label_counts.clip(0, 1).tolist())
-        return Description(decision=Decision(calibration=calibration, mix=even), familiar=usual)
+        if self._inherited is not None:  # it may have seen these labels, so they cannot test it
+            learnt = [1] * len(learnt)
+            calibration = self._inherited.calibration
+        elif self._losses is not None:
+            calibration = Calibration(temperature=temperature.best_temperature(self._losses))
+        return Description(decision=Decision(calibration=calibration, mix=shares_of(learnt)))
 
     def state(self) -> NamedArrays:
         return {name: each.contiguous().numpy() for name, each in self._kept.items()}
@@ -179,18 +177,12 @@ class Ridge(Method):
         between = (means.T * weights) @ (means @ self._kept["directions"])
         return (products - between) / weights.sum().clamp_min(1)
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        """Each feature's mean and variance over all images, labelled or not."""
-        kept = self._kept
-        mean = kept["sum"] / kept["images"]
-        return mean, (kept["squares"] / kept["images"] - mean**2).clamp_min(0)
-
-    def _familiar(self, cut: float = familiar.USUAL_CUT) -> familiar.Familiar:
-        mean, variance = self._moments()
-        return familiar.Familiar.of_moments(mean.numpy(), variance.numpy(), cut)
-
     def _leverage(self) -> Floats:
-        """[C]. The total is the trace of I - penalty / system, estimated as by Hutchinson."""
+        """[C]. The total is the trace of I - penalty / system, estimated as by Hutchinson.
+
+        That is the labels' system, without the guesses. It overstates the leverage a little,
+        which on validation images made up for labels that share a patient.
+        """
         size = self._width + 1
         signs = stream(self.settings.seed, "probes").choice([-1.0, 1.0], (size, PROBES))
         solved = torch.linalg.solve_triangular(self._factor, torch.from_numpy(signs), upper=False)
@@ -198,8 +190,10 @@ class Ridge(Method):
         return temperature.leverages(self._labels.numpy(), balancing(self._labels).numpy(), total)
 
     def _standard(self) -> tuple[Tensor, Tensor]:
-        """The mean and scale that give all images' features a length near 1."""
-        mean, variance = self._moments()
+        """The mean and scale that give all images' features, labelled or not, a length near 1."""
+        kept = self._kept
+        mean = kept["sum"] / kept["images"]
+        variance = (kept["squares"] / kept["images"] - mean**2).clamp_min(0)
         floor = VARIANCE_FLOOR * variance.median() + 1e-8
         return mean, (variance + floor).rsqrt() / math.sqrt(self._width)
 
@@ -212,6 +206,16 @@ class Ridge(Method):
         """[D + 1, C]: each class's weighted sum of rows. A row is standardised features and a 1."""
         (mean, scale), weights = self._standard(), self._kept["class_weights"][:, None]
         return torch.cat([(self._kept["class_sums"] - weights * mean) * scale, weights], dim=1).T
+
+    def _pull(self) -> Tensor | float:
+        """[D + 1, C]: what centres the penalty on the head of `start_from`, in place of 0."""
+        if self._inherited is None:
+            return 0
+        mean, scale = self._standard()
+        old = self.network.layout.split(self._inherited.weights)
+        weight, bias = (torch.tensor(old[name]).double() for name in ("weight", "bias"))
+        head = torch.cat([(weight / scale).T, (bias + weight @ mean)[None]])
+        return self.options.penalty * head / LOGIT_SCALE
 
     @cached_property
     def _factor(self) -> Tensor:
@@ -231,8 +235,10 @@ class Ridge(Method):
         mean, scale = self._standard()
         weight = head[:-1].T * scale
         bias = head[-1] - weight @ mean
-        unseen = self._kept["class_weights"] == 0
-        weight[unseen], bias[unseen] = 0, -1  # a class with no label is never predicted
+        if self._inherited is None:  # a class with no label is never predicted
+            unseen = self._kept["class_weights"] == 0
+            weight[unseen] = 0
+            bias[unseen] = -1
         tensors = {"weight": weight, "bias": bias}
         return self.network.layout.join(
             {name: (LOGIT_SCALE * each).float().numpy() for name, each in tensors.items()}

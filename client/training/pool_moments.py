@@ -1,13 +1,11 @@
 """`ridge` at a site, after round 1: sums over the unlabelled images, by the head's guesses."""
 
-import numpy as np
 import torch
 
 from frugalfed.client.training.label_moments import in_parts
 from frugalfed.client.training.local_round import LocalRound, Sums
-from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.arrays import Floats
 from frugalfed.core.settings import Params, Share
-from frugalfed.nn import familiar
 from frugalfed.nn.temperature import left_out_losses
 from frugalfed.targets.decision import logs_of
 
@@ -36,23 +34,16 @@ class PoolMoments(Params):
         }
         arrays = {name: each.numpy() for name, each in sums.items()}
         if "leverage" in local.given:
-            arrays |= _describing(local)
+            arrays["left_out_losses"] = _left_out_losses(local)
         return Sums(arrays, guesses=guesses.numpy())
 
 
-def _describing(local: LocalRound) -> NamedArrays:
-    """The sums for the model's temperature, and for its cut for unfamiliar images."""
-    data = local.data
-    given = local.given
-    histogram = np.zeros(familiar.BINS, np.int64)
-    for images in (data.labelled, data.unlabelled):
-        for _, features in in_parts(images):
-            found = familiar.distances(features.numpy(), given["mean"], given["deviation"])
-            histogram += familiar.histogram_of(found)
-    logits = logs_of(local.network.score(data.labelled).probs.cpu().numpy())
-    labels = data.labels.cpu().numpy()
-    losses = left_out_losses(logits, labels, given["leverage"], given["logit_scale"].item())
-    return {"distances": histogram, "left_out_losses": losses}
+def _left_out_losses(local: LocalRound) -> Floats:
+    """The site's part of the sum from which the model's temperature is fitted."""
+    logits = logs_of(local.network.score(local.data.labelled).probs.cpu().numpy())
+    labels = local.data.labels.cpu().numpy()
+    scale = local.given["logit_scale"].item()
+    return left_out_losses(logits, labels, local.given["leverage"], scale)
 
 
 OBJECTIVE = PoolMoments

@@ -61,6 +61,7 @@ class Frozen(Params):
 
     encoder: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
     head: tuple[str, ...]
+    fitted: bool = True  # false for the head that a run starts with, unless a frozen run made it
 
 
 def _format_3(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,11 @@ from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, seeded
-from frugalfed.nn.model import START_FILE, Model
+from frugalfed.nn.model import START_FILE, Inherited, Model
 from frugalfed.nn.models import hub
 from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.protocol.weights import Weights
+from frugalfed.targets.decision import Calibration
 
 PRETRAINED_FILE = "pretrained.safetensors"  # the encoder of a run that knew no classes yet
 # A run that has kept no start has its encoder in either of these.
@@ -51,7 +53,20 @@ def build_model(
     model = Model.of(whole, settings.model.frozen)
     if model.encoder is not None:
         model.encoder.check()
-    return replace(model, start=model.weights_of(start), source=start.source)
+    weights = model.weights_of(start)
+    inherited = _inherited(saved, weights) if saved and settings.model.frozen else None
+    return replace(model, start=weights, source=start.source, inherited=inherited)
+
+
+def _inherited(saved: SavedModel, head: Weights) -> Inherited | None:
+    """A file of an earlier format does not say if it is frozen; `model=encoder` usually is."""
+    is_old = saved.origin is None and saved.blueprint.model.name == "encoder"
+    if not (saved.frozen.fitted if saved.frozen else is_old):
+        return None
+    calibration = saved.decision.calibration
+    if calibration is None or calibration.images is not None:
+        return Inherited(head, None)
+    return Inherited(head, Calibration(temperature=calibration.temperature))
 
 
 def encoder_of(
@@ -62,9 +77,8 @@ def encoder_of(
         return ""
     model = build_model(settings, ("any", "other"), factory, kept=kept)
     assert model.encoder is not None
-    assert model.start is not None
     if kept is not None and settings.start_from is None:
-        model.saved(model.start).keep(kept / PRETRAINED_FILE)
+        model.keep_start(kept, PRETRAINED_FILE)
     return model.encoder.name
 
 

@@ -61,6 +61,9 @@ class Description(Params):
         counts = label_counts.clip(0)
         return cls(decision=Decision(mix=shares_of(counts.tolist()) if counts.any() else None))
 
+    def knowing(self, familiar: Familiar | None) -> Self:
+        return self.model_copy(update={"familiar": familiar})
+
     def of_run(self, settings: SiteSettings, run_id: str, cycle: int) -> Self:
         """With its origin. A private method has stated its own guarantee."""
         origin = Origin(run=settings.name, run_id=run_id, cycle=cycle)

@@ -1,6 +1,6 @@
 """A run's model: a frozen stem, if it has one, and the part that trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +12,17 @@ from frugalfed.nn.device import CPU
 from frugalfed.nn.encoder import Encoder, Head
 from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.protocol.weights import Weights
+from frugalfed.targets.decision import Calibration, Decision
 
 START_FILE = "start.safetensors"  # in a run's models/
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """The head of `start_from`, where that was fitted to the same frozen features."""
+
+    weights: Weights
+    calibration: Calibration | None  # its temperature from training
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Model:
     encoder: Encoder | None = None
     start: Weights | None = None  # what training starts from, unless that is a random draw
     source: str | None = None  # of pretrained weights from the hub: OWNER/NAME@REVISION
+    inherited: Inherited | None = None
 
     @classmethod
     def of(cls, whole: Network, frozen: bool) -> Self:
@@ -66,7 +76,13 @@ class Model:
         names = self.encoder.whole.head_names
         return self.network.weights_from({own: saved.tensors[name] for own, name in names.items()})
 
-    def keep_start(self, models: Path) -> None:
+    def keep_start(self, models: Path, name: str = START_FILE) -> None:
         """Keep all that came from outside the run, so that `build_model` needs none of it again."""
-        if self.start is not None and not (models / START_FILE).exists():
-            self.saved(self.start).keep(models / START_FILE)
+        if self.start is None or (models / name).exists():
+            return
+        saved = self.saved(self.start)
+        if self.inherited is not None:
+            saved = replace(saved, decision=Decision(calibration=self.inherited.calibration))
+        elif saved.frozen is not None:
+            saved = replace(saved, frozen=saved.frozen.model_copy(update={"fitted": False}))
+        saved.keep(models / name)

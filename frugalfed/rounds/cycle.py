@@ -103,6 +103,7 @@ def train(
         metrics = metrics | own | ({"left_out": sorted(training.absent)} if training.absent else {})
         if round_ == method.rounds:
             description = method.description(progress.pins.census)
+            description = description.knowing(description.familiar or progress.description.familiar)
             description = description.of_run(federation.settings, federation.run.id, progress.cycle)
             progress = replace(progress, method_state=method.carried(), description=description)
             return progress, metrics

@@ -48,6 +48,7 @@ class Federation(Setup):
             network,
             aggregator.noise(sites),
             model.encoder,
+            model.inherited,
             run=run.model_copy(update=agreed),
             transport=transport,
             aggregator=aggregator,
@@ -58,7 +59,7 @@ class Federation(Setup):
     @property
     def setup(self) -> Setup:
         """All that a method is given."""
-        return Setup(self.settings, self.network, self.noise, self.encoder)
+        return Setup(self.settings, self.network, self.noise, self.encoder, self.inherited)
 
     @property
     def start_from(self) -> Weights | None:

@@ -11,6 +11,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import stream
 from frugalfed.protocol import bookkeeping, messages
 from frugalfed.protocol.weights import Weights
+from frugalfed.rounds import familiarity
 from frugalfed.rounds.exchange import Checked
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.progress import Progress
@@ -35,18 +36,20 @@ class TrainingRound:
         self._census = progress.pins.census
 
         plan = method.plan(round_, self._census)
-        if taken := plan.terms.keys() & bookkeeping.TERMS.keys():
+        self._own_terms = bookkeeping.TERMS | familiarity.terms(method, round_)
+        if taken := plan.terms.keys() & self._own_terms.keys():
             raise InputError(f"The term {min(taken)} is frugalfed's own. Give yours another name.")
         largest = self._census.largest(with_pool=plan.needs == "images")
         self._terms = federation.aggregator.ranged(plan.terms, largest)
-        self._total = federation.aggregator.total(self._terms | bookkeeping.TERMS)
+        self._total = federation.aggregator.total(self._terms | self._own_terms)
         self._kept_state: dict[str, bool] = {}  # of each site that has answered
 
         work = self._work(plan)
         self._working = self._drawn(list(work))
         asked = federation.aggregator.asked(self._working, self._census.sizes)
         tasks = {site: self._task(site, work.get(site) or _work_of(plan)) for site in asked}
-        given = messages.record_of(plan.given, messages.GIVEN)
+        known = familiarity.given(self._own_terms, progress.description.familiar)
+        given = messages.record_of(plan.given | known, messages.GIVEN)
         arrays = ArrayRecord(dict(messages.to_arrays(progress.model)) | dict(given))
         self.exchange = federation.exchange(tasks, self.reply_kind, arrays, self._possible)
 
@@ -57,6 +60,8 @@ class TrainingRound:
         stateful = [site for site, kept in self._kept_state.items() if kept]
         accepted = {**self._progress.accepted, **dict.fromkeys(stateful, step)}
         progress = replace(self._progress, weights=weights, done=step, accepted=accepted)
+        familiar = familiarity.updated(progress.description.familiar, self._sums)
+        progress = replace(progress, description=progress.description.knowing(familiar))
         metrics = metrics | {"sites": len(self._kept_state.keys() & self._working)}
         return progress, metrics | bookkeeping.metrics_of(self._sums)
 
@@ -83,7 +88,7 @@ class TrainingRound:
         return messages.Train(
             run=self._federation.run,
             cycle=progress.cycle,
-            terms=self._terms | bookkeeping.TERMS,
+            terms=self._terms | self._own_terms,
             round=self._round,
             epochs=self._method.epochs(self._round, self._census),
             lr_scale=self._method.lr_scale(self._round),

@@ -15,10 +15,14 @@ from safetensors.numpy import load_file
 from sites import answer_requests, cli, make_site, read_csv
 
 import frugalfed
+from frugalfed.data.dataset import load_dataset
 from frugalfed.nn.blueprint import SavedModel
+from frugalfed.nn.build import build_model
 from frugalfed.nn.encoder import Encoder, Head
+from frugalfed.nn.familiar import USUAL_CUT
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import sha256_of
+from frugalfed.results.run_folder import RunFolder
 
 FROZEN = ["model.frozen=true", "strategy=frugal", "query=logo", "query.local_only.max_epochs=2"]
 
@@ -53,6 +57,33 @@ def test_each_image_is_computed_once_and_only_the_head_changes(trained, seen):
     changed = {name for name in before if not np.array_equal(before[name], after[name])}
     assert changed == {"head.weight", "head.bias"}
     assert sha256_of(after) == first.model_sha256
+
+
+@pytest.mark.parametrize("strategy", ["ridge", "fedavg"])
+def test_a_frozen_model_knows_its_images_from_others(trained, strategy):
+    run = tiny("model.frozen=true", f"start_from={trained} cycles=1 strategy={strategy}").run_dir
+    model = frugalfed.load(run)
+    digits = load_dataset(configured("dataset.size=8").dataset, 0).test.images
+    assert model.score(digits).unfamiliar.mean() <= 0.02
+    assert model.predict(np.full((8, 8), 255, np.uint8)).labels == [None]
+    assert model.saved.familiar.cut != USUAL_CUT
+
+
+def test_ridge_builds_on_the_head_of_a_frozen_run(trained):
+    def ridge(start, labels):
+        return tiny(
+            "model.frozen=true strategy=ridge cycles=1", f"start_from={start} query.budget={labels}"
+        )
+
+    old = ridge(trained, 80)
+    built_on = ridge(old.run_dir, 3)
+    assert built_on.accuracy > ridge(trained, 3).accuracy + 0.1
+    assert built_on.accuracy > old.accuracy - 0.1
+    calibrations = [frugalfed.load(run.run_dir).decision.calibration for run in (old, built_on)]
+    assert calibrations[0] == calibrations[1] is not None
+    settings = RunFolder(built_on.run_dir).settings
+    shutil.rmtree(old.run_dir)
+    assert build_model(settings, old.classes, kept=built_on.run_dir / "models").inherited
 
 
 def test_features_do_not_depend_on_what_the_cache_held():

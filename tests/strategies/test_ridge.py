@@ -135,13 +135,8 @@ def test_the_temperature_mends_a_head_that_is_too_sure_or_too_unsure(classes, ap
     assert gap(described[0].decision.calibration.temperature) < 0.04 < 0.08 < gap(1)
 
 
-@pytest.mark.parametrize("rounds", [1, 2])
-def test_it_knows_its_images_from_others(rounds):
-    sites = [site(*blobs(300, 3, seed), 30) for seed in (1, 2)]
-    fit(sites, 4, f"rounds={rounds}", described=(described := []))
-    features, _ = blobs(1000, 3, seed=9)
-    assert described[0].familiar.is_unfamiliar(features).mean() < 0.01
-    assert described[0].familiar.is_unfamiliar(features + 2 * features.std(axis=0)).all()
+def test_the_probabilities_assume_an_even_mix_of_the_classes_with_labels():
+    fit([site(*blobs(90, 3, seed=1), 30)], 4, "rounds=1", described=(described := []))
     assert described[0].decision.mix == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0])
 
 

@@ -32,6 +32,7 @@ def on_it(*overrides, **memory):
     return result, device
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("strategy", "query"), ON_DEVICES)
 def test_every_strategy_and_query(strategy, query):
     result, device = on_it(*smallest(strategy, query), "scoring_batch=16")

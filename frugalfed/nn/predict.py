@@ -93,6 +93,3 @@ class Predictor:
         given = answers.answered & ~unfamiliar
         labels = [label if is_given else None for label, is_given in zip(names, given, strict=True)]
         return Predictions(labels, answers.probabilities, answers.confidence, unfamiliar, name)
-
-
-Model = Predictor

@@ -9,9 +9,8 @@ from typing import Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.special import softmax
 
-from frugalfed.core.arrays import Floats, Integers, Mask
+from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import Params, Share
 
@@ -34,9 +33,6 @@ class Calibration(Params):
     temperature: PositiveFloat = 1
     offsets: tuple[float, ...] = ()  # one per class, or none
     images: PositiveInt | None = None  # that it was fitted on; None if that was done in training
-
-    def __call__(self, raw: Floats) -> Floats:
-        return Decision(calibration=self).probabilities(raw)
 
 
 class OperatingPoint(Params):
@@ -109,24 +105,6 @@ class Decision(Params):
         if lacking := [name for name in classes if name not in mix]:
             raise InputError(f"The class mix lacks {', '.join(lacking)}. Give every class.")
         return self.for_mix([mix[name] for name in classes])
-
-    def probabilities(self, raw: Floats) -> Floats:
-        if (fitted := self.calibration) is None:
-            return raw
-        probs: Floats = softmax(logs_of(raw) / fitted.temperature + (fitted.offsets or 0), axis=1)
-        return probs
-
-    def answers(self, probs: Floats, classes: Sequence[str]) -> Integers:
-        if self.point is not None:
-            at, probs = classes.index(self.point.name), probs.astype(np.float64)
-            probs[:, at] = np.where(probs[:, at] >= self.point.threshold, 2, -1)
-        answers: Integers = probs.argmax(axis=1)
-        return answers
-
-    def answered(self, probs: Floats, classes: Sequence[str], abstain_below: float) -> Mask:
-        answers = self.answers(probs, classes)
-        sure: Mask = probs[np.arange(len(probs)), answers] >= abstain_below
-        return sure if self.point is None else sure | (answers == classes.index(self.point.name))
 
     def assumption(self, classes: Sequence[str]) -> str:
         """A sentence that says which class mix the probabilities assume."""

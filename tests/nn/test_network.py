@@ -13,7 +13,11 @@ def network(*overrides, **options):
     return network_for(frugalfed.configure(*overrides), **options)
 
 
-@pytest.mark.parametrize("name", config_names("model"))
+def by_size(name):
+    return name if name.startswith("cnn") else pytest.param(name, marks=pytest.mark.system)
+
+
+@pytest.mark.parametrize("name", [by_size(name) for name in config_names("model")])
 def test_flat_weights_carry_the_whole_model(name):
     first, second = network(f"model={name}"), network(f"model={name}", seed=1)
     images = ImageSet.on(first.device, noise(4, 16))

@@ -15,6 +15,7 @@ from frugalfed.nn.precision import pick_precision
 from frugalfed.results.run_folder import RunFolder
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_fast_features_are_near_the_exact_ones_and_ignore_their_batch(precision):
     vit = "model=encoder model.architecture=test_vit model.pretrained=false dataset.size=64"

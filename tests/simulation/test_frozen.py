@@ -103,6 +103,7 @@ def test_another_backbone_or_preprocessing_has_another_name_and_other_classes_do
     assert len({name(), name(seed=1), name("dataset.mean=[0.9]")}) == 3
 
 
+@pytest.mark.system
 def test_every_method_runs_on_features_or_says_why_not(trained):
     strategies = [each for each in config_names("strategy") if not each.endswith("match")]
     strategies.remove("private")  # it permits one query

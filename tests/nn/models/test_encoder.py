@@ -19,6 +19,8 @@ from frugalfed.nn.models import hub
 from frugalfed.nn.models.encoder import Encoder, centre_weights
 from frugalfed.nn.tensor_names import with_published_names, with_short_names
 
+pytestmark = pytest.mark.system  # importing the two libraries alone takes several seconds
+
 SMALL_VIT = {"hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 4}
 SMALL_VIT |= {"image_size": 16, "intermediate_size": 16}
 SMALL_CNN = {"hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}

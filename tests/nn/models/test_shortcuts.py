@@ -112,6 +112,7 @@ def test_unused_taps_stay_off_the_wire():
     assert np.array_equal(again.floats, small.weights().floats)
 
 
+@pytest.mark.system
 def test_a_saved_resnet18_loads_into_torchvision_and_starts_another_run():
     overrides = ["model=resnet18", "strategy=fedavg", "cycles=1", "rounds=1", "train.epochs=1"]
     result = tiny(*overrides)

@@ -1,12 +1,17 @@
+import gc
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
+import composing
 import needs
 import pytest
 from hypothesis import settings
 
-import frugalfed  # noqa: F401  (turns telemetry off before any test imports Flower)
+from frugalfed import config  # frugalfed turns telemetry off before any test imports Flower
+from frugalfed.cli import main
+from frugalfed.core.collector import collect_rarely
 
 # Or every process that a test starts would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -26,6 +31,17 @@ SYSTEM_FIXTURES = {"browser", "dinov2", "published"}
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _set_up_once():
+    """What a user's process does once, and each test would do again."""
+    collect_rarely()
+    gc.freeze()  # all that collecting the tests has imported
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(config, "compose", composing.compose)
+        patch.setattr(main, "_parser", cache(main._parser))
+        yield
 
 
 @pytest.fixture(autouse=True)

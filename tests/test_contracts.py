@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from every_method import PAIRS, QUERIES, STRATEGIES, overrides_for
+from every_method import PAIRS, QUERIES, STRATEGIES, brief, overrides_for, parts_for
 from kit import CBAFED, noise, requests, tiny
 
 import frugalfed
@@ -41,7 +41,8 @@ def test_the_pairs_cover_everything():
 @pytest.mark.parametrize(("strategy", "query"), PAIRS)
 def test_seeded_resumable_and_blind_to_hidden_labels(strategy, query, monkeypatch):
     overrides = overrides_for(strategy, query)
-    honest = tiny(*overrides)
+    parts = parts_for(strategy)
+    honest = tiny(*overrides, **parts)
     assert honest.labels == 40
     asked = asked_in(honest)
     shuffle_labels(monkeypatch, lambda key: key not in asked)
@@ -56,10 +57,10 @@ def test_seeded_resumable_and_blind_to_hidden_labels(strategy, query, monkeypatc
 
     monkeypatch.setattr(RunFolder, "append_metrics", stopping)
     with pytest.raises(KeyboardInterrupt):
-        tiny(*overrides, "run_dir=other")
+        tiny(*overrides, "run_dir=other", **parts)
     with pytest.raises(KeyboardInterrupt):
-        frugalfed.resume("other", progress=False)
-    assert frugalfed.resume("other", progress=False).model_sha256 == honest.model_sha256
+        frugalfed.resume("other", progress=False, **parts)
+    assert frugalfed.resume("other", progress=False, **parts).model_sha256 == honest.model_sha256
 
 
 def test_the_labels_that_were_requested_do_matter(monkeypatch):
@@ -79,7 +80,7 @@ def test_two_classes_with_a_site_that_has_no_labels_and_one_that_has_no_pool(str
     if strategy == "ridge":  # an encoder for these classes
         setting += " start_from=encoder"
         tiny(*overrides_for("fedavg", "random"), "cycles=1 run_dir=encoder", dataset=data)
-    result = tiny(*overrides_for(strategy), setting, dataset=data)
+    result = tiny(*overrides_for(strategy), setting, dataset=data, **parts_for(strategy))
     uses_unlabelled = strategy not in ("fedavg", "fedavg_plus", "fedprox")
     assert result.metrics[-1]["sites"] == 1 + uses_unlabelled
     assert result.accuracy > 0.9
@@ -95,5 +96,5 @@ def test_fairfals_consensus_is_the_sites_mean_and_stays_frozen(monkeypatch):
         "__call__",
         lambda self, pool, budget, rng: seen.append(pool.consensus) or range(budget),
     )
-    tiny(*overrides_for("fedavg", "fairfal"), "cycles=3")
+    brief(*overrides_for("fedavg", "fairfal"), "cycles=3")
     assert seen == [pytest.approx(0.4)] * 4

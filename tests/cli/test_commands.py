@@ -6,15 +6,18 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
+import composing
+import hydra
 import pytest
 import torch
 from kit import COMMAND, TINY, config_names, rounds_done, run_command, summary_of, tiny, wait_until
 
 import frugalfed
+from frugalfed import config
 from frugalfed.cli.main import OVERRIDES_HELP, main
 from frugalfed.report.terminal import seconds_left
 
-QUICK = [*TINY, "engine.workers=1", "strategy=fedavg", "query=random"]
+QUICK = [*TINY, "engine.workers=1", "strategy=fedavg", "query=random", "train.epochs=1", "rounds=1"]
 
 
 @pytest.mark.parametrize(
@@ -191,3 +194,16 @@ def test_an_ascii_locale_is_explained():
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = run_command("site", "init", "s", "--images", ".", "--classes", "Nævus,b", env=plain)
     assert (done.returncode, "PYTHONUTF8=1" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "rounds=3 strategy=fedavg query.budget=7 +strategy.note=1 ~train.clip_norm",
+        "strategy.tau=0.5 experiment=cbafed_svhn variant=code strategy=cbafed warmup='2'",
+    ],
+)
+def test_the_tests_shortcut_composes_as_hydra_does(overrides):
+    with config.own_hydra(), hydra.initialize_config_module(config.CONFIG_MODULE, "app", "1.3"):
+        arguments = config.CONFIG_NAME, overrides.split()
+        assert composing.compose(*arguments) == hydra.compose(*arguments)

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import published_files
 import pytest
-from kit import config_names, configured, summary_of, tiny
+from every_method import brief
+from kit import config_names, configured, summary_of
 from sites import cli, read_csv
 
 import frugalfed
@@ -22,9 +23,10 @@ SMALL = [
 ]
 
 
-@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"medical"}))
+@pytest.mark.system
+@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"medical", "practice"}))
 def test_every_preset_runs_a_round(name, monkeypatch):
-    """`medical` needs real weights, and runs in test_medical.py."""
+    """The other two run in test_medical.py and test_manual.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
     cheaper = {
@@ -78,6 +80,7 @@ def test_every_row_and_column_of_a_table_composes(name):
     assert len(set(edge)) == len(edge) - shared > 3
 
 
+@pytest.mark.system
 def test_a_tables_report_has_the_published_figures_and_marks_a_smaller_run(monkeypatch):
     published_files.write("fashion_mnist", Path("data"), monkeypatch)
     sweep = ["simulate", "-m", "table=cbafed_accuracy", "table.column=Fashion-MNIST", *SMALL]
@@ -101,6 +104,7 @@ def test_a_part_of_a_name_chooses_all_the_columns_that_have_it():
     assert columns("logo_selectors", f"table.column={one}") == [one]
 
 
+@pytest.mark.system
 def test_tables_without_published_figures_show_wins_and_curves(monkeypatch):
     published_files.write("svhn", Path("data"), monkeypatch)
     small = [*SMALL, "model=cnn3", "dataset.size=8", "augment.resize=8"]
@@ -121,7 +125,7 @@ def test_tables_without_published_figures_show_wins_and_curves(monkeypatch):
 
 
 def test_a_cycles_last_rounds_are_all_scored():
-    assert [line["round"] for line in tiny("eval_last=2 cycles=1").metrics if "auc" in line] == [
+    assert [line["round"] for line in brief("eval_last=2 cycles=1").metrics if "auc" in line] == [
         2,
         3,
     ]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from every_method import brief
 from kit import ROOT, run_command, summary_of, tiny
 from torch import nn
 
@@ -26,9 +27,9 @@ def test_the_example_in_the_docs_runs_as_an_unguarded_script():
 
 
 def test_a_model_with_dropout_repeats():
-    first = tiny(model=with_dropout)
+    first = brief(model=with_dropout)
     torch.manual_seed(5)
-    assert tiny(model=with_dropout).model_sha256 == first.model_sha256
+    assert brief(model=with_dropout).model_sha256 == first.model_sha256
 
 
 def test_the_loaded_model_has_the_reported_accuracy():
@@ -45,15 +46,15 @@ def test_a_custom_query_is_asked_after_the_first_cycle():
         budgets.append(budget)
         return range(budget)
 
-    assert tiny(query=first_few).labels == 80
-    assert budgets == [20, 20]
+    assert brief(query=first_few).labels == 32
+    assert budgets == [8, 8]
 
 
 def test_a_bug_in_a_custom_query_shows_where_it_is():
     with pytest.raises(
         frugalfed.FrugalfedError, match=r"(?s)site0.*test_python\.py.*ZeroDivisionError"
     ):
-        tiny(query=lambda pool, budget, rng: 1 / 0)
+        brief(query=lambda pool, budget, rng: 1 / 0)
 
 
 @pytest.mark.parametrize("parts", [{"model": nn.Linear(2, 2)}, {"dataset": [1]}, {"query": "logo"}])

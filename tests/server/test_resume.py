@@ -1,14 +1,21 @@
 import itertools
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
-from kit import CBAFED, noise, summary_of, tiny
+from every_method import brief
+from kit import CBAFED, noise, summary_of
 from sites import cli
 
 import frugalfed
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import loop
+
+
+@cache
+def unbroken_run(*overrides):
+    return brief(*overrides)
 
 
 def stop_at(patch, owner, method, call):
@@ -27,7 +34,7 @@ def stopped(method, call, *overrides, owner=RunFolder, every=0, **parts):
         patch.setattr(loop, "CHECKPOINT_SECONDS", every)
         stop_at(patch, owner, method, call)
         with pytest.raises(KeyboardInterrupt):
-            tiny(*overrides, "run_dir=stopped", **parts)
+            brief(*overrides, "run_dir=stopped", **parts)
     assert summary_of("stopped")["status"] == "stopped"
 
 
@@ -36,7 +43,7 @@ def untimed(result):
 
 
 def assert_resumes_exactly(*overrides):
-    resumed, unbroken = frugalfed.resume("stopped", progress=False), tiny(*overrides)
+    resumed, unbroken = frugalfed.resume("stopped", progress=False), unbroken_run(*overrides)
     assert resumed.model_sha256 == unbroken.model_sha256
     assert (resumed.cycles, untimed(resumed)) == (unbroken.cycles, untimed(unbroken))
 
@@ -63,11 +70,11 @@ def test_stopped_after_the_last_round():
 def test_a_moved_folder_resumes():
     stopped("append_metrics", 3, *CBAFED)
     Path("stopped").rename("moved")
-    assert frugalfed.resume("moved").model_sha256 == tiny(*CBAFED).model_sha256
+    assert frugalfed.resume("moved").model_sha256 == unbroken_run(*CBAFED).model_sha256
 
 
 def test_a_finished_run_is_left_alone():
-    folder = tiny().run_dir
+    folder = brief().run_dir
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
     frugalfed.resume(folder)
     assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before
@@ -88,7 +95,9 @@ def test_a_custom_data_set_must_be_given_again_unchanged():
         frugalfed.resume("stopped")
     with pytest.raises(frugalfed.InputError, match="data set has changed"):
         frugalfed.resume("stopped", dataset=other)
-    assert frugalfed.resume("stopped", dataset=data).model_sha256 == tiny(dataset=data).model_sha256
+    assert (
+        frugalfed.resume("stopped", dataset=data).model_sha256 == brief(dataset=data).model_sha256
+    )
 
 
 def test_stopped_before_a_cycles_model_was_written():
@@ -101,7 +110,7 @@ def test_stopped_before_a_cycles_model_was_written():
 def test_a_run_stopped_in_mid_cycle_can_end_with_the_cycle_before():
     stopped("append_metrics", 5, *CBAFED)
     cli("resume", "stopped", "--finish")
-    assert frugalfed.resume("stopped").model_sha256 == tiny(*CBAFED, "cycles=1").model_sha256
+    assert frugalfed.resume("stopped").model_sha256 == brief(*CBAFED, "cycles=1").model_sha256
 
 
 @pytest.mark.report
@@ -110,7 +119,7 @@ def test_metrics_that_were_cut_short_cost_only_their_lines(kept):
     stopped("append_metrics", 5, *CBAFED)
     metrics = Path("stopped/metrics.jsonl")
     metrics.write_bytes(metrics.read_bytes()[: int(kept * metrics.stat().st_size)])
-    resumed, unbroken = frugalfed.resume("stopped"), tiny(*CBAFED)
+    resumed, unbroken = frugalfed.resume("stopped"), unbroken_run(*CBAFED)
     assert resumed.model_sha256 == unbroken.model_sha256
     assert untimed(resumed)[-2:] == untimed(unbroken)[-2:]
     assert "metrics.jsonl was cut short" in Path("stopped/run.log").read_text()

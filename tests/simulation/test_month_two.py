@@ -83,7 +83,7 @@ def test_a_run_stops_while_part_of_the_share_is_unmounted():
     give([path for path in asked if path.startswith("x")])
     shutil.move("site-images/y", "unmounted")
     for _ in range(2):
-        assert "20 of the 40 images of site have vanished" in cli("resume", "run", status=2)
+        assert "Images of site have vanished" in cli("resume", "run", status=2)
     assert "--accept-missing" in problems()
     assert "vanished" in pilot("run_dir=another", status=2)
     shutil.move("unmounted", "site-images/y")

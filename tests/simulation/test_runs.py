@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from every_method import brief
 from kit import CBAFED, requests, tiny
 
 import frugalfed
@@ -7,21 +8,21 @@ import frugalfed
 
 def test_a_rerun_repeats_and_another_seed_does_not():
     assert (
-        tiny(*CBAFED).model_sha256
-        == tiny(*CBAFED).model_sha256
-        != tiny(*CBAFED, "seed=1").model_sha256
+        brief(*CBAFED).model_sha256
+        == brief(*CBAFED).model_sha256
+        != brief(*CBAFED, "seed=1").model_sha256
     )
 
 
 def test_every_method_gets_the_same_sites_and_first_labels():
-    first, second = tiny(*CBAFED), tiny("strategy=fedavg query=entropy")
+    first, second = brief(*CBAFED), brief("strategy=fedavg query=entropy")
     assert len({(each.run_dir / "partition.json").read_text() for each in (first, second)}) == 1
     assert requests(first)["site1", "request-1"] == requests(second)["site1", "request-1"]
     assert [each["query"] for each in requests(first).values()] == ["random", "logo"] * 2
 
 
 def test_sites_of_five_images_and_a_pool_below_the_budget():
-    result = tiny(*CBAFED, "partition=equal dataset.train_images=10 query.budget=4 cycles=3")
+    result = brief(*CBAFED, "partition=equal dataset.train_images=10 query.budget=4 cycles=3")
     assert [cycle.labels for cycle in result.cycles] == [8, 10, 10]
 
 
@@ -34,11 +35,11 @@ def test_resnet_survives_a_last_batch_of_one():
 
 
 def test_a_budget_can_be_a_share():
-    assert tiny("partition=equal query.budget=0.29 cycles=1").labels == 58
+    assert tiny("partition=equal query.budget=0.29 cycles=1 rounds=0 train.epochs=1").labels == 58
 
 
 def test_classes_without_a_label_are_named():
-    result = tiny("query.budget=2 cycles=1")
+    result = brief("query.budget=2 cycles=1")
     counts = np.sum(list(result.cycles[0].label_counts.values()), axis=0)
     missing = ", ".join(map(str, np.flatnonzero(counts == 0)))
     assert f"cannot learn them: {missing}.\n" in (result.run_dir / "run.log").read_text()
@@ -59,9 +60,9 @@ def test_a_run_can_start_from_an_earlier_model():
 
 
 def test_evaluation_is_as_often_as_asked_and_changes_nothing():
-    result = tiny(*CBAFED, "eval_every=2")
+    result = brief(*CBAFED, "eval_every=2")
     assert [line["round"] for line in result.metrics if "accuracy" in line] == [2, 3, 2, 3]
-    assert result.model_sha256 == tiny(*CBAFED).model_sha256
+    assert result.model_sha256 == brief(*CBAFED).model_sha256
 
 
 def test_divergence_is_named():

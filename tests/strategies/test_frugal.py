@@ -142,6 +142,7 @@ def test_draws_fill_fedavgs_batches():
     assert options.draws([(64, 10)], 1, 64, uses_pools=True) == [(54, 10)]
 
 
+@pytest.mark.system
 def test_on_skewed_sites_it_beats_fedavg_in_no_more_steps():
     setting = "seed=10 dataset.train_images=600 dataset.validation_images=400 query=random cycles=1"
     setting += " partition=dirichlet_equal partition.sites=5 partition.alpha=0.1 query.budget=12"

@@ -2,7 +2,8 @@
 
 import itertools
 
-from kit import config_names, configured, frozen_cnn
+from kit import config_names, configured, frozen_cnn, tiny
+from torch import nn
 
 # `private` is not seeded, and permits one query: tests/client/private has its contracts.
 STRATEGIES = [name for name in config_names("strategy") if name != "private"]
@@ -26,6 +27,20 @@ def overrides_for(strategy, query="none"):
     if "local_only" in settings.query.options:
         chosen.append("query.local_only.max_epochs=2")
     return [*chosen, "dataset.train_images=120", "query.budget=10", "train.epochs=1"]
+
+
+def linear(channels, size, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(channels * size * size, classes))
+
+
+def parts_for(strategy):
+    """A linear model, which is much quicker, for each strategy that needs no encoder."""
+    return {} if strategy == "ridge" else {"model": linear}
+
+
+def brief(*overrides, **parts):
+    """As `tiny`, in a fifth of the steps: for tests of what a run does, and not of its accuracy."""
+    return tiny("dataset.train_images=48 query.budget=8", *overrides, **parts)
 
 
 ON_DEVICES = [*PAIRS, ("private", "random")]

@@ -1,17 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 3 --maxschedchunk 1
 
-.PHONY: demo test test-system bench gpu-check lint
+.PHONY: demo test test-system bench gpu-check lint docs
 
 demo: .venv/.installed
 	$(BIN)/frugalfed simulate
 
 test: .venv/.installed-dev
-	$(PYTEST) -m "not system"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not system" --numprocesses auto --maxprocesses 6 --dist worksteal
 
 test-system: .venv/.installed-dev
-	$(PYTEST) -m system
+	$(BIN)/pytest -m system --numprocesses 3 --maxschedchunk 1
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks
@@ -25,6 +24,12 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/licences.py --quiet
+	$(BIN)/python scripts/manual --check
+	$(BIN)/mkdocs build
+
+docs: .venv/.installed-dev
+	$(BIN)/python scripts/manual
+	$(BIN)/mkdocs build
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

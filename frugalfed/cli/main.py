@@ -11,6 +11,7 @@ from frugalfed.cli import (
     deploy_commands,
     gate_commands,
     model_commands,
+    practice,
     site_changes,
     site_commands,
     site_reviews,
@@ -21,7 +22,7 @@ from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
 groups:
-  experiment=  medical, small_semi, small_active, throughput,
+  experiment=  medical, practice, small_semi, small_active, throughput,
                cbafed_svhn, cbafed_cifar10, cbafed_cifar100, cbafed_fashion_mnist, cbafed_isic2018,
                cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
                logo_cifar10, logo_cifar100, logo_svhn, logo_pathmnist, logo_organamnist,
@@ -130,6 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--out", type=Path, required=True, metavar="FILE.html")
     report.add_argument("--critical-t", type=float, metavar="T", help="LoGo's paper has 2.776")
     report.set_defaults(handler=_report)
+    practice.add_to(commands, main)
     model_commands.add_to(commands)
     site_reviews.add_to(commands)
     site = site_commands.add_to(commands)

@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 from filelock import FileLock
-from ruamel.yaml import YAML, CommentedMap, CommentedSeq
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import CommentMark
 from ruamel.yaml.resolver import VersionedResolver

@@ -5,7 +5,6 @@ include a GPL library, so those go to imagecodecs.
 """
 
 import struct
-from collections.abc import Iterator
 
 import imagecodecs
 import numpy as np
@@ -14,12 +13,18 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels.processing import convert_color_space
 from pydicom.pixels.utils import get_expected_length, pixel_array
 
+from frugalfed.data.jpeg_header import (
+    FRAME_HEADERS,
+    J2K_START,
+    JPEG_LS,
+    LOSSLESS,
+    j2k_bits,
+    segments,
+)
 from frugalfed.data.picture import Unsupported
 from frugalfed.data.stretch import Values
 
-_JFIF, _ADOBE, _SCAN, _LOSSLESS, _JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
-_FRAME_HEADERS = (0xC0, 0xC1, 0xC2, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS)
-_J2K_START = b"\xff\x4f\xff\x51"
+_JFIF, _ADOBE = 0xE0, 0xEE
 _RETIRED_JPEG = ("1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")  # progressive
 _CODED = {
     *uid.JPEGTransferSyntaxes,
@@ -86,10 +91,10 @@ def _decoded(frame: bytes, data: Dataset) -> tuple[Values, bool]:
         values, is_rgb = _jpeg(frame, data)
         bits = data.BitsStored
     else:
-        start = frame.index(_J2K_START)
+        start = frame.index(J2K_START)
         right, bottom, left, top = struct.unpack_from(">4I", frame, start + 8)
         _check_shape(data, bottom - top, right - left)
-        bits = (frame[start + 42] & 0x7F) + 1
+        bits = j2k_bits(frame)
         values = imagecodecs.jpeg2k_decode(frame[start:])
         is_rgb = data.PhotometricInterpretation in ("YBR_ICT", "YBR_RCT") or _has_mct(frame, start)
         if values.dtype.kind == "u":
@@ -103,42 +108,30 @@ def _decoded(frame: bytes, data: Dataset) -> tuple[Values, bool]:
 
 def _has_mct(frame: bytes, start: int) -> bool:
     """Whether JPEG 2000 did the colour transform itself, whatever the DICOM header calls it."""
-    return any(marker == 0x52 and body[4] for marker, body in _segments(frame[start:]))
-
-
-def _segments(frame: bytes) -> Iterator[tuple[int, bytes]]:
-    """The markers before the picture's data, each with its content."""
-    at = 2
-    while frame[at] == 0xFF and frame[at + 1] not in (_SCAN, 0x90):
-        if frame[at + 1] == 0xFF:  # fill
-            at += 1
-            continue
-        end = at + 2 + int.from_bytes(frame[at + 2 : at + 4])
-        yield frame[at + 1], frame[at + 4 : end]
-        at = end
+    return any(marker == 0x52 and body[4] for marker, body in segments(frame[start:]))
 
 
 def _jpeg(frame: bytes, data: Dataset) -> tuple[Values, bool]:
-    segments = dict(_segments(frame))
-    process = next((marker for marker in _FRAME_HEADERS if marker in segments), None)
+    found = dict(segments(frame))
+    process = next((marker for marker in FRAME_HEADERS if marker in found), None)
     if process is None or b"\xff\xd9" not in frame:  # libjpeg would fill the rest with grey
         raise ValueError("its JPEG data is not whole")
-    header = segments[process]
+    header = found[process]
     _check_shape(data, *struct.unpack_from(">HH", header, 1))
-    if process == _JPEG_LS:
+    if process == JPEG_LS:
         values = imagecodecs.jpegls_decode(frame)
         planar = values.ndim == 3 and values.shape[:2] != (data.Rows, data.Columns)
         return np.moveaxis(values, 0, -1) if planar else values, False
     if header[5] == 1:
         return imagecodecs.jpeg8_decode(frame), False
     named_rgb = header[6::3].upper() == b"RGB"
-    if process == _LOSSLESS:
+    if process == LOSSLESS:
         return imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB"), named_rgb
     # What the stream says of its colours counts before what the DICOM header says.
-    adobe = segments.get(_ADOBE, b"")
+    adobe = found.get(_ADOBE, b"")
     if adobe.startswith(b"Adobe") and len(adobe) >= 12:
         coded_as_rgb = adobe[11] == 0
-    elif named_rgb or segments.get(_JFIF, b"").startswith(b"JFIF") or len(set(header[7::3])) > 1:
+    elif named_rgb or found.get(_JFIF, b"").startswith(b"JFIF") or len(set(header[7::3])) > 1:
         coded_as_rgb = named_rgb
     else:
         coded_as_rgb = data.PhotometricInterpretation == "RGB"

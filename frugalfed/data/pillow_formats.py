@@ -1,6 +1,7 @@
 """The formats that Pillow opens. Where it would cut values to 8 bits, imagecodecs reads them."""
 
 import io
+import struct
 from typing import BinaryIO
 
 import numpy as np
@@ -8,6 +9,7 @@ import pi_heif
 from PIL import ExifTags, Image, ImageFile
 
 from frugalfed.data.colour_profiles import changes_colours
+from frugalfed.data.jpeg_header import FRAME_HEADERS, JPEG_LS, j2k_bits, segments
 from frugalfed.data.picture import (
     Deep,
     Frames,
@@ -19,7 +21,6 @@ from frugalfed.data.picture import (
 )
 from frugalfed.data.stretch import Values
 
-_J2K_START = b"\xff\x4f\xff\x51"
 _PNG_BITS = 24  # the place of that byte in a file
 _MPO_ENTRIES = 0xB002
 
@@ -28,6 +29,8 @@ pi_heif.register_heif_opener()
 
 def read(kind: str, content: bytes, reading: Reading) -> Frames:
     """`kind` is Pillow's name for the format."""
+    if kind == "JPEG" and (rare := _rare_jpeg(content, reading)):
+        return Frames(1, lambda _: rare)
     file = Image.open(io.BytesIO(content), formats=[kind])
     places = _views(content) if file.format == "MPO" else range(getattr(file, "n_frames", 1))
 
@@ -56,6 +59,25 @@ def is_ordinary(source: BinaryIO) -> bool:
             or aspect_of(*_pixel_sides(file, start)) != 1
             or changes_colours(file.info.get("icc_profile"))
         )
+
+
+def _rare_jpeg(content: bytes, reading: Reading) -> Picture | None:
+    """JPEG-LS, and JPEG of more than 8 bits, which Pillow does not open."""
+    headers = (each for each in segments(content) if each[0] in FRAME_HEADERS)
+    process, header = next(headers, (None, b"\x08"))
+    if process != JPEG_LS and header[0] <= 8:
+        return None
+    import imagecodecs
+
+    bits, height, width = struct.unpack_from(">BHH", header)
+    reading.check_size(width, height)
+    if b"\xff\xd9" not in content:  # libjpeg would fill the rest with grey
+        raise ValueError("it is cut short")
+    is_ls = process == JPEG_LS
+    values = imagecodecs.jpegls_decode(content) if is_ls else imagecodecs.jpeg8_decode(content)
+    if values.shape[:2] != (height, width):  # a plane for each colour
+        values = np.moveaxis(values, 0, -1)
+    return Picture(Image.fromarray(values) if bits == 8 else _deep(values, bits, reading))
 
 
 def _views(content: bytes) -> list[int]:
@@ -117,7 +139,7 @@ def _bits(file: ImageFile.ImageFile, content: bytes) -> int:
     if file.format == "PNG" and not file.mode.startswith("I") and file.tell() == 0:
         return content[_PNG_BITS]
     if file.format == "JPEG2000":
-        return (content[content.index(_J2K_START) + 42] & 0x7F) + 1
+        return j2k_bits(content)
     if file.format == "AVIF" and not getattr(file, "is_animated", False):
         flags = content[content.index(b"av1C") + 6]
         return 12 if flags & 0x20 else 10 if flags & 0x40 else 8

@@ -58,7 +58,7 @@ def test_a_12_bit_ramp_is_neither_white_nor_dark(name, kind):
 
 
 @pytest.mark.parametrize("bits", [10, 12])
-@pytest.mark.parametrize("name", ["x.heic", "x.avif", "x.jp2", "x.pgm"])
+@pytest.mark.parametrize("name", ["x.heic", "x.avif", "x.jp2", "x.pgm", "x.jpg", "x.jls"])
 @pytest.mark.parametrize("colour", [False, True])
 def test_10_and_12_bits_are_not_white(name, bits, colour):
     picture = (COLOUR if colour else RAMP) / 252

@@ -38,6 +38,10 @@ def save_deep(values, name, bits=16):
         path.write_bytes(header.encode() + values.astype(">u2").tobytes())
     elif path.suffix == ".png":
         path.write_bytes(imagecodecs.png_encode(values))
+    elif path.suffix == ".jpg":
+        path.write_bytes(imagecodecs.jpeg8_encode(values, lossless=True, bitspersample=bits))
+    elif path.suffix == ".jls":
+        path.write_bytes(imagecodecs.jpegls_encode(values))
     elif path.suffix == ".avif":
         path.write_bytes(imagecodecs.avif_encode(values, 100, bitspersample=bits, speed=10))
     else:

@@ -83,7 +83,7 @@ def read_once(db: sqlite3.Connection) -> list[ReadOnce]:
     """The labelled images that have fewer than two readers, and no ruling."""
     rows = db.execute(
         "SELECT id, last_path, role IS 'hold_out', id IN (SELECT image FROM requests) "
-        f"FROM labels JOIN images ON id = image WHERE label IS NOT NULL AND NOT read_twice "
+        "FROM labels JOIN images ON id = image WHERE label IS NOT NULL AND NOT read_twice "
         f"AND {_PRESENT}"
     )
     return list(map(ReadOnce._make, rows))

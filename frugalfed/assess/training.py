@@ -33,7 +33,7 @@ class Training:
     def of(cls, path: Path, model: SavedModel, same_ids: bool = True) -> "Training":
         """Trace the model at `path` to its run or its site, and back through `start_from`."""
         training = cls(same_ids)
-        training._add(path.resolve(), model.origin and model.origin.run_id)
+        training._add(path.resolve(), model.origin.run_id if model.origin else None)
         return training
 
     def images(self, at_site: Path | None = None) -> list[Seen]:

@@ -64,7 +64,10 @@ class Loop:
                     break
                 except StartAgain as reason:
                     federation.note(str(reason))
-                    self._folder.return_to_cycle_start()
+                    if federation.aggregator.is_exact:
+                        self._folder.return_to_cycle_start()
+                    else:  # fresh noise makes one round safe to repeat, and each costs budget
+                        self._folder.begin_attempt()
                 except MeetAgain as reason:
                     federation.note(str(reason))
         self._finish(progress)
@@ -154,11 +157,14 @@ class Loop:
         federation = self._federation
         number = len(progress.cycles)
         if not (file := self._folder.cycle_model(number)).exists():
+            description = progress.description
+            if self._folder.settings.start_from is not None:
+                description = description.started_from_another()
             if self._real_sites:
-                description = progress.description.model_dump_json()
-                task = messages.Publish(run=federation.run, cycle=number, description=description)
+                text = description.model_dump_json()
+                task = messages.Publish(run=federation.run, cycle=number, description=text)
                 federation.tell(progress.sites, task, progress.model)
-            federation.model.saved(progress.model, progress.description).keep(file)
+            federation.model.saved(progress.model, description).keep(file)
         self._folder.summarise(progress.cycles, federation.run.classes, progress.seconds)
 
     def _record(self, progress: Progress, metrics: Metrics, scored: Cycle | None) -> Progress:

@@ -1,82 +1,104 @@
 """A linear head from noised sums over patients. docs/differential-privacy.md has the reasons.
 
-Features are folded into a few dimensions. Warm-up rounds find their centre, and each later round
-takes one step down a softmax's loss. Sites clip and add the noise, so this only spends the budget.
+The first rounds find the centre of the features and their spread, and each later one takes a step
+down a softmax's loss. Sites clip and add the noise, so this only shares out the patients' budgets.
 """
 
 import math
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from frugalfed.core.arrays import NamedArrays
+from frugalfed.core.arrays import Floats, NamedArrays
 from frugalfed.core.errors import InputError
-from frugalfed.core.seeds import stream
-from frugalfed.core.settings import Settings
-from frugalfed.nn.image_set import ImageSet
+from frugalfed.core.settings import SiteSettings
+from frugalfed.nn.description import Description
+from frugalfed.nn.familiar import Familiar
 from frugalfed.protocol import privacy
 from frugalfed.protocol.census import Census
+from frugalfed.protocol.privacy import CENTRE, GRADIENT, NOISED, SPREAD, NoisedCensus
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
+from frugalfed.strategies import private_pictures
 from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
+from frugalfed.targets.decision import Calibration, Decision
 
-FOR_ROUNDS = 1 - privacy.REQUEST_SHARE - privacy.CENSUS_SHARE
-SPREAD = 0.12  # the mean squared distance of features of length 1 from their centre, about
-FEWEST_DIMENSIONS, DIMENSIONS_PER_PATIENT = 24, 1.5  # the latter at a noise of 1
-CENTRE_NEED, MOST_FOR_CENTRE = 2, 0.6  # of a labelled patient's budget
-UNLABELLED_HELP = 0.3  # how far patients without a label relieve those with one
+CENTRE_NEED = 100  # patients' whole budgets, per unit of noise
+FOR_SPREAD = 0.01
+EARLY_CYCLES = 0.4  # of a labelled patient's budget, for all cycles before the last
+FULL_ERROR = 0.5
+WIDEST_AXES = 32
+CUT = 2.5
 
 
 class PrivateOptions(Schedule):
     warmup_rounds: PositiveInt
     step_size: PositiveFloat
-    most_dimensions: PositiveInt
+    pictures: int = Field(ge=8)
+
+
+class Round(NamedTuple):
+    """An objective, and the part of what a patient has left that it may take."""
+
+    objective: str
+    labelled: float
+    unlabelled: float
 
 
 class Private(Method):
     allows_site_fraction = False
     Options = PrivateOptions
     options: PrivateOptions
-    objectives = (privacy.CENTRE, privacy.GRADIENT)
+    objectives = privacy.OBJECTIVES
     sends = "one sum over its patients' features or gradients, with noise"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        assert setup.encoder is not None
+        self._encoder = setup.encoder
+        self._noise = setup.noise
         self._kept: NamedArrays = {}
-        self._length = _usual_length(self)
 
     @classmethod
-    def options_from(cls, settings: Settings) -> Schedule:
-        if settings.privacy.epsilon is None:
-            raise InputError("strategy=private needs a budget. Add privacy.epsilon, such as 8.")
-        privacy.check_private(settings)
+    def options_from(cls, settings: SiteSettings) -> Schedule:
         if not settings.rounds:
             raise InputError("strategy=private learns the classes after warm-up. Set rounds=16.")
         return super().options_from(settings)
 
+    def begin(self, cycle: int, carried: NamedArrays) -> None:
+        super().begin(cycle, carried)
+        self._kept = dict(carried)
+
     def plan(self, round_: int, census: Census) -> Plan:
-        if round_ == 1:
-            self._kept = self._design(census)
+        if "schedule" not in self._kept:
+            self._start(round_, cast(NoisedCensus, census))
         kept = self._kept
-        given = {name: kept[name] for name in ("signs", "buckets", "centre")}
-        if round_ <= self.options.warmup_rounds:
-            labelled, unlabelled = self._centre_shares()
-            options = {"labelled": labelled, "unlabelled": unlabelled, "radius": self._radius()}
-            terms = {"sum": Term(shape=(1, len(kept["centre"])))}
-            return Plan(privacy.CENTRE, options, terms, "images", given)
-        given |= {"centre": self._axis(), "weights": kept["weights"], "priors": kept["priors"]}
-        options = {"labelled": self._step_share(), "unlabelled": 0}
-        terms = {"sum": Term(shape=kept["weights"].shape)}
-        return Plan(privacy.GRADIENT, options, terms, "images", given)
+        objective, labelled, unlabelled = self._round(round_)
+        options = {"labelled": labelled, "unlabelled": unlabelled}
+        given = {"centre": kept["centre"], "scale": kept["scale"]}
+        shape = (1, 2) if objective == SPREAD else (1, len(kept["centre"]) + 1)
+        if objective == GRADIENT:
+            options["full_error"] = FULL_ERROR
+            given |= {"weights": kept["weights"], "priors": np.log(kept["counts"])}
+            shape = kept["weights"].shape
+        return Plan(objective, options, {NOISED: Term(shape=shape)}, "images", given)
 
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
-        kept, total = self._kept, sums["sum"]
-        if round_ <= self.options.warmup_rounds:
-            self._move_centre(total[0])
-            return previous, {}
-        step = self.options.step_size * (total - total.mean(axis=0)) / kept["noise"][0]
-        kept["weights"] = kept["weights"] + step / math.sqrt(self.settings.rounds)
+        objective = self._round(round_).objective
+        {CENTRE: self._move_centre, SPREAD: self._rescale, GRADIENT: self._descend}[objective](
+            sums[NOISED]
+        )
         return self._head(), {}
+
+    def description(self, census: Census) -> Description:
+        kept = self._kept
+        even = (1 / len(self.classes),) * len(self.classes)
+        variance = kept["scale"] ** 2 / len(kept["scale"])
+        familiar = Familiar.of_moments(kept["centre"], variance, CUT)
+        decision = Decision(calibration=Calibration(), mix=even)
+        return Description(decision=decision, familiar=familiar)
 
     def state(self) -> NamedArrays:
         return dict(self._kept)
@@ -84,80 +106,100 @@ class Private(Method):
     def load_state(self, state: NamedArrays) -> None:
         self._kept = dict(state)
 
-    def _design(self, census: Census) -> NamedArrays:
-        """How many dimensions the patients can pay for, and what share the centre gets."""
-        classes, features = len(self.classes), self.network.head.in_features
-        noise = privacy.noise_of(self.settings) * math.sqrt(len(census.sizes))
-        doubt = noise / math.sqrt(privacy.CENSUS_SHARE)  # of each count
-        labelled = max(float(census.label_counts.sum()), doubt)
-        unlabelled = sum(site.unlabelled for site in census.sizes.values())
-        unlabelled *= unlabelled > 3 * doubt  # sites report no negative size, so noise adds up
-        width = max(FEWEST_DIMENSIONS, DIMENSIONS_PER_PATIENT * (labelled + unlabelled) / noise)
-        width = int(min(width, self.options.most_dimensions, features))
-        need = CENTRE_NEED * math.sqrt(width) * noise - UNLABELLED_HELP * unlabelled
-        rng = stream(self.settings.seed, "fold")
-        return {
-            "signs": rng.choice([-1.0, 1.0], features),
-            "buckets": rng.permutation(features) % width,
-            "noise": np.array([noise, doubt]),
-            "patients": np.array([labelled, unlabelled], float),
-            "for_centre": np.array([min(max(need / labelled, 0), MOST_FOR_CENTRE)], float),
-            "priors": np.log(_shrunk(census.label_counts, labelled, doubt)),
-            "centre": np.zeros(width),
-            "error": np.array([1 - SPREAD]),  # the centre's expected squared error
-            "weights": np.zeros((classes, width)),
-        }
+    def carried(self) -> NamedArrays:
+        return {name: each for name, each in self._kept.items() if name != "schedule"}
 
-    def _centre_shares(self) -> tuple[float, float]:
-        rounds, kept = self.options.warmup_rounds, self._kept
-        return kept["for_centre"].item() / rounds, FOR_ROUNDS * bool(kept["patients"][1]) / rounds
+    @cached_property
+    def _reference(self) -> private_pictures.Reference:
+        features = private_pictures.features_of_pictures(self._encoder, self.options.pictures)
+        return private_pictures.Reference.of(features)
 
-    def _step_share(self) -> float:
-        return float(FOR_ROUNDS - self._kept["for_centre"].item()) / self.settings.rounds
+    def _start(self, round_: int, census: NoisedCensus) -> None:
+        """Share out the budgets over the cycle's rounds, from that one on."""
+        counts = shrunk_counts(census.patients, census.deviation)
+        unlabelled = max(0, census.unlabelled)
+        patients = counts.sum() + unlabelled
+        need = float(np.clip(CENTRE_NEED * self._noise / patients, 0.02, 0.5))
+        is_last = self.cycle == self.settings.cycles
+        remaining = self.rounds - round_ + 1
+        warmup = min(self.options.warmup_rounds, remaining - 1)
+        rounds = []
+        if not self._kept:
+            reference = self._reference
+            weights = np.zeros((len(self.classes), len(reference.mean)))
+            self._kept = {"centre": reference.mean, "scale": reference.scale, "weights": weights}
+            rounds = _warm_up(warmup, need, 0.9 if is_last else need)
+        elif is_last and unlabelled > patients * math.sqrt(need):
+            rounds = _warm_up(warmup, 0, 0.9)
+        steps = remaining - len(rounds)
+        part = self._cycle_part()
+        rounds += [Round(GRADIENT, part / (steps - part * at), 0) for at in range(steps)]
+        table = [(privacy.OBJECTIVES.index(each.objective), *each[1:]) for each in rounds]
+        self._kept |= {"counts": counts, "schedule": np.array(table, float)}
 
-    def _radius(self) -> float:
-        return math.sqrt(SPREAD + self._kept["error"].item())
+    def _round(self, round_: int) -> Round:
+        objective, labelled, unlabelled = self._kept["schedule"][round_ - self.rounds - 1].tolist()
+        return Round(privacy.OBJECTIVES[int(objective)], labelled, unlabelled)
 
-    def _move_centre(self, total: np.ndarray) -> None:
-        """Part of the way, by how sure the step is. The next one can then clip more tightly."""
-        kept, roots = self._kept, np.sqrt(self._centre_shares())
-        (noise, doubt), error = kept["noise"], kept["error"]
-        scale = self._radius() / (weight := roots @ kept["patients"])
-        miscounted = min(1, len(self.classes) * (doubt * roots[0] / weight) ** 2 + 0.02)
-        step_error = len(total) * (noise * scale) ** 2 + error * miscounted
-        trust = error / (error + step_error)
-        kept["centre"], kept["error"] = kept["centre"] + trust * scale * total, trust * step_error
+    def _cycle_part(self) -> float:
+        """Of what a labelled patient has left, the part that this cycle's steps may take."""
+        cycles = self.settings.cycles
+        return 1 if self.cycle == cycles else EARLY_CYCLES / max(2, cycles - 1)
 
-    def _axis(self) -> np.ndarray:
-        centre = self._kept["centre"]
-        return centre / np.linalg.norm(centre)  # type: ignore[no-any-return]
+    def _move_centre(self, total: Floats) -> None:
+        """A step of Weiszfeld's, trusted in each band of directions as far as it stands out."""
+        kept = self._kept
+        pull = total[0, :-1]
+        weight = max(total[0, -1], 3 * self._noise) / privacy.CENTRE_WEIGHT
+        step = np.zeros_like(pull)
+        for axes in np.split(self._reference.axes, [WIDEST_AXES]):
+            within = (axes @ pull) @ axes
+            step += shrunk(within, len(axes), self._noise)
+            pull = pull - within
+        step += shrunk(pull, len(pull) - len(self._reference.axes), self._noise)
+        kept["centre"] = kept["centre"] + kept["scale"] * step / weight
+
+    def _rescale(self, total: Floats) -> None:
+        weight, logs = total[0]
+        weight = max(weight, 0)
+        log_distance = privacy.LOG_RANGE * logs * weight / (weight**2 + (3 * self._noise) ** 2)
+        self._kept["scale"] = self._kept["scale"] * math.exp(log_distance)
+
+    def _descend(self, total: Floats) -> None:
+        steps = np.count_nonzero(self._kept["schedule"][:, 0] == privacy.OBJECTIVES.index(GRADIENT))
+        size = self.options.step_size * math.sqrt(self._cycle_part() / steps) / self._noise
+        self._kept["weights"] = self._kept["weights"] + size * (total - total.mean(axis=0))
 
     def _head(self) -> Weights:
         """On raw features. It leaves out the priors, so that every class counts alike."""
-        kept, axis = self._kept, self._axis()
-        across = kept["weights"] - np.outer(kept["weights"] @ axis, axis)
-        weight = across[:, kept["buckets"]] * kept["signs"] / (self._length * self._radius())
-        tensors = {"weight": weight, "bias": np.zeros(len(weight))}
+        kept = self._kept
+        weight = kept["weights"] / kept["scale"]
+        tensors = {"weight": weight, "bias": -weight @ kept["centre"]}
         return self.network.layout.join({n: each.astype(np.float32) for n, each in tensors.items()})
 
 
-def _shrunk(counts: np.ndarray, total: float, doubt: float) -> np.ndarray:
+def _warm_up(rounds: int, labelled: float, unlabelled: float) -> list[Round]:
+    """Rounds for the centre, each with twice the last one's budget, and one for the spread."""
+    moves = rounds - 1 if rounds > 1 else rounds
+    parts = 2.0 ** np.arange(moves) / max(1, 2**moves - 1)
+    centre = [Round(CENTRE, labelled * part, unlabelled * part) for part in parts.tolist()]
+    spread = Round(SPREAD, min(labelled, FOR_SPREAD), max(FOR_SPREAD, unlabelled / 10))
+    return centre + [spread] * (rounds - moves)
+
+
+def shrunk(vector: Floats, dimensions: int, noise: float) -> Floats:
+    """Less by the share of its squared length that noise explains (James and Stein, 1961)."""
+    squared = float(vector @ vector)
+    return vector * max(0, 1 - dimensions * noise**2 / squared) if squared else vector
+
+
+def shrunk_counts(counts: Floats, deviation: float) -> Floats:
     """Noised counts, drawn towards an even mix by as much as noise explains their differences."""
-    even = total / len(counts)
-    real = max(counts.var(ddof=1) - doubt**2, (even / 3) ** 2)
-    shrunk = even + (counts - counts.mean()) * real / (real + doubt**2)
-    return np.maximum(shrunk, min(doubt, even))  # type: ignore[no-any-return]
-
-
-def _usual_length(method: Method) -> float:
-    """Of the encoder's features, from a random picture. It sets confidence, and never a class."""
-    assert method.network.encoder is not None
-    whole = method.network.encoder.whole
-    inputs = whole.blueprint.preprocessing
-    shape = (1, inputs.channels, inputs.size, inputs.size)
-    picture = stream(0, "picture").integers(256, size=shape, dtype=np.uint8)
-    found = whole.score(ImageSet.on(whole.device, picture), features=True).features
-    return float(found.norm()) or 1.0
+    even = max(float(counts.sum()), deviation) / len(counts)
+    real = max(float(counts.var(ddof=1)) - deviation**2, (even / 3) ** 2)
+    drawn = even + (counts - counts.mean()) * real / (real + deviation**2)
+    floored: Floats = np.maximum(drawn, min(deviation, even))
+    return floored
 
 
 STRATEGY = Private

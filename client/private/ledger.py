@@ -1,28 +1,42 @@
 """What every private run has taken of a site's privacy budget. It names no patient."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from frugalfed.client.gate.policy import Policy
-from frugalfed.core.errors import Refusal
+from frugalfed.client.sent_log import SENT_FILE
+from frugalfed.core import formats
+from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.files import locked_when_free, write_bytes
 from frugalfed.protocol.messages import RunSpec
 from frugalfed.protocol.privacy import cost_of, epsilon_of
 
-LEDGER_FILE = "privacy.json"
+FILE = "privacy/budget.json"
+FORMAT_1_FILE = "secure/privacy.json"
 ROUNDING = 1e-9
+BEHIND = (
+    f"The site's log shows private runs that its record of the budget, {FILE}, lacks, so it serves "
+    "no private run. Restore the latest copy, or run `frugalfed site audit --recharge`."
+)
 
 
-class CycleAccount(BaseModel):
-    """A patient has a label or has none for a whole cycle, so pays one of the two shares."""
+def _with_one_budget_per_run(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 gave each cycle an equal part of a run's budget, and counted shares of that."""
+    runs = {}
+    for run, account in values["runs"].items():
+        cycles = account.pop("spent").values()
+        shares = sum(max(each["labelled"], each["unlabelled"]) for each in cycles)
+        runs[run] = account | {"spent_before": min(1, shares / account["cycles"])}
+    return {"runs": runs}
 
-    labelled: float = 0
-    unlabelled: float = 0
-    pinned: str | None = None  # one hash of all the images, patients and labels that it rests on
-    releases: dict[str, str] = Field(default_factory=dict)  # by name, a hash of what was asked
+
+STEPS: formats.Steps = {2: _with_one_budget_per_run}
 
 
 class Account(BaseModel):
@@ -30,51 +44,88 @@ class Account(BaseModel):
 
     epsilon: float
     delta: float
-    cycles: int
-    spent: dict[int, CycleAccount] = Field(default_factory=dict)
+    cycles: int | None  # None in an account that was taken from the log
+    # The share that every patient may have spent before the run had a record of each one.
+    spent_before: float = 0
+    has_spending: bool = False  # whether that record has been made
 
-    @classmethod
-    def of(cls, run: RunSpec) -> "Account":
-        privacy = run.settings.privacy
-        assert privacy.epsilon is not None
-        return cls(epsilon=privacy.epsilon, delta=privacy.delta, cycles=run.settings.cycles)
+
+@dataclass
+class Logged:
+    """What the site's log shows of one private run."""
+
+    epsilon: float
+    delta: float
+    releases: set[str] = field(default_factory=set)  # hashes, so that one sent twice counts once
+
+
+def logged_runs(site: Path) -> dict[str, Logged]:
+    """The private runs to which the site has sent numbers."""
+    found: dict[str, Logged] = {}
+    if not (site / SENT_FILE).exists():
+        return found
+    with (site / SENT_FILE).open("rb") as file:
+        for text in file:
+            try:
+                line = json.loads(text)
+            except ValueError:  # cut short by a crash, so its reply never left
+                continue
+            if line.get("epsilon") and line["arrays"]:
+                asked = Logged(line["epsilon"], line.get("delta") or Policy().delta)
+                logged = found.setdefault(line["run"], asked)
+                if "delta" in line:  # a line without it is paid for by `Account.spent_before`
+                    logged.releases.add("".join(a["sha256"] for a in line["arrays"].values()))
+    return found
 
 
 class Ledger(BaseModel):
+    format: int = formats.newest(STEPS)
     runs: dict[str, Account] = Field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Ledger":
-        try:
-            return cls.model_validate_json((folder / LEDGER_FILE).read_bytes())
-        except FileNotFoundError:
-            return cls()
-        except ValidationError:
-            raise Refusal(
-                f"Its record of the privacy budget, {folder.name}/{LEDGER_FILE}, is damaged. "
-                "Restore the latest copy."
-            ) from None
+    def read(cls, site: Path) -> "Ledger":
+        """From the site's folder. Where a restore has left two records, it has the runs of both."""
+        return cls(runs=_accounts(site, FORMAT_1_FILE) | _accounts(site, FILE))
 
     @classmethod
     @contextmanager
-    def changing(cls, folder: Path) -> Iterator["Ledger"]:
+    def changing(cls, site: Path) -> Iterator["Ledger"]:
         """It is on disk when the block has ended, unless that was by an error."""
-        with locked_when_free(folder / ".privacy.lock"):
-            yield (ledger := cls.read(folder))
-            write_bytes(folder / LEDGER_FILE, ledger.model_dump_json().encode())
+        with locked_when_free((site / FILE).with_name(".lock")):
+            ledger = cls.read(site)
+            before = ledger.model_copy(deep=True)
+            yield ledger
+            if ledger != before or (site / FORMAT_1_FILE).exists():
+                write_bytes(site / FILE, ledger.model_dump_json(indent=2).encode(), private=True)
+                (site / FORMAT_1_FILE).unlink(missing_ok=True)
 
     def charge(self, run: RunSpec, policy: Policy) -> Account:
         """The run's account, opened if it is new. Refuse if the budget does not cover it."""
-        asked = Account.of(run)
+        privacy = run.settings.privacy
+        assert privacy.epsilon is not None
+        asked = Account(epsilon=privacy.epsilon, delta=privacy.delta, cycles=run.settings.cycles)
         account = self.runs.setdefault(run.id, asked)
-        if account.model_copy(update={"spent": {}}) != asked:
-            raise Refusal("The run's privacy settings have changed. That takes a new run.")
+        terms = {"epsilon", "delta", "cycles"}
+        if account.model_dump(include=terms) != asked.model_dump(include=terms):
+            raise Refusal("The run's privacy or cycles have changed. That takes a new run.")
         if policy.epsilon and self.cost() > cost_of(policy.epsilon, policy.delta) * (1 + ROUNDING):
             raise Refusal(
                 f"Its policy.epsilon allows {policy.epsilon:g} over all runs, and this one would "
                 f"bring that to {self.epsilon(policy.delta):.2f}. Lower privacy.epsilon."
             )
         return account
+
+    def lacks(self, logged: dict[str, Logged]) -> set[str]:
+        return logged.keys() - self.runs.keys()
+
+    @classmethod
+    def recharge(cls, site: Path) -> None:
+        """Charge the runs that only the log shows. They cannot go on."""
+        with cls.changing(site) as ledger:
+            logged = logged_runs(site)
+            for run in sorted(ledger.lacks(logged)):
+                each = logged[run]
+                ledger.runs[run] = Account(epsilon=each.epsilon, delta=each.delta, cycles=None)
 
     def cost(self) -> float:
         return sum(cost_of(each.epsilon, each.delta) for each in self.runs.values())
@@ -92,3 +143,19 @@ class Ledger(BaseModel):
         return f"{spent} of this site's {policy.epsilon:g}, at delta {policy.delta:g}. " + (
             f"One more run may have epsilon {most:g}." if most else "Nothing is left."
         )
+
+
+def _accounts(site: Path, name: str) -> dict[str, Account]:
+    try:
+        values = json.loads((site / name).read_bytes())
+        values = formats.migrated(values, values.get("format", 1), STEPS, name)
+        return Ledger.model_validate(values).runs
+    except FileNotFoundError:
+        return {}
+    except InputError as error:
+        raise Refusal(f"Its {error}") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Refusal(
+            f"Its record of the privacy budget, {name}, is damaged. Restore the latest copy, or "
+            "delete it and run `frugalfed site audit --recharge`."
+        ) from None

@@ -1,81 +1,85 @@
-"""What each patient contributes to a count, a centre and a gradient, and who is asked for."""
+"""A site's images by patient: what each adds to a count or a score, and their mean features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import softmax
 
 from frugalfed.client.interface import UNLABELLED, SiteImages
-from frugalfed.client.private.mechanism import Contributions, Reals, uniform
-from frugalfed.core.arrays import Integers
-
-FULL_RESIDUAL = 0.3  # an error this long, or longer, has a patient's whole weight
-MOST_PICKS = 2  # of one patient's images in a request; more would add little
-
-
-def numbered(images: SiteImages) -> Integers:
-    """Each image's patient, from 0. An image with no known patient is one of its own."""
-    if images.patients is None:
-        return np.arange(len(images.ids))
-    return np.unique(images.patients, return_inverse=True)[1]
-
-
-def unit(rows: Reals) -> Reals:
-    scaled: Reals = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-    return scaled
+from frugalfed.client.private.budget import Sum
+from frugalfed.client.private.noise import Reals
+from frugalfed.client.private.spending import Identities
+from frugalfed.core.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True)
-class Patients:
-    """A row for each class among a patient's labels, or one row for a patient with none."""
+class Points:
+    """Means of features, each over some images of one patient, in order of patient."""
 
     patient: Integers  # [R]
     labels: Integers  # [R]
-    points: Reals  # [R, D]: the mean direction of those images' features
-
-    @classmethod
-    def of(cls, images: SiteImages, features: Reals | None = None) -> "Patients":
-        patient, known = numbered(images), images.labels != UNLABELLED
-        used = np.flatnonzero(known | ~np.isin(patient, patient[known]))
-        pairs = np.stack([patient[used], images.labels[used]])
-        pairs, row = np.unique(pairs, axis=1, return_inverse=True)
-        if features is None:
-            return cls(pairs[0], pairs[1], np.ones((pairs.shape[1], 1)))
-        with np.errstate(all="ignore"):
-            weights = 1 / np.linalg.norm(features, axis=1)[used]
-        shape = pairs.shape[1], len(features)
-        return cls(pairs[0], pairs[1], csr_array((weights, (row.ravel(), used)), shape) @ features)
-
-    def folded(self, signs: Reals, buckets: Integers, width: int) -> "Patients":
-        """With each feature added to one of `width` buckets, and the result at length 1."""
-        fold = csr_array((signs, (np.arange(len(signs)), buckets)), (len(signs), width))
-        return replace(self, points=unit((self.points @ fold).astype(np.float64)))
-
-    def counts(self, classes: int) -> Contributions:
-        """[C + 1, 1]: patients per class, and then those with no label."""
-        return self._contributing(np.eye(classes + 1)[self.labels], np.ones((len(self.labels), 1)))
-
-    def offsets(self, centre: Reals, radius: float) -> Contributions:
-        """[1, K]: from the centre to each patient, in radii."""
-        return self._contributing(np.ones((len(self.labels), 1)), (self.points - centre) / radius)
-
-    def gradients(self, axis: Reals, weights: Reals, priors: Reals) -> Contributions:
-        """[C, K]: the way down a softmax's loss, on the directions at right angles to `axis`."""
-        points = unit(self.points - np.outer(self.points @ axis, axis))
-        errors = np.eye(len(weights))[self.labels] - softmax(points @ weights.T + priors, axis=1)
-        errors[self.labels == UNLABELLED] = 0
-        return self._contributing(errors / FULL_RESIDUAL, points)
-
-    def _contributing(self, left: Reals, right: Reals) -> Contributions:
-        return Contributions(left, right, self.patient, self.labels != UNLABELLED)
+    features: Floats  # [R, D]
 
 
-def independent_picks(patient: Integers, rate: float) -> Integers:
-    """Positions of about `rate` images per patient. Nobody's chance depends on anybody else."""
-    if not len(patient):
-        return patient
-    order = np.lexsort((uniform(len(patient)), patient))
-    ranked = patient[order]
-    wanted = np.floor(min(rate, MOST_PICKS) + uniform(int(ranked[-1]) + 1))
-    return np.sort(order[np.arange(len(order)) - ranked.searchsorted(ranked) < wanted[ranked]])
+class Patients:
+    """An image with no known patient is a patient of its own."""
+
+    def __init__(self, images: SiteImages) -> None:
+        self.images = images
+        known = np.arange(len(images.ids)) if images.patients is None else images.patients
+        _, first, self.of_image = np.unique(known, return_index=True, return_inverse=True)
+        self.count = len(first)
+        self.is_labelled: Mask = images.labels != UNLABELLED  # per image
+        self.has_label: Mask = self.total(self.is_labelled) > 0  # per patient
+        keys = [] if images.patient_keys is None else [images.patient_keys[at] for at in first]
+        whose = np.concatenate([self.of_image, np.arange(len(keys))])
+        self.who = Identities.of([*images.ids, *keys], whose)
+
+    def total(self, values: Reals | Mask) -> Reals:
+        """[P]: each patient's sum of a value per image."""
+        return np.bincount(self.of_image, values, self.count).astype(np.float64)
+
+    def tally(self, column: Integers, counted: Mask, columns: int, share: float) -> Sum:
+        """Patients per column. Each counts once, shared equally among their `counted` images."""
+        cells = self.of_image[counted] * columns + column[counted]
+        counts = np.bincount(cells, minlength=self.count * columns).reshape(-1, columns)
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        return Sum.of_counts(self.who, shares, share)
+
+    def census(self, classes: int, share: float) -> Sum:
+        """Labelled patients per class, and then those with no label."""
+        column = np.where(self.is_labelled, self.images.labels, classes)
+        counted = self.is_labelled | ~self.has_label[self.of_image]
+        return self.tally(column, counted, classes + 1, share)
+
+    def head_count(self, share: float) -> Sum:
+        """Patients with a label, and those with none."""
+        return Sum.of_counts(self.who, np.stack([self.has_label, ~self.has_label], 1) * 1.0, share)
+
+    def score(self, answers: Integers, classes: int, share: float) -> Sum:
+        """Patients per class whose answers are right, and then those whose answers are wrong."""
+        labels = self.images.labels
+        column = labels + classes * (answers != labels)
+        return self.tally(column, self.is_labelled, 2 * classes, share)
+
+    @cached_property
+    def means(self) -> Points:
+        """One point per patient, from all of their images. It needs the images' features."""
+        everything = np.arange(len(self.of_image))
+        return self._points(everything, np.full(len(everything), UNLABELLED))
+
+    @cached_property
+    def labelled_means(self) -> Points:
+        """One point for each class among a patient's labels."""
+        rows = np.flatnonzero(self.is_labelled)
+        return self._points(rows, self.images.labels[rows])
+
+    def _points(self, rows: Integers, labels: Integers) -> Points:
+        pairs = np.stack([self.of_image[rows], labels])
+        pairs, point, sizes = np.unique(pairs, axis=1, return_inverse=True, return_counts=True)
+        point = point.ravel()
+        features = np.asarray(self.images.pixels)
+        weights = (1 / sizes[point]).astype(np.float32)
+        means = csr_array((weights, (point, self.images.rows[rows])), (len(sizes), len(features)))
+        return Points(pairs[0], pairs[1], means @ features)

@@ -2,9 +2,6 @@
 # What experiment=medical becomes under a privacy budget. docs/differential-privacy.md has the reasons.
 defaults:
   - override /strategy: private
-  - override /query: random
+  - override /query: doubt
 
-cycles: 1
 rounds: 16
-query:
-  budget: 60

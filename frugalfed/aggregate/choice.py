@@ -3,7 +3,9 @@
 from frugalfed.aggregate.masked import Masked
 from frugalfed.aggregate.noised import Noised, NoisedAndMasked
 from frugalfed.aggregate.plain import Aggregator
+from frugalfed.core.errors import InputError
 from frugalfed.core.settings import Settings, SiteSettings
+from frugalfed.protocol import privacy
 from frugalfed.protocol.roster import Roster
 
 
@@ -11,6 +13,8 @@ def aggregator_for(settings: SiteSettings, roster: Roster = ()) -> Aggregator:
     """Until the sites have met there is no roster, and it can only `check`."""
     if settings.is_private:
         return (NoisedAndMasked if settings.secure else Noised)(settings, roster)
+    if settings.strategy.name == privacy.STRATEGY:
+        raise InputError("strategy=private needs a budget. Add privacy.epsilon, such as 8.")
     return (Masked if settings.secure else Aggregator)(settings, roster)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import SiteSettings
 from frugalfed.protocol import sums
+from frugalfed.protocol.census import Census, census_terms
 from frugalfed.protocol.fixed_point import MaskedTotal
-from frugalfed.protocol.messages import Packet
+from frugalfed.protocol.messages import Packet, Sizes
 from frugalfed.protocol.roster import Roster, names_of
 from frugalfed.protocol.sums import Extent, Schema, Total
 from frugalfed.protocol.transport import Transport
@@ -45,6 +46,13 @@ class Aggregator:
     def asked(self, working: Collection[str], everyone: Collection[str]) -> list[str]:
         """The sites that must get a task, of which only those `working` have something to add."""
         return list(working)
+
+    def census_terms(self, classes: int) -> Schema:
+        return census_terms(classes)
+
+    def census(self, cycle: int, sizes: Mapping[str, Sizes], sums: NamedArrays) -> Census:
+        """From the sites' sizes, and the total of the `census_terms`."""
+        return Census(sizes, sums["label_counts"], sums["mix"])
 
     def ranged(self, terms: Schema, largest: Mapping[Extent, float]) -> Schema:
         """The terms as a task declares them, given the most that any one site holds."""

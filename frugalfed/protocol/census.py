@@ -15,9 +15,9 @@ from frugalfed.protocol.sums import Extent, Schema, Term, Total, zeros
 CONCENTRATIONS = np.geomspace(300, 0.1, 36)  # falling, so that a tie trusts the counts least
 
 
-def census_terms(classes: int, noised: bool = False) -> Schema:
+def census_terms(classes: int) -> Schema:
     return {
-        "label_counts": Term(shape=(classes,), dtype="int64", low=None if noised else 0),
+        "label_counts": Term.counts(classes),
         "mix": Term(shape=CONCENTRATIONS.shape),
         # Of the cycle's answers: how many the last model had a guess for, and how many were wrong.
         "corrections": Term.counts(2),
@@ -58,10 +58,20 @@ class Census:
         """
         return float(CONCENTRATIONS[self.mix.round(6).argmax()])
 
+    @cached_property
+    def together(self) -> Sizes:
+        """The sites' sizes, added up."""
+        sizes = self.sizes.values()
+        return Sizes(
+            labelled=sum(site.labelled for site in sizes),
+            unlabelled=sum(site.unlabelled for site in sizes),
+            held_out=sum(site.held_out for site in sizes),
+        )
+
     @property
     def labels(self) -> int:
         """The hold-outs' included."""
-        return sum(site.labelled + site.held_out for site in self.sizes.values())
+        return self.together.labelled + self.together.held_out
 
     @property
     def labelled_sites(self) -> int:
@@ -71,8 +81,8 @@ class Census:
         """How much that site can weigh in a round, with its unlabelled images or without."""
         labelled = self.sizes[site].labelled
         pool = self.sizes[site].unlabelled * with_pool
-        all_labelled, all_unlabelled = self._images
-        share = max(labelled / max(1, all_labelled), pool / max(1, all_unlabelled))
+        whole = self.together
+        share = max(labelled / max(1, whole.labelled), pool / max(1, whole.unlabelled))
         return {
             "labelled": labelled,
             "unlabelled": pool,
@@ -84,8 +94,3 @@ class Census:
         """Each extent's most over the sites."""
         each = [self.extents(site, with_pool) for site in self.sizes]
         return {kind: max((own[kind] for own in each), default=0) for kind in get_args(Extent)}
-
-    @cached_property
-    def _images(self) -> tuple[int, int]:
-        sizes = self.sizes.values()
-        return sum(site.labelled for site in sizes), sum(site.unlabelled for site in sizes)

@@ -82,6 +82,12 @@ class Request(Task):
     )
 
 
+class Count(SumTask):
+    """In a private run, count the patients before any label is asked for."""
+
+    kind: Literal["count"] = "count"
+
+
 class Pin(SumTask):
     """Fix the images and labels that this cycle trains on, and count them."""
 
@@ -221,7 +227,7 @@ class Failure(Reply):
 
 
 Header = (
-    Hello | Prepare | Request | Pin | Train | Save | Evaluate | Publish | Finish
+    Hello | Prepare | Request | Count | Pin | Train | Save | Evaluate | Publish | Finish
     | Introduction | Requested | Sizes | Summed | Trained | Needs | Done | Failure
 )  # fmt: skip
 _HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])

@@ -1,25 +1,67 @@
 """Differential privacy's accountant, and what the server and the sites agree on.
 
-A release of sensitivity 1 with Gaussian noise of deviation s has the cost 1 / s². Costs add up
-exactly, also if each release is chosen after seeing the last (Dong, Roth and Su, 2022).
+A release in which a patient's part has length L, under Gaussian noise of deviation s, costs them
+(L / s)². Costs add up exactly, also if each release is chosen after seeing the last (Dong, Roth and
+Su, 2022). Every release of a run has the same noise, at which a part of length 1 would cost the
+whole budget. So a part's squared length is the share of the budget that it takes.
 """
 
 import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 from scipy.special import log_ndtr, ndtr
 
+from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import Refusal
-from frugalfed.core.settings import NO_QUERY, Settings
+from frugalfed.core.settings import NO_QUERY, SiteSettings
+from frugalfed.protocol.census import Census
+from frugalfed.protocol.messages import Sizes
 from frugalfed.protocol.roster import FEWEST_SITES
 
-STRATEGY, QUERY = "private", "random"
-CENTRE, GRADIENT = "private_centre", "private_gradient"  # the objectives
-# Shares of a cycle's cost, which every patient pays. The rounds may spend the rest.
-REQUEST_SHARE, CENSUS_SHARE = 0.01, 0.03
+STRATEGY = "private"
+QUERIES = ("doubt", "random")  # under these, a patient's chance rests on no other patient
+CENTRE = "private_centre"
+SPREAD = "private_spread"
+GRADIENT = "private_gradient"
+OBJECTIVES = (CENTRE, SPREAD, GRADIENT)
+NOISED = "noised"  # the one term of a reply that is not zeros
+CENTRE_WEIGHT = 0.3  # the length of the entry that says how much a patient weighs in a centre
+LOG_RANGE = 1.5  # a patient's distance counts within this many powers of e from the expected one
 COLLUDERS = 1  # sites that may tell the server their noise
 PATIENTS_PER_NOISE = 15
+COUNT_SHARE = 0.005  # of a patient's budget, for the count before the first request
+
+
+@dataclass(frozen=True)
+class NoisedCensus(Census):
+    """Its counts are of patients. The sites' own sizes say nothing."""
+
+    patients: Floats  # [C]: those with a label, per class
+    unlabelled: float
+    deviation: float  # of the noise in each count
+
+    @cached_property
+    def together(self) -> Sizes:
+        labelled = max(0, round(float(self.patients.sum())))
+        return Sizes(labelled=labelled, unlabelled=max(0, round(self.unlabelled)), held_out=0)
+
+
+def request_share(settings: SiteSettings) -> float:
+    """Of a patient's budget, for the count by which a site sizes one request."""
+    return 0.03 / max(3, settings.cycles)
+
+
+def census_share(settings: SiteSettings, cycle: int) -> float:
+    """Of a patient's budget, for that cycle's count of patients per class."""
+    return 0.02 if cycle == settings.cycles else 0.02 / max(2, settings.cycles - 1)
+
+
+def scoring_share(settings: SiteSettings, cycle: int) -> float:
+    """Of a held-out patient's budget, for scoring that cycle's model."""
+    last = 0.6 if settings.cycles > 1 else 0.95
+    return last if cycle == settings.cycles else (0.95 - last) / (settings.cycles - 1)
 
 
 def delta_at(cost: float, epsilon: float) -> float:
@@ -47,25 +89,19 @@ def _root(function: Callable[[float], float], low: float, high: float) -> float:
     return float(brentq(function, low, high))
 
 
-def noise_of(settings: Settings) -> float:
-    """The deviation at which a cycle's shares, which add up to 1, cost their part of the run."""
-    assert settings.privacy.epsilon is not None
-    return math.sqrt(settings.cycles / cost_of(settings.privacy.epsilon, settings.privacy.delta))
-
-
-def whole_noise(settings: Settings) -> float:
+def whole_noise(settings: SiteSettings) -> float:
     """The deviation that hides a patient who spends their whole budget on one release."""
     assert settings.privacy.epsilon is not None
     return 1 / math.sqrt(cost_of(settings.privacy.epsilon, settings.privacy.delta))
 
 
-def site_noise(settings: Settings, sites: int, masked: bool) -> float:
+def site_noise(settings: SiteSettings, sites: int, masked: bool) -> float:
     """The deviation that one site adds. Under masks, all sites but any one add the whole noise."""
     sharing = sites - COLLUDERS if masked and sites >= FEWEST_SITES else 1
     return whole_noise(settings) / math.sqrt(sharing)
 
 
-def total_noise(settings: Settings, sites: int, masked: bool) -> float:
+def total_noise(settings: SiteSettings, sites: int, masked: bool) -> float:
     """The deviation in a total over that many sites."""
     return site_noise(settings, sites, masked) * math.sqrt(sites)
 
@@ -75,17 +111,17 @@ def patients_to_learn(noise: float) -> int:
     return math.ceil(PATIENTS_PER_NOISE * noise)
 
 
-def check_private(settings: Settings) -> None:
+def check_private(settings: SiteSettings) -> None:
     """Refuse what would break the guarantee. The server asks, and so does every site."""
     query, asks = settings.query, settings.query.name != NO_QUERY
     if not settings.model.frozen:
         problem = "needs a frozen encoder. Use experiment=medical, or add model.frozen=true"
     elif settings.strategy.name != STRATEGY:
         problem = f"cannot cover what strategy={settings.strategy.name} sends. Use strategy=private"
-    elif asks and query.name != QUERY:
+    elif asks and query.name not in QUERIES:
         problem = (
             f"forbids query={query.name}, under which one patient changes which others are "
-            "labelled. Use query=random or query=none"
+            "labelled. Use query=doubt, random or none"
         )
     elif asks and query.budget < 1:
         problem = "hides each site's size, so query.budget cannot be a share. Give a count"

@@ -55,4 +55,7 @@ class Checkpoint:
             ) from None
         written = int(metadata.get("frugalfed_format", 1))
         state = formats.migrated(json.loads(metadata["state"]), written, STEPS, file)
+        if written == 1 and "strategy/buckets" in arrays:
+            # Format 1 had another private method. Today's starts afresh in the rounds that remain.
+            arrays = {name: a for name, a in arrays.items() if not name.startswith("strategy/")}
         return cls(state, arrays), int(metadata["metrics_bytes"])

@@ -205,7 +205,7 @@ class RunFolder:
         if [member.keys for member in kept] == [member.keys for member in roster]:
             return
         if kept and self.settings.secure:
-            self._begin_attempt()
+            self.begin_attempt()
         write_json(self.path / "roster.json", [member.model_dump() for member in roster])
 
     def fixed_file(self, cycle: int) -> Path:
@@ -226,9 +226,9 @@ class RunFolder:
             write_bytes(self._checkpoint_file, self._cycle_start_file.read_bytes())
         else:
             self._checkpoint_file.unlink(missing_ok=True)
-        self._begin_attempt()
+        self.begin_attempt()
 
-    def _begin_attempt(self) -> None:
+    def begin_attempt(self) -> None:
         write_bytes(self.path / "checkpoint" / f"attempt-{self.attempt() + 1}", b"")
 
     def go_on_file(self, cycle: int) -> Path:

@@ -46,6 +46,9 @@ def _to_2(values: Values) -> Values:
 
 
 def _to_3(values: Values) -> Values:
+    if values["strategy"]["name"] == "private":  # it goes on with today's method
+        kept = {key: each for key, each in values["strategy"].items() if key != "most_dimensions"}
+        values = values | {"strategy": kept | {"pictures": 128}}
     options = _OPTIONS_LEFT_UNSAID.get(values["strategy"]["name"], {})
     return _filled(values, _LEFT_UNSAID_BY_2 | {"strategy": options})
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.settings import NO_QUERY
 from frugalfed.protocol import messages
-from frugalfed.protocol.census import Census, census_terms
+from frugalfed.protocol.census import Census
+from frugalfed.rounds import noised
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.own_models import OwnModelsRound
 from frugalfed.rounds.pins import Pins, adds_up
@@ -50,6 +51,8 @@ def begin(
     progress = replace(
         progress, cycle=cycle, sites=federation.members(), accepted={}, cycle_pins=None
     )
+    if cycle == 1 and not federation.aggregator.is_exact:
+        noised.check_patients(federation, progress)
     if keep_waiting is not None and federation.settings.query.name != NO_QUERY:
         progress = request_labels(federation, progress, keep_waiting)
     return replace(progress, weights=federation.first_weights(cycle, progress.weights))
@@ -64,14 +67,14 @@ def pin(federation: Federation, progress: Progress) -> Progress:
         return progress
     aggregator = federation.aggregator
     cycle = progress.cycle
-    terms = census_terms(len(federation.run.classes), noised=not aggregator.is_exact)
+    terms = aggregator.census_terms(len(federation.run.classes))
     task = messages.Pin(
         run=federation.run, cycle=cycle, terms=terms, attempt=progress.attempt, step=cycle
     )
     tasks = progress.reminding(task, missing)
     exchange = federation.exchange(tasks, messages.Sizes, possible=adds_up)
     found = dict(federation.replies(exchange, have=len(known)))
-    pins = Pins.of({**known, **found}, aggregator, terms, progress.done)
+    pins = Pins.of({**known, **found}, aggregator, task, progress.done)
     aggregator.check_contributors(pins.census.labelled_sites)
     if before is None and aggregator.is_exact:
         _check_labels(federation, pins.census, cycle)

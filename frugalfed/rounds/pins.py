@@ -7,8 +7,7 @@ from typing import cast
 from frugalfed.aggregate.plain import Aggregator
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.protocol.census import Census
-from frugalfed.protocol.messages import Holdings, Sizes
-from frugalfed.protocol.sums import Schema
+from frugalfed.protocol.messages import Holdings, Pin, Sizes
 from frugalfed.rounds.exchange import Checked
 
 TOGETHER = "all sites"  # stands for the sites in reports, where only their total is known
@@ -23,27 +22,23 @@ class Pins:
 
     @classmethod
     def of(
-        cls, replies: Mapping[str, Checked], aggregator: Aggregator, terms: Schema, done: int
+        cls, replies: Mapping[str, Checked], aggregator: Aggregator, task: Pin, done: int
     ) -> "Pins":
         replies = dict(sorted(replies.items()))
-        total = aggregator.total(terms)
+        total = aggregator.total(task.terms)
         for reply in replies.values():
             total.add(reply.sums)
         sums = total.sums
         sizes = {site: cast(Sizes, reply.header) for site, reply in replies.items()}
-        return cls(replies, sums, Census(sizes, sums["label_counts"], sums["mix"]), done)
+        return cls(replies, sums, aggregator.census(task.cycle, sizes, sums), done)
 
     def holdings(self, aggregator: Aggregator) -> dict[str, Holdings]:
         """Each site's own counts, or their total where the aggregator shows no more."""
         sizes = self.census.sizes
         if aggregator.shows_each_site:
             return {site: _holdings(own, self.replies[site].sums) for site, own in sizes.items()}
-        together = Sizes(
-            labelled=sum(own.labelled for own in sizes.values()),
-            unlabelled=sum(own.unlabelled for own in sizes.values()),
-            held_out=sum(own.held_out for own in sizes.values()),
-        )
-        return {TOGETHER: _holdings(together, self.sums)}
+        sums = self.sums | {"label_counts": self.census.label_counts}
+        return {TOGETHER: _holdings(self.census.together, sums)}
 
     @property
     def hold_out_left(self) -> int | None:
@@ -62,7 +57,7 @@ def adds_up(site: str, reply: Checked) -> bool:
 def _holdings(sizes: Sizes, sums: NamedArrays) -> Holdings:
     guessed, wrong = sums["corrections"].tolist()
     return Holdings(
-        label_counts=sums["label_counts"].clip(0).tolist(),  # noise may go below
+        label_counts=sums["label_counts"].tolist(),
         unlabelled=sizes.unlabelled,
         held_out=sizes.held_out,
         corrections=(guessed, wrong) if guessed else None,

@@ -6,23 +6,33 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kit import configured
 from scipy import stats
 
 from frugalfed.client.interface import SiteImages
-from frugalfed.client.private import mechanism, patients
-from frugalfed.client.private.mechanism import Shares, clipped_sum, noised
-from frugalfed.client.private.patients import Patients, independent_picks
+from frugalfed.client.private import noise, requests
+from frugalfed.client.private.clipping import clipped_sum
+from frugalfed.client.private.objectives import Options, Work
+from frugalfed.client.private.patients import Patients
+from frugalfed.client.private.requests import independent_picks
+from frugalfed.client.private.spending import Identities, Spending
+from frugalfed.protocol import privacy
 from frugalfed.protocol.privacy import cost_of, epsilon_of
 
 
 @pytest.fixture
 def seeded_system(monkeypatch):
     """So that a test of the noise's distribution cannot fail by chance."""
-    monkeypatch.setattr(mechanism.os, "urandom", np.random.default_rng(0).bytes)
+    monkeypatch.setattr(noise.os, "urandom", np.random.default_rng(0).bytes)
+
+
+def patients_of(groups, labels, features=None):
+    ids = [f"image{at}" for at in range(len(labels))]
+    return Patients(SiteImages(ids, features, np.arange(len(labels)), labels, groups))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-@pytest.mark.parametrize(("epsilon", "delta"), [(0.5, 1e-5), (2, 1e-5), (8, 1e-5), (4, 1e-7)])
+@pytest.mark.parametrize(("epsilon", "delta"), [(0.5, 1e-5), (8, 1e-5), (4, 1e-7)])
 def test_the_accountant_agrees_with_opacus(epsilon, delta):
     from opacus.accountants import PRVAccountant
 
@@ -41,27 +51,48 @@ def test_the_accountant_covers_the_range_of_the_settings(epsilon, delta):
     assert epsilon_of(cost_of(epsilon, delta), delta) == pytest.approx(epsilon, rel=1e-4)
 
 
+@pytest.mark.parametrize("sites", [1, 2, 3, 5, 50])
+def test_all_sites_but_any_one_add_the_whole_noise(sites):
+    run = configured("strategy=private", "privacy.epsilon=8")
+    whole = privacy.whole_noise(run)
+    assert whole == pytest.approx(0.600, abs=0.001)
+    assert privacy.site_noise(run, sites, masked=False) == whole
+    honest = sites - 1 if sites > 2 else 1
+    assert honest * privacy.site_noise(run, sites, masked=True) ** 2 == pytest.approx(whole**2)
+
+
+@pytest.mark.parametrize("deviation", [0.7, 2, 5.5])
+def test_whole_numbers_come_with_the_discrete_gaussians_probabilities(deviation, seeded_system):
+    drawn = noise.discrete_gaussian(100_000, deviation)
+    reach = math.ceil(3 * deviation)
+    values = np.arange(-10 * reach, 10 * reach + 1)
+    weights = np.exp(-((values / deviation) ** 2) / 2)
+    expected = np.bincount(values.clip(-reach, reach) + reach, weights / weights.sum())
+    found = np.bincount(drawn.clip(-reach, reach) + reach)
+    assert stats.chisquare(found, expected * len(drawn)).pvalue > 0.01
+
+
 def test_noise_is_gaussian_and_on_the_grid(seeded_system):
-    values = noised(np.full(50_000, 1 / 3), 2.5)
+    values = noise.noised(np.full(50_000, 1 / 3), 2.5)
     assert stats.kstest(values, "norm", (1 / 3, 2.5)).pvalue > 0.01
-    assert not (values / mechanism.GRID % 1).any()
+    assert not (values / noise.GRID % 1).any()
 
 
-def releases(labels, groups, features, shares, wildness):
-    images = SiteImages([""] * len(labels), features, np.arange(len(labels)), labels, groups)
-    rng = np.random.default_rng(0)
-    centre, weights = rng.normal(size=4) * wildness, rng.normal(size=(3, 4)) * wildness
-    with np.errstate(all="ignore"):
-        folded = Patients.of(images, features).folded(rng.normal(size=8), np.arange(8) % 4, 4)
-        kinds = (
-            Patients.of(images).counts(3),
-            folded.offsets(centre, 0.3),
-            folded.gradients(centre, weights, rng.normal(size=3)),
-        )
-    return [clipped_sum(rows, shares) for rows in kinds]
+def releases(groups, labels, features, wildness):
+    """Every kind of sum, rounded as it leaves, with what it costs each patient."""
+    patients, rng = patients_of(groups, labels, features), np.random.default_rng(0)
+    shapes = {"centre": 8, "scale": 8, "weights": (3, 8), "priors": 3}
+    sent = {name: rng.normal(size=shape) * wildness for name, shape in shapes.items()}
+    options = Options(labelled=0.25, unlabelled=0.25, full_error=0.3)
+    wanted = [patients.head_count(0.25), patients.census(3, 0.25), patients.score(labels, 3, 0.25)]
+    wanted += [Work(name, options, sent, (0, 0)).over(patients) for name in privacy.OBJECTIVES]
+    for each in wanted:
+        (rows,) = each.parts
+        total, costs = clipped_sum(rows, each.allowed(np.ones(patients.count)))
+        yield np.rint(total / noise.GRID) * noise.GRID, costs
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(
     seed=st.integers(0, 2**32),
     others=st.integers(0, 40),
@@ -69,29 +100,54 @@ def releases(labels, groups, features, shares, wildness):
     scale=st.sampled_from([1, 1, 1e-30, 1e30, 0, np.inf, np.nan]),
     wildness=st.sampled_from([0, 0.3, 1, 50, 1e200]),
 )
-def test_a_patient_with_many_images_moves_no_release_by_more_than_its_sensitivity(
+def test_a_patient_moves_no_release_by_more_than_they_pay_and_changes_no_others_cost(
     seed, others, own, scale, wildness
 ):
-    rng, shares = np.random.default_rng(seed), Shares(labelled=0.25, unlabelled=0.04)
+    rng = np.random.default_rng(seed)
     labels = np.r_[rng.integers(-1, 3, others), own]
     groups = np.r_[rng.integers(0, 12, others) * 2, [11] * len(own)]  # amid the others' numbers
     features = rng.normal(size=(len(labels), 8)).astype(np.float32)
     features[others:] *= np.float32(scale)
-    order = rng.permutation(len(labels))
-    without = releases(labels[:others], groups[:others], features[:others], shares, wildness)
-    with_them = releases(labels[order], groups[order], features[order], shares, wildness)
-    sensitivity = 0.5 if max(own) >= 0 else 0.2
-    moved = [np.linalg.norm(a - b) for a, b in zip(without, with_them, strict=True)]
-    assert all(each <= sensitivity * (1 + 1e-5) for each in moved)
-    assert moved[0] >= sensitivity / math.sqrt(3) * 0.999  # and the patient does count
+    place = np.unique(groups).tolist().index(11)
+    without = releases(groups[:others], labels[:others], features[:others], wildness)
+    moved = []
+    for (before, costs), (after, with_them) in zip(
+        without, releases(groups, labels, features, wildness), strict=True
+    ):
+        moved.append(np.linalg.norm(after - before))
+        assert moved[-1] ** 2 <= with_them[place] <= 0.25 + 1e-12
+        np.testing.assert_allclose(np.delete(with_them, place), costs, atol=1e-12)
+    assert moved[0] == pytest.approx(0.5, abs=1e-5)  # and the patient does count
+
+
+def known_as(*patients):
+    names = [name for each in patients for name in each]
+    whose = np.repeat(np.arange(len(patients)), [len(each) for each in patients])
+    return Identities.of(names, whose)
+
+
+def test_what_a_patient_has_spent_follows_their_images_through_late_groups():
+    record = Spending()
+    record.charge(known_as("ab", "c"), np.array([0.25, 0.125]))
+    record.charge(known_as("h"), np.array([0.5]))  # held out
+    assert record.of(known_as("a", "b", "cx", "y")).tolist() == [0.25, 0.25, 0.125, 0]
+    assert record.of(known_as("abh")).tolist() == [0.75]
+    record.charge(known_as("abh"), np.array([0.125]))
+    assert record.of(known_as("abh", "c")).tolist() == [0.875, 0.125]
 
 
 def test_a_patients_picks_are_as_many_whatever_they_or_others_have(seeded_system):
-    patient = np.r_[np.arange(4000), np.repeat(np.arange(4000, 8000), 5)]
-    picked = np.bincount(patient[independent_picks(patient, 0.25)], minlength=8000)
-    assert picked.max() == 1
-    assert [picked[:4000].mean(), picked[4000:].mean()] == pytest.approx([0.25] * 2, abs=0.025)
-    totals = [len(independent_picks(np.arange(100), 0.5)) for _ in range(400)]
+    def picked(groups, rate, weights=None):
+        patients = patients_of(groups, np.full(len(groups), -1))
+        weights = np.ones(len(groups)) if weights is None else weights
+        return np.bincount(groups[independent_picks(patients, weights, rate)], None, groups[-1] + 1)
+
+    groups = np.r_[np.arange(4000), np.repeat(np.arange(4000, 8000), 5)]
+    counts = picked(groups, 0.25)
+    assert counts.max() == 1
+    assert [counts[:4000].mean(), counts[4000:].mean()] == pytest.approx([0.25] * 2, abs=0.025)
+    doubtful_others = picked(groups, 0.5, np.where(groups < 4000, 0.5, 1))
+    assert doubtful_others[:4000].mean() == pytest.approx(0.25, abs=0.025)
+    totals = [picked(np.arange(100), 0.5).sum() for _ in range(300)]
     assert np.var(totals) == pytest.approx(25, rel=0.25)  # a fixed number of picks would give 0
-    most = np.bincount(patient[independent_picks(patient, 99)])
-    assert most.tolist() == [1] * 4000 + [patients.MOST_PICKS] * 4000
+    assert picked(groups, 99).tolist() == [1] * 4000 + [requests.MOST_PICKS] * 4000

@@ -1,68 +1,24 @@
-"""Private runs in simulations and pilots: what leaves, what is refused, and the budget."""
+"""Private simulations: what leaves, what it costs, and what is refused."""
 
-import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
-from federations import NAMES, make_sites
-from kit import configured, frozen_cnn, requests, rounds_done, summary_of, tiny
-from sites import answer_requests, cli, edit_config
+from kit import configured, frozen_cnn, requests, tiny
+from private_runs import WHOLE, private, same_noise, stop_at
 from traffic import Traffic
+from unruly_grid import changed
 
 import frugalfed
-from frugalfed.client.private import answers, mechanism
-from frugalfed.core.settings import Method, PrivacySettings
+from frugalfed.client.private import budget
+from frugalfed.client.private.spending import Spending
+from frugalfed.core.settings import PrivacySettings
 from frugalfed.data.images import content_id
-from frugalfed.protocol import messages
-from frugalfed.protocol.messages import Packet
-from frugalfed.protocol.privacy import cost_of
-from frugalfed.results.run_folder import RunFolder
+from frugalfed.nn.blueprint import SavedModel
+from frugalfed.protocol.sums import Term
+from frugalfed.rounds.noised import shortage
 
-PRIVATE = ["strategy=private", "query=random", "privacy.epsilon=8"]
-
-
-@pytest.fixture(autouse=True)
-def encoder_first():
-    """Its training is a run too, which no test should watch."""
-    frozen_cnn()
-
-
-def private(*overrides, **parts):
-    return tiny(*frozen_cnn(), *PRIVATE, *overrides, **parts)
-
-
-def pilot(*overrides, status=0):
-    start = ["simulate", f"sites=[{','.join(NAMES)}]", "device=cpu", "engine.workers=1"]
-    small = [
-        "dataset.size=8",
-        "dataset.channels=1",
-        "cycles=1",
-        "rounds=2",
-        "strategy.warmup_rounds=1",
-    ]
-    return cli(*start, *frozen_cnn(), *PRIVATE, *small, "query=none", *overrides, status=status)
-
-
-def same_noise(patch):
-    patch.setattr(mechanism, "os", type("System", (), {"urandom": np.random.default_rng(0).bytes}))
-
-
-def stop_at(patch, *places):
-    append, places = RunFolder.append_metrics, list(places)
-
-    def stopping(folder, line):
-        if places and places[0] == (line["cycle"], line["round"]):
-            places.pop(0)
-            raise KeyboardInterrupt
-        append(folder, line)
-
-    patch.setattr(RunFolder, "append_metrics", stopping)
-
-
-def changed(packet, **fields):
-    return Packet.of(packet.parse().model_copy(update=fields), packet.arrays)
+pytestmark = pytest.mark.usefixtures("encoder_first")
 
 
 def test_medical_switches_to_what_is_permitted_and_keeps_what_was_given():
@@ -70,21 +26,26 @@ def test_medical_switches_to_what_is_permitted_and_keeps_what_was_given():
         settings = configured("experiment=medical model.pretrained=false", *overrides)
         return settings.strategy.name, settings.query.name, settings.cycles, settings.query.budget
 
-    assert chosen() == chosen("privacy.epsilon=null") == ("ridge", "variance", 3, 20)
-    assert chosen("privacy.epsilon=2") == ("private", "random", 1, 60)
-    assert chosen("privacy.epsilon=2 cycles=2 query=none") == ("private", "none", 2, 60)
+    assert chosen() == ("ridge", "variance", 3, 20)
+    assert chosen("privacy.epsilon=2") == ("private", "doubt", 3, 20)
+    assert chosen("privacy.epsilon=2 cycles=1 query=none") == ("private", "none", 1, 20)
 
 
 @pytest.mark.report
-def test_it_learns_the_same_model_with_and_without_secure_sums(monkeypatch):
-    setting = "partition.sites=3 dataset.train_images=900 query.budget=200 cycles=1 rounds=6"
-    results = []
-    for secure in ("false", "true"):
-        same_noise(monkeypatch)
-        results.append(private(setting, f"strategy.warmup_rounds=3 secure={secure}"))
-    assert results[0].model_sha256 == results[1].model_sha256
-    assert results[0].accuracy > 0.5
-    assert (results[0].run_dir / "report.html").exists()
+def test_it_learns_with_shared_noise_within_each_budget_and_says_what_is_outside(watched):
+    setting = "partition.sites=3 dataset.train_images=900 query.budget=100 rounds=6"
+    result = private(setting, "strategy.warmup_rounds=3")
+    assert result.accuracy > 0.5
+    assert (result.run_dir / "report.html").exists()
+    assert 0.95 < max(watched["most"]) <= 1
+    # What a site acts on alone, the size of each request, has the whole noise.
+    deviations, counts = np.unique(watched["deviations"], return_counts=True)
+    assert deviations == pytest.approx([WHOLE / math.sqrt(2), WHOLE], abs=1e-3)
+    assert counts[1] == 3 * 2
+    guarantee = SavedModel.read(result.run_dir / "model.safetensors").description.guarantee
+    assert (guarantee.epsilon, guarantee.delta) == (8, 1e-5)
+    assert "the model that its run started from" in str(guarantee)
+    assert not list(result.run_dir.rglob("spending.safetensors"))
 
 
 def test_the_seed_does_not_decide_the_noise_or_the_requests():
@@ -93,36 +54,37 @@ def test_the_seed_does_not_decide_the_noise_or_the_requests():
     assert requests(first) != requests(second)
 
 
-def test_all_that_leaves_is_noised_or_constant_and_costs_no_more_than_epsilon(monkeypatch):
-    """With every release forced to one value, nothing in a reply may tell two data sets apart."""
-    shares, deviations, clipped_sum = [], set(), answers.clipped_sum
-    monkeypatch.setattr(answers, "clipped_sum", lambda r, s: shares.append(s) or clipped_sum(r, s))
-    monkeypatch.setattr(answers, "noised", lambda v, d: deviations.add(d) or np.full(v.shape, 3.0))
-    traffic, sent = Traffic(monkeypatch), []
+def test_all_that_leaves_or_goes_into_the_model_is_noised_or_constant(monkeypatch):
+    """With every release forced to fixed values, nothing may tell two data sets apart."""
+
+    def fixed(values, deviation):
+        assert deviation == pytest.approx(WHOLE, abs=1e-3)  # two sites share no noise
+        return 3 + np.arange(values.size).reshape(values.shape) % 7.0
+
+    monkeypatch.setattr(budget, "noised", fixed)
+    traffic, seen = Traffic(monkeypatch), []
     for images in (200, 50):
         traffic.clear()
-        shares.clear()
-        result = private(f"dataset.train_images={images}")
+        result = private(f"dataset.train_images={images} strategy.warmup_rounds=2")
         replies = [reply for _, reply in traffic if reply.kind != "needs"]  # of the encoder
-        sent.append([(r.header, [a.data for a in (r.arrays or {}).values()]) for r in replies])
-    assert sent[0] == sent[1]
+        sent = [(r.header, [a.data for a in (r.arrays or {}).values()]) for r in replies]
+        description = SavedModel.read(result.run_dir / "model.safetensors").description
+        seen.append((sent, result.model_sha256, description.model_dump(exclude={"origin"})))
+    assert seen[0] == seen[1]
+    assert seen[0][2]["familiar"] is not None
     assert not (result.run_dir / "partition.json").exists()
-    (deviation,) = deviations
-    of_one_site = sum(share.labelled for share in shares) / 2
-    assert of_one_site / deviation**2 == pytest.approx(cost_of(8, 1e-5))
-    assert sum(share.unlabelled for share in shares) / 2 <= of_one_site + 1e-9
 
 
 def test_in_a_simulation_a_group_is_one_patient(monkeypatch):
     images = np.random.default_rng(0).integers(256, size=(300, 1, 8, 8), dtype=np.uint8)
     groups = np.arange(300) // 10
     data = frugalfed.Dataset.from_arrays(images, groups % 2, groups=groups)
-    monkeypatch.setattr(answers, "noised", lambda values, _: values + 1e-6)
+    monkeypatch.setattr(budget, "noised", lambda values, _: values + 1e-6)
     result = private("cycles=1 dataset.train_images=null query.budget=99", dataset=data)
     assert result.labels == 24
     group_of = {content_id(x.tobytes()): g for x, g in zip(images, groups, strict=True)}
     asked = [group_of[key] for each in requests(result).values() for key in each["images"]]
-    assert np.unique(asked, return_counts=True)[1].tolist() == [2] * 24
+    assert np.unique(asked, return_counts=True)[1].tolist() == [3] * 24
 
 
 @pytest.mark.parametrize("secure", ["false", "true"])
@@ -130,7 +92,7 @@ def test_a_resumed_run_gives_the_same_model_and_draws_no_new_noise(secure, monke
     same_noise(monkeypatch)
     unbroken = private(f"partition.sites=3 secure={secure}")
     same_noise(monkeypatch)
-    stop_at(monkeypatch, (1, 2), (2, 3))
+    stop_at(monkeypatch, (1, 1), (2, 3))
     with pytest.raises(KeyboardInterrupt):
         private(f"partition.sites=3 secure={secure} run_dir=run")
     with pytest.raises(KeyboardInterrupt):
@@ -142,7 +104,6 @@ def test_a_resumed_run_gives_the_same_model_and_draws_no_new_noise(secure, monke
     ("overrides", "reason"),
     [
         ("model.frozen=false", "needs a frozen encoder"),
-        ("strategy=fedavg", "cannot cover what strategy=fedavg sends"),
         ("query=margin", "forbids query=margin"),
         ("query.budget=0.1", "cannot be a share"),
         ("dataset.keep_groups=false", "needs their groups"),
@@ -158,112 +119,65 @@ def test_what_would_break_the_guarantee_is_refused_before_any_task(overrides, re
     assert not traffic
 
 
-def test_a_site_keeps_the_guarantee_whatever_the_task_says(monkeypatch):
-    checked = []
+def test_another_strategy_is_refused():
+    with pytest.raises(frugalfed.InputError, match="cannot cover what strategy=fedavg sends"):
+        tiny(*frozen_cnn(), "strategy=fedavg query=random privacy.epsilon=8")
+
+
+def test_a_site_keeps_the_guarantee_whatever_the_task_says(monkeypatch, watched):
+    last_of, checked = {}, []
 
     def before(worker, task):
+        if task.kind == "train":
+            last_of[worker] = task
         if task.kind != "finish":
             return
-        last, reply = next(pair for pair in traffic.of("train")[::-1] if pair[0] is seen[worker])
+        last = last_of[worker]
         run = last.parse().run
+        first = next(reply for sent, reply in traffic if sent is last)
 
-        def refusal(**fields):
-            return traffic.unwatched(worker, changed(last, **fields)).parse().reason
+        def answer(**fields):
+            return traffic.unwatched(worker, changed(last, **fields))
 
         def with_settings(**values):
             return run.model_copy(update={"settings": run.settings.model_copy(update=values)})
 
-        assert dict(traffic.unwatched(worker, last).arrays) == dict(reply.arrays)
-        assert "another task for this round" in refusal(options={"labelled": 0, "unlabelled": 0})
-        assert "more than its privacy.epsilon" in refusal(round=9)
-        assert "labelled=-1" in refusal(round=9, options={"labelled": -1, "unlabelled": 0})
-        assert "no budget for" in refusal(cycle=0)
-        assert "does not cover" in refusal(objective="supervised")
-        assert "wrong arrays" in refusal(objective="private_centre")
-        assert "no models" in refusal(models=1)
-        assert "have changed" in refusal(run=with_settings(privacy=PrivacySettings(epsilon=50)))
-        assert "have changed" in refusal(run=with_settings(cycles=2), cycle=2)
-        assert "cannot cover" in refusal(run=with_settings(strategy=Method(name="fedavg")))
-        scoring = Packet.of(messages.Evaluate(run=run, cycle=1, terms={}), last.arrays)
-        assert "no scores" in traffic.unwatched(worker, scoring).parse().reason
+        assert dict(answer().arrays) == dict(first.arrays)
+        for attempt in range(1, 6):  # each has new noise, and there is nothing left to show
+            greedy = answer(attempt=attempt, options={"labelled": 1, "unlabelled": 1})
+            assert dict(greedy.arrays) != dict(first.arrays)
+        spent = Spending.read(worker._open[1].outlet.replies.parent).spent
+        assert 0.999 < spent.max() <= 1 + 1e-12
+        more = PrivacySettings(epsilon=50, delta=1e-5)
+        other = run.settings.strategy.model_copy(update={"name": "fedavg"})
+        for reason, fields in [
+            ("labelled=2", {"options": {"labelled": 2, "unlabelled": 0}}),
+            ("no budget for", {"cycle": 0}),
+            ("does not cover", {"objective": "supervised"}),
+            ("wrong arrays", {"objective": "private_centre"}),
+            ("wrong terms", {"terms": {"noised": Term(shape=(10, 64), high=0)}}),
+            ("no models", {"models": 1}),
+            ("have changed", {"run": with_settings(privacy=more)}),
+            ("have changed", {"run": with_settings(cycles=2), "cycle": 2}),
+            ("cannot cover", {"run": with_settings(strategy=other)}),
+        ]:
+            assert reason in answer(**fields).parse().reason
+        traffic.unwatched(worker, task)
+        assert "is lost" in answer(attempt=9).parse().reason  # a finished run has no new budget
         checked.append(worker)
 
-    def noting(worker, task):
-        before(worker, task)
-        if task.kind == "train":
-            seen[worker] = task
-
-    seen, traffic = {}, Traffic(monkeypatch, noting)
+    traffic = Traffic(monkeypatch, before)
     private("cycles=1")
     assert len(checked) == 2
+    assert max(watched["most"]) <= 1 + 1e-12
 
 
-@pytest.mark.report
-def test_a_pilot_asks_people_and_tells_only_when_they_have_finished():
-    make_sites()
-    Path("north-images/broken.png").write_text("no image")
-    edit_config("approval: false", "approval: true", "north")
-    asking = ["query=random", "query.budget=40", "privacy.epsilon=50", "secure=true"]
-    assert "names problems" not in pilot(*asking, "run_dir=pilot", status=3)
-    shown = cli("site", "approve", "north")
-    assert "private at epsilon 50 and delta 1e-05" in shown
-    cli("site", "approve", "north", shown.split()[-1])
-    assert "40 from east, 40 from north" in cli("resume", "pilot", status=3)
-    for name in NAMES:
-        answer_requests(name)
-    cli("resume", "pilot")
-    assert summary_of("pilot")["cycles"][0]["evaluation"]["images"] == 0
-    assert Path("pilot/report.html").exists()
-    audit = cli("site", "audit", "north")
-    assert "A sum over its patients, with noise (3 times, masked)" in audit
-    assert "spent epsilon 50.00, at delta 1e-05. The policy sets no budget." in audit
+def test_too_few_patients_are_named_with_what_to_do():
+    def said(overrides, labelled, unlabelled):
+        settings = configured("strategy=private privacy.epsilon=2 cycles=1", overrides)
+        return shortage(settings, 3, 3, 2, labelled, unlabelled)  # three classes need 90
 
-
-def test_a_sites_budget_holds_over_all_runs_and_outlasts_an_erasure():
-    make_sites(labelled=True)
-    edit_config("epsilon: null", "epsilon: 3", "north")
-    plain = pilot("privacy.epsilon=null", "strategy=fedavg", status=2)
-    assert "north: Its policy.epsilon allows only private runs" in plain
-    assert "would bring that to 8.00" in pilot(status=2)
-    assert "One more run may have epsilon 3." in cli("site", "approve", "north")
-    pilot("privacy.epsilon=2")
-    cli("site", "forget", "north", "--group", "mrn-14")
-    assert "2.00 of this site's 3, at delta 1e-05. One more run may have epsilon 2.0" in cli(
-        "site", "audit", "north"
-    )
-    assert "policy.epsilon allows 3 over all runs" in pilot("privacy.epsilon=2.1", status=2)
-    pilot("privacy.epsilon=2")
-    spent = json.loads(cli("site", "audit", "north", "--json"))["privacy"]["spent"]
-    assert cost_of(spent, 1e-5) == pytest.approx(2 * cost_of(2, 1e-5))
-    assert 2 * math.sqrt(2) < spent < 3
-    Path("north/secure/privacy.json").write_text("{")
-    assert "privacy.json, is damaged" in pilot("privacy.epsilon=0.01", status=2)
-
-
-@pytest.mark.parametrize("secure", ["false", "true"])
-def test_a_reply_that_an_erasure_deleted_is_never_computed_again(secure, monkeypatch):
-    make_sites(labelled=True)
-    stop_at(monkeypatch, (1, 2))
-    pilot("run_dir=pilot", f"secure={secure}", status=1)
-    assert rounds_done("pilot") == 1
-    cli("site", "forget", "north", "--group", "mrn-14")
-    assert "north: Its saved reply is gone" in cli("resume", "pilot", status=2)
-
-
-def test_an_erasure_between_two_rounds_ends_the_cycle(monkeypatch):
-    make_sites(labelled=True)
-
-    def before(worker, task):
-        if task.kind == "train" and task.parse().round == 2 and worker._run.site.name == "north":
-            cli("site", "forget", "north", "--group", "mrn-14")
-
-    Traffic(monkeypatch, before)
-    assert "changed in the middle of a private cycle" in pilot(status=2)
-
-
-def test_a_sites_own_limits_that_would_show_a_patient_are_refused():
-    make_sites(labelled=True)
-    edit_config("policy:", "max_requests: 10\npolicy:", "north")
-    assert "north: Its max_requests would" in pilot("query=random", status=2)
-    edit_config("min_labels: 0", "min_labels: 2", "north")
-    assert "north: Its policy.min_labels would" in pilot(status=2)
+    assert said("query.budget=30", 0, 5000) is said("query=none", 90, 0) is None
+    assert "query.budget=30, or accept privacy.epsilon=8" in said("query.budget=10", 0, 5000)
+    assert "About 60 will have" in (few := said("query.budget=50", 10, 50))
+    assert "add patients or sites, or accept privacy.epsilon=4, or merge" in few

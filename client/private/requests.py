@@ -1,0 +1,85 @@
+"""A private request for labels. A patient's chance rests on their own images and on noised values.
+
+In a request of a fixed size, one patient would take another's place.
+"""
+
+import math
+
+import numpy as np
+
+from frugalfed.client.local_run import LocalRun
+from frugalfed.client.pick import Pick
+from frugalfed.client.private.budget import RunBudget, Sum
+from frugalfed.client.private.noise import Reals, uniform
+from frugalfed.client.private.patients import Patients
+from frugalfed.client.query.doubt import doubt_of
+from frugalfed.client.summing import probabilities
+from frugalfed.core.arrays import Integers
+from frugalfed.protocol import privacy
+from frugalfed.protocol.messages import Packet
+
+MOST_PICKS = 3  # of one patient's images in a request
+LABELLED_CHANCE = 0.15  # of a patient who has a label, where another's is 1
+
+
+def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tuple[list[Pick], str]:
+    """The images to request, in order of id, and the query that chose them."""
+    query = run.settings.query
+    patients = Patients(run.site.candidates(cycle))
+    images = patients.images
+    probs = probabilities(run.loaded(packet), run.inputs(images)) if cycle > 1 else None
+    weights = np.ones(len(images.ids))
+    how = "random"
+    if probs is not None and query.name != how and cycle > query.random_cycles:
+        weights, how = doubt_of(probs), query.name
+    to_score, for_scores = _held_out(run, budget, cycle)
+    total = _noised_weight(run, budget, patients, weights)
+    chosen = independent_picks(patients, weights, (query.budget - for_scores) / total)
+    picks = [*map(Pick, to_score)]
+    for rank, row in enumerate(chosen):
+        guess = None
+        if probs is not None:
+            guess = dict(zip(run.spec.classes, probs[row].tolist(), strict=True))
+        picks.append(Pick(images.ids[row], guess, rank))
+    return sorted(picks, key=lambda pick: pick.image), how
+
+
+def _held_out(run: LocalRun, budget: RunBudget, cycle: int) -> tuple[list[str], float]:
+    """Random held-out images, and about how much of the request they take."""
+    query = run.settings.query
+    first_part = run.site.hold_out_part(int(query.budget)) if cycle == 1 else 0
+    wanted = max(query.hold_out * query.budget, first_part)
+    if not (wanted and run.site.is_real):
+        return [], 0
+    patients = Patients(run.site.hold_out_pool(cycle))
+    weights = np.ones(len(patients.of_image))
+    total = _noised_weight(run, budget, patients, weights)
+    chosen = independent_picks(patients, weights, wanted / total)
+    return [patients.images.ids[row] for row in chosen], min(wanted, total)
+
+
+def _noised_weight(run: LocalRun, budget: RunBudget, patients: Patients, weights: Reals) -> float:
+    """The total of the patients' weights. The site acts on it alone, so it has the whole noise."""
+    share = privacy.request_share(run.settings)
+    noise = privacy.whole_noise(run.settings)
+    wanted = Sum.of_counts(patients.who, patient_weights(patients, weights)[:, None], share)
+    return max(budget.release(wanted, noise).item(), noise) / math.sqrt(share)
+
+
+def patient_weights(patients: Patients, weights: Reals) -> Reals:
+    """[P]: the mean of those weights, from 0 to 1, over each patient's unlabelled images."""
+    is_free = ~patients.is_labelled
+    mean = patients.total(np.where(is_free, weights, 0)) / np.maximum(patients.total(is_free), 1)
+    return np.where(patients.has_label, LABELLED_CHANCE, 1) * mean
+
+
+def independent_picks(patients: Patients, weights: Reals, rate: float) -> Integers:
+    """Rows of unlabelled images: for each patient, `rate` times their weight on average."""
+    expected = np.minimum(rate * patient_weights(patients, weights), MOST_PICKS)
+    wanted = np.floor(expected + uniform(patients.count))
+    free = np.flatnonzero(~patients.is_labelled)
+    turn = -np.log(uniform(len(free))) / weights[free]  # the least is a draw by weight
+    free = free[np.lexsort((turn, patients.of_image[free]))]
+    patient = patients.of_image[free]
+    place = np.arange(len(free)) - patient.searchsorted(patient)
+    return np.sort(free[place < wanted[patient]])

@@ -102,7 +102,7 @@ def main() -> None:
     options, folders = started(parser, "forecast.csv", COLUMNS)
     for folder in folders:
         data = numbered(folder)
-        features = features_of(folder, "medical")
+        features = features_of(folder)
         aside = f"dataset.validation_images={len(data.train) // 4}" if options.tuning else ""
         for row, seed in itertools.product(options.rows, options.seeds):
             done = {(line["row"], line["set"], line["seed"]) for line in read(options.out)}

@@ -24,6 +24,7 @@ from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.paired import OverAlone, Paired, changes
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.results.score_terms import EARLIER_MODELS
+from frugalfed.rounds import noised
 from frugalfed.rounds.cycle import pin
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.progress import Progress
@@ -46,15 +47,17 @@ class Scorer:
         scores = self._at_sites(progress, earlier, alone)
         if self._test is not None:
             scores |= self._on_test_set(self._test, progress.model, earlier)
+        scores |= scores["evaluation"].headline()
+        scores["labels"] = progress.pins.census.labels
+        if not federation.aggregator.is_exact:
+            scores |= self._with_noise(progress, ends_cycle)
         unlabelled = sum(each.unlabelled for each in held.values())
         cycle = Cycle(
-            labels=progress.pins.census.labels,
             label_counts={site: each.label_counts for site, each in held.items()},
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=federation.model.saved(progress.model).sha256,
             hold_out_left=progress.pins.hold_out_left,
             unlabelled=unlabelled if federation.aggregator.is_exact else None,
-            **scores["evaluation"].headline(),
             **scores,
         ).given()
         return cycle.model_copy(update={"forecast": forecast_after([*progress.cycles, cycle])})
@@ -120,6 +123,21 @@ class Scorer:
             "by_patient": not sums["no_patients"],
             "changed": (changed, compared) if compared else None,
         }
+
+    def _with_noise(self, progress: Progress, ends_cycle: bool) -> dict[str, Any]:
+        """The fields of a private run's `Cycle`. Its hold-outs pay for one scoring a cycle."""
+        fields: dict[str, Any] = {"noised_labels": noised.labels(self._federation, progress)}
+        if ends_cycle and self._test is None:
+            scores = noised.scores(self._federation, progress)
+            accuracy, balanced = scores.accuracy, scores.balanced_accuracy
+            fields |= {
+                "noised": scores,
+                "labels": progress.pins.census.labels + scores.patients,
+                "accuracy": accuracy and accuracy.value,
+                "balanced_accuracy": balanced and balanced.value,
+                "evaluated_on": list(progress.pins.census.sizes),
+            }
+        return fields
 
     def _on_test_set(
         self, test: Split, model: Weights, earlier: Sequence[Weights]

@@ -7,6 +7,7 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import images
 from frugalfed.client.store.images import Known
+from frugalfed.data.images import content_id
 from frugalfed.data.patients import patient_names
 
 SAY_WHO = (
@@ -19,6 +20,11 @@ def patients(known: Sequence[Known], config: SiteConfig) -> dict[str, str]:
     """Each image's id, with a name for its patient."""
     names = patient_names(known, config.dicom_patients)
     return {image.id: name for image, name in zip(known, names, strict=True)}
+
+
+def patient_key(name: str) -> str:
+    """What stands for a patient in a run's records. It never leaves the site."""
+    return content_id(name.encode())
 
 
 def shown(group: str) -> str:

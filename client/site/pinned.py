@@ -1,6 +1,7 @@
 """The images, labels and sides that each cycle of a run works with, as files in `state/`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,21 @@ def ids_in(path: Path) -> set[str]:
         return set(ids_of(read(path)))
     except Refusal:
         return set()
+
+
+def forgotten_names(site: SiteFolder, is_forgotten: Callable[[str], bool]) -> set[str]:
+    """The pinned ids of those images, and the keys of the patients who have no other image."""
+    gone = set()
+    staying = set()
+    for path in files(site):
+        with suppress(Refusal):
+            taken = read(path)
+            for image, key in zip(ids_of(taken), ids_of(taken, "patient_keys"), strict=True):
+                if is_forgotten(image):
+                    gone |= {image, key}
+                else:
+                    staying.add(key)
+    return gone - staying
 
 
 def erase(site: SiteFolder, is_forgotten: Callable[[str], bool]) -> None:

@@ -4,9 +4,11 @@ import shutil
 from functools import cache as remembered
 from functools import partial
 
+from frugalfed.client.private import spending
 from frugalfed.client.site import cache, pinned
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import DATABASE_FILE, SiteFolder
+from frugalfed.client.site.patients import patient_key, patients
 from frugalfed.client.store import database, erasure, images
 
 
@@ -15,7 +17,8 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
     with site.reading() as db:
         if erasure.done(db) >= exclusions.erasures:
             return
-        barred = {each.id for each in images.known(db) if exclusions.bars(each)}
+        known = images.known(db)
+    barred = {each.id for each in known if exclusions.bars(each)}
 
     @remembered
     def is_forgotten(image: str) -> bool:
@@ -26,6 +29,11 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
 
     for replies in site.path.glob("state/*/replies"):  # sums that are kept for a retry
         shutil.rmtree(replies)
+    # A patient may have spent on a request before any cycle has pinned them.
+    patient_of = patients(known, site.config)
+    staying = {patient for image, patient in patient_of.items() if image not in barred}
+    keys = {patient_key(patient) for patient in set(patient_of.values()) - staying}
+    spending.forget(site.path, barred | keys | pinned.forgotten_names(site, is_forgotten))
     pinned.erase(site, is_forgotten)
     cache.erase(site, is_forgotten)
     labels = site.path / DATABASE_FILE

@@ -19,7 +19,6 @@ from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Preprocessing
-from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol.messages import RunSpec
 
@@ -43,7 +42,7 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
         "skipped": np.array([each.skipped for each in found], bool),
         "held_out": np.array([each.held_out for each in found], bool),
         "patients": np.unique([each.patient for each in found], return_inverse=True)[1],
-        "patient_keys": pinned.as_array(content_id(each.patient.encode()) for each in found),
+        "patient_keys": pinned.as_array(patients.patient_key(each.patient) for each in found),
     }
 
 
@@ -100,8 +99,9 @@ class RealSite:
     def recall(self, cycle: int | None) -> None:
         if cycle is not None:
             restored.refuse_if_restored(self._site, self._run.id, cycle)
-        elif (first := self._pin_file(1)).exists():
-            # A run that stopped for want of labels must see those that have come since.
+        elif (first := self._pin_file(1)).exists() and not self._run.settings.is_private:
+            # A run that stopped for want of labels must see those that have come since. In a
+            # private run, whether there were any is an exact fact, which nothing may depend on.
             taken = pinned.read(first)
             if (taken["labels"][~taken["held_out"]] == UNLABELLED).all():
                 first.unlink()

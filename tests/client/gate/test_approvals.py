@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from federations import NAMES, approve_waiting, make_sites
+from federations import NAMES, RUN, approve_waiting, make_sites
 from kit import configured
 from sites import cli, make_site
 from unruly_grid import Network, changed, deploy, stopped_at
@@ -16,6 +16,7 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.protocol import averaging, messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.roster import Member
+from frugalfed.server import connect
 
 SHORT = ["query=none", "cycles=1"]  # two rounds
 
@@ -159,3 +160,20 @@ def test_a_private_run_is_approved_and_served_only_where_patients_are_known():
     assert worker(hello).parse().classes == ("a", "b", "c")
     config.write(Path("lone"))
     assert "patient is not known" in worker(hello).parse().reason
+
+
+def test_a_users_own_server_app_waits_for_approvals_too(monkeypatch):
+    grid = Network(approving=False)
+    settings = configured(*RUN, "superlink=fed", f"sites=[{','.join(NAMES)}]")
+
+    def approve_when_told(text):
+        if "awaits" in text:
+            assert all("fingerprint" in approve_waiting(name) for name in NAMES)
+            told.append(text)
+
+    told = []
+    monkeypatch.setattr(connect, "APPROVAL_SECONDS", 0)
+    federation = connect.connect(grid, settings, note=approve_when_told)
+    assert len(told) == 1
+    assert federation.run.classes == ("a", "b", "c")
+    federation.tell(NAMES, messages.Prepare(run=federation.run))

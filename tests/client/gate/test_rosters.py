@@ -3,8 +3,12 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 from federations import NAMES, approve_waiting, make_sites
+from releases import unpack
+from safetensors.numpy import load_file
 from sites import answer_requests, check, cli
 from unruly_grid import Network, answering, changed, deploy, stopped_at
 from unruly_grid import quick_federation as quick_federation
@@ -141,3 +145,20 @@ def test_a_site_that_leaves_in_mid_cycle_stops_an_exact_run_until_it_is_back():
     shutil.rmtree("west/secure/runs")  # nor does a lost masking key need anybody's word
     assert deploy(grid := Network()).summary().status == "finished"
     assert not grid.approved
+
+
+def test_a_deployed_secure_run_of_the_last_release_finishes_once_its_sites_have_approved():
+    names = ["centre", "east", "west"]
+    expected = unpack("0.2.0", only=["waiting/secure", "encoder", *names])
+    cli("federation", "init", "tls", "--host", "localhost", "--sites", ",".join(names))
+    for name in names:
+        cli("site", "enrol", name, "--bundle", f"tls/sites/{name}")  # as `site start` does
+    cli("federation", "add", "fed", "centre")
+    file = Path("waiting/secure/config.yaml")
+    as_deployed = {"superlink": str(Path("fed").absolute()), "sites": names}
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | as_deployed))
+    folder = deploy(grid := Network(answering, names), run="waiting/secure")
+    assert [site for site, _ in grid.approved] == names
+    assert "north is in the federation, but not in this run's" in folder.log_file.read_text()
+    head = load_file(folder.model_file)["head.weight"]
+    np.testing.assert_allclose(head, expected["heads"]["waiting/secure"], atol=1e-3)

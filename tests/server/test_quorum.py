@@ -18,14 +18,20 @@ from frugalfed.results.absences import Absences, absent_from
 from frugalfed.results.run_folder import RunFolder
 
 
-def in_round_2(change, only="west"):
+def from_round_2(changes, only="west"):
+    """One change of that site's reply for each round in turn."""
+
     def tamper(site, task, reply):
-        if site == only and isinstance(task, messages.Train) and task.round == 2:
+        if site == only and isinstance(task, messages.Train) and 0 <= task.round - 2 < len(changes):
             reply.__dict__["terms"] = task.terms
-            return change(reply)
+            return changes[task.round - 2](reply)
         return None
 
     return tamper
+
+
+def in_round_2(change, only="west"):
+    return from_round_2([change], only)
 
 
 def with_term(name, change):
@@ -47,8 +53,6 @@ def failing(reply):
 
 def test_a_bad_update_is_named_and_changes_nothing():
     make_sites(labelled=True)
-    expected = deploy(Network(in_round_2(failing)), *TRAIN)
-    assert "west is left out: It raised  [31mMemoryError." in expected.log_file.read_text()
     cases = {
         "NaN": with_floats(lambda floats: floats * np.nan),
         "wrong shape": with_floats(lambda floats: floats[1:]),
@@ -56,13 +60,14 @@ def test_a_bad_update_is_named_and_changes_nothing():
         "negative count": with_term("class_counts", lambda counts: -counts),
         "out of range": with_term("all.weight", lambda weight: np.array(-1.0)),
     }
-    for at, (reason, change) in enumerate(cases.items()):
-        folder = deploy(Network(in_round_2(change)), *TRAIN, run=f"run{at}")
-        assert re.search(
-            f"west is left out: .*{reason}.*\nwest is back", folder.log_file.read_text()
-        )
-        assert left_out(folder) == [None, ["west"], None, None]
-        assert folder.summary().model_sha256 == expected.summary().model_sha256
+    overrides = [*TRAIN, "cycles=1", f"rounds={len(cases) + 1}"]
+    expected = deploy(Network(from_round_2([failing] * len(cases))), *overrides, run="expected")
+    assert "west is left out: It raised  [31mMemoryError." in expected.log_file.read_text()
+    folder = deploy(Network(from_round_2(list(cases.values()))), *overrides)
+    in_turn = "".join(f"west is left out: .*{reason}.*\n" for reason in cases)
+    assert re.search(f"{in_turn}west is back", folder.log_file.read_text())
+    assert left_out(folder) == [None, *[["west"]] * len(cases), None]
+    assert folder.summary().model_sha256 == expected.summary().model_sha256
 
 
 def test_a_reply_after_the_deadline_is_pulled_and_enters_no_round():

@@ -6,16 +6,19 @@ from pathlib import Path
 import pytest
 from federations import NAMES, RUN, approve_waiting, make_sites
 from kit import configured
+from releases import unpack
 from sites import cli, make_site
 from unruly_grid import Network, changed, deploy, stopped_at
 from unruly_grid import quick_federation as quick_federation
 
+import frugalfed
 from frugalfed.client.gate import approvals
 from frugalfed.client.gate.policy import Policy, StandingRule
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.protocol import averaging, messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.roster import Member
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server import connect
 
 SHORT = ["query=none", "cycles=1"]  # two rounds
@@ -177,3 +180,17 @@ def test_a_users_own_server_app_waits_for_approvals_too(monkeypatch):
     assert len(told) == 1
     assert federation.run.classes == ("a", "b", "c")
     federation.tell(NAMES, messages.Prepare(run=federation.run))
+
+
+@pytest.mark.system
+def test_the_exact_medical_preset_is_masked_and_fits_the_terms_that_sites_derive():
+    unpack("0.2.0", only=["encoder"])
+    exact = "superlink=fed run_dir=run experiment=medical privacy.epsilon=null query=none cycles=1"
+    RunFolder.create(frugalfed.configure(exact, "model.pretrained=encoder dataset.size=8"))
+
+    def no_refusal(site, task, reply):
+        assert reply.kind != "failure", reply.header
+
+    folder = deploy(grid := Network(no_refusal))
+    assert folder.settings.secure
+    assert len(grid.approved) == len(NAMES)

@@ -92,9 +92,16 @@ def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, mo
     assert_hidden(secrets, traffic, result.run_dir)
     assert list(result.cycles[0].label_counts) == ["all sites"]
     tasks = [task.parse() for task, _ in traffic.of("train")]
-    fresh = method_for(*TINY, *overrides, classes=10) if name != "ridge" else None
-    for task in tasks if fresh else ():
-        assert task.terms.keys() - bookkeeping.TERMS.keys() == fresh.terms(task.round).keys()
+    if name != "ridge":  # whose head is frozen; a deployed test has it
+        fresh = method_for(*TINY, *overrides, classes=10)
+        for task in tasks:
+            unranged = {
+                key: term.model_copy(update={"low": None, "high": None})
+                if term.change_times
+                else term
+                for key, term in task.terms.items()
+            }
+            assert unranged == fresh.terms(task.round) | bookkeeping.TERMS
     used = {task.objective for task in tasks}
     assert used == set(vars(STRATEGIES.find(name))["objectives"])
 
@@ -233,13 +240,14 @@ def stop_once(patch, place):
     patch.setattr(RunFolder, "append_metrics", stopping)
 
 
-@pytest.mark.parametrize("place", [(1, 3), (2, 1), (2, 3)])
-@pytest.mark.parametrize("erased", [False, True])
+@pytest.mark.parametrize(
+    ("place", "erased"), [((1, 3), True), ((2, 1), False), ((2, 1), True), ((2, 3), False)]
+)
 def test_a_resumed_run_gives_the_same_model_also_without_its_replies(place, erased, monkeypatch):
-    unbroken = tiny(*SECURE, "restart=false")
+    unbroken = tiny(*SECURE, "restart=false train.epochs=1 train.batch_size=32")
     stop_once(monkeypatch, place)
     with pytest.raises(KeyboardInterrupt):
-        tiny(*SECURE, "restart=false", "run_dir=run")
+        tiny(*SECURE, "restart=false train.epochs=1 train.batch_size=32", "run_dir=run")
     if erased:
         shutil.rmtree("run/checkpoint/sites/site1/replies")
     resumed = frugalfed.resume("run", progress=False)

@@ -20,7 +20,7 @@ from frugalfed.server import meeting, quorum, waiting
 from frugalfed.server.app import run_deployed
 
 TRAIN = ["query=none", "rounds=3", "quorum=2"]
-PLAIN = [*RUN, "secure=false"]
+PLAIN = [*RUN, "secure=false", "query=random"]
 
 
 class Network(SimpleGrid):

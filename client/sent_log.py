@@ -28,7 +28,7 @@ def logging_replies(answer: Callable[[Packet], Packet], folder: Path) -> Callabl
             "asked": asked.get("kind"),
             **{key: asked[key] for key in ("cycle", "round", "objective") if key in asked},
             **{key: settings.get(key) for key in ("name", "secure")},
-            "epsilon": settings.get("privacy", {}).get("epsilon"),
+            **{key: settings.get("privacy", {}).get(key) for key in ("epsilon", "delta")},
             **{key: settings.get(key, {}).get("name") for key in ("strategy", "query", "model")},
             "header": json.loads(reply.header),
             "sums": {} if settings.get("secure") else _small_sums(task, reply),

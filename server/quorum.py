@@ -25,7 +25,8 @@ from frugalfed.server.directory import Connection, Directory
 RETRY_SECONDS = (2.0, 60.0)  # doubling from the first to the second
 GATHER_SECONDS = 30.0  # after a start, for sites to reconnect before they count as gone
 DIRECTORY_SECONDS = 0.5
-NEED_THE_ROSTER = ("request", "pin", "train", "evaluate")  # under masks, these need every site
+# Under masks, these need every site.
+NEED_THE_ROSTER = ("count", "request", "pin", "train", "evaluate")
 LAST_WORD_SECONDS = 0.5  # for a reply that a node sent just before it left
 
 

@@ -14,6 +14,7 @@ SENT = {
     "greeting": "Its name, its version and its public keys",
     "hello": "Its name, its classes, its kind of processor and its number of problems",
     "request": "How many labels were requested, are open, and are in",
+    "count": "Its number of patients, with noise",
     "pin": "Its numbers of images, and its labels per class",
     "train": "The result of a round of training",
     "evaluate": "Tables of how often the model was right on held-out images",
@@ -23,6 +24,7 @@ SENT_PRIVATELY = SENT | {
     "request": "Whether your experts have finished",
     "pin": "Its numbers of patients, in all and per class, with noise",
     "train": "A sum over its patients, with noise",
+    "evaluate": "How often the model was right on held-out patients, per class, with noise",
 }
 OLD_KINDS = {
     "introduction": "hello",
@@ -31,7 +33,7 @@ OLD_KINDS = {
     "trained": "train",
     "evaluated": "evaluate",
 }
-MASKED = ("pin", "train", "evaluate")
+MASKED = ("count", "pin", "train", "evaluate")
 
 
 def printable(text: object) -> str:

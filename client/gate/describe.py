@@ -65,6 +65,11 @@ def _sent_exactly(run: RunSpec) -> list[str]:
         "In each cycle, it sends its numbers of labels per class, and tables of how often the "
         "model and the one before are right on its held-out images.",
     ]
+    if run.encoder:
+        lines.append(
+            "In each cycle, it sends sums of its images' features, and counts of how usual the "
+            "images are, so that the model can tell an unfamiliar one."
+        )
     if run.settings.compare_alone:
         lines.append(
             "In each cycle, it also trains a model on this site's labels alone. That model stays "

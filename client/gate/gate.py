@@ -79,7 +79,7 @@ class Gate:
         """The epsilon of all the site's private runs with this one, which is not charged here."""
         if not run.settings.is_private:
             return None
-        ledger = Ledger.read(self._keys)
+        ledger = Ledger.read(self._site)
         ledger.charge(run, policy)
         return ledger.epsilon(policy.delta)
 

@@ -11,6 +11,7 @@ from frugalfed.protocol import bookkeeping, messages
 from frugalfed.protocol.census import census_terms
 from frugalfed.protocol.fixed_point import MOST_CHANGE
 from frugalfed.protocol.sums import Schema, Term
+from frugalfed.rounds import familiarity
 from frugalfed.strategies.method import Setup, method_of, rounds_per_cycle
 
 
@@ -32,7 +33,9 @@ def _fits_the_strategy(run: LocalRun, task: messages.Train) -> bool:
     if task.round != (task.step - 1) % rounds_per_cycle(run.settings) + 1:
         return False
     method = method_of(run.settings)(Setup(run.settings, run.network))
-    own: Schema = method.terms(task.round) | bookkeeping.TERMS
+    own: Schema = (
+        method.terms(task.round) | bookkeeping.TERMS | familiarity.terms(method, task.round)
+    )
     if task.terms.keys() != own.keys():
         return False
     return all(_is_that_term(task.terms[name], term, run, task) for name, term in own.items())

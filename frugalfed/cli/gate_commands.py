@@ -42,6 +42,9 @@ def add_to(site: "Commands") -> None:
     parsers["enrol"].add_argument(
         "--bundle", type=Path, required=True, metavar="DIR", help="from the operator"
     )
+    parsers["audit"].add_argument(
+        "--recharge", action="store_true", help="charge private runs that only the log shows"
+    )
 
 
 def _folder(options: argparse.Namespace) -> Path:
@@ -111,23 +114,29 @@ def _in_words(site: Path, application: "Application") -> list[str]:
 
 
 def _budget(site: Path) -> tuple["Ledger", "Policy"]:
-    from frugalfed.client.gate.keys import FOLDER
     from frugalfed.client.private.ledger import Ledger
     from frugalfed.client.site.config import SiteConfig
 
-    return Ledger.read(site / FOLDER), SiteConfig.read(site).policy
+    return Ledger.read(site), SiteConfig.read(site).policy
 
 
 def _show_budget(site: Path) -> None:
+    from frugalfed.client.private.ledger import BEHIND, logged_runs
+
     ledger, policy = _budget(site)
     print(ledger.standing(policy))
+    if ledger.lacks(logged_runs(site)):
+        print(BEHIND)
 
 
 def _audit(options: argparse.Namespace) -> None:
     from frugalfed.client.gate import approvals
     from frugalfed.client.gate.audit import audit, printable
+    from frugalfed.client.private.ledger import Ledger
 
     site = _folder(options)
+    if options.recharge:
+        Ledger.recharge(site)
     found, seals = audit(site)
     approved = {each.run: each for each in approvals.applications(site) if each.approved_at}
     if options.json:

@@ -28,7 +28,7 @@ def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():
     def restart(site, task, reply):
         if site == "west" and isinstance(task, messages.Train) and task.round == 2:
             del grid._workers[site]
-            shutil.rmtree("west/cache")
+            shutil.rmtree("west/models")
 
     grid = Network(restart)
     RunFolder.create(

@@ -203,7 +203,7 @@ def test_a_retry_gets_the_same_bytes_and_a_changed_or_older_task_is_refused(monk
 
 def test_a_site_that_is_singled_out_spoils_the_sum(monkeypatch):
     def before(worker, task):
-        if task.kind == "train" and worker._run.site.name == "site1":
+        if task.kind == "train" and worker._open[0].site.name == "site1":
             return changed(task, lr_scale=0.0)
         return None
 

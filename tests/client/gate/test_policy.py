@@ -64,8 +64,8 @@ def test_an_encoder_is_allowed_by_its_name_or_its_hash():
     assert "policy.encoders" in cli(*frozen, status=2)
     set_policy("encoders", "cnn3")
     cli(*frozen)
-    (file,) = Path("east/models").glob("**/encoder-*")
-    set_policy("encoders", file.stem.removeprefix("encoder-"))
+    (file,) = Path("east/models").glob("encoders/*")
+    set_policy("encoders", file.stem)
     cli(*frozen)
 
 

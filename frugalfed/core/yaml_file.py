@@ -16,6 +16,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.settings import P, validated
 
 MAX_BYTES = 250_000  # also with its aliases written out
+MAX_VALUES = 30_000
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,26 @@ class YamlFile:
         return f"{self.place(key)}: {problem}"
 
 
+class _Counting(yaml.composer.Composer):
+    """Stops early on a file of very many values, each of which is slow to parse."""
+
+    composed = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.composed += 1
+        if self.composed > MAX_VALUES:
+            raise ValueError(f"it has over {MAX_VALUES:,} values")
+        return super().compose_node(parent, index)
+
+
+class _TextLoader(yaml.BaseLoader, _Counting):
+    pass
+
+
+class _TypedLoader(yaml.SafeLoader, _Counting):
+    pass
+
+
 def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
     """With `as_text`, every value stays text, so that a name may be `no`, `007` or `null`."""
     if path.stat().st_size > MAX_BYTES:
@@ -55,7 +76,7 @@ def read_yaml(path: Path, as_text: bool = False) -> YamlFile:
 @lru_cache(maxsize=64)  # a site reads its file again for each task, and parsing is slow
 def _parsed(path: Path, content: bytes, as_text: bool) -> YamlFile:
     try:
-        loader = (yaml.BaseLoader if as_text else yaml.SafeLoader)(content)
+        loader = (_TextLoader if as_text else _TypedLoader)(content)
         root = loader.get_single_node()
         if root is not None:
             _written_out(path, root, {})
@@ -69,7 +90,7 @@ def _parsed(path: Path, content: bytes, as_text: bool) -> YamlFile:
     except RecursionError:
         raise InputError(f"{path} has lists or keys nested too deeply. Restore it.") from None
     except ValueError as error:  # such as the date 2026-02-30
-        raise InputError(f"{path} is not valid YAML: {error}. Correct it.") from None
+        raise InputError(f"{path} cannot be read: {error}. Correct it.") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} should have lines such as `key: value`. Restore it.")
     return YamlFile(path, values, lines)

@@ -6,6 +6,7 @@ ignore a palette's byte order and refuse headers that scanners write.
 
 import io
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,6 +41,7 @@ from frugalfed.data.stretch import Span, Values, extremes
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _COLOURS = ("Red", "Green", "Blue")
+_META_LENGTH = slice(140, 144)  # the bytes that give the length of the header's plain part
 _STORAGE = "1.2.840.10008.5.1.4.1.1"
 _ANGIOGRAPHY = (f"{_STORAGE}.12.1", f"{_STORAGE}.12.2", f"{_STORAGE}.12.3")
 # Objects that have pixels, by modality: what each is, and its storage classes.
@@ -53,6 +55,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 
 
 def read_dicom(content: bytes, reading: Reading) -> Frames:
+    _check_inflated_size(content, most_bytes=reading.max_pixels)
     data = pydicom.dcmread(io.BytesIO(content), force=True)
     _check_is_picture(data)
     reading.check_size(data.Columns, data.Rows)
@@ -60,6 +63,21 @@ def read_dicom(content: bytes, reading: Reading) -> Frames:
     _fill_in(data)
     stored = StoredFrames(data)
     return Frames(stored.count, lambda at: _picture(stored.values(at), Frame(data, at), reading))
+
+
+def _check_inflated_size(content: bytes, most_bytes: int) -> None:
+    """pydicom inflates a deflated file whole, before its header can be seen."""
+    if content[_META_LENGTH.start - 8 : _META_LENGTH.start] != b"\2\0\0\0UL\4\0":
+        return
+    start = _META_LENGTH.stop + int.from_bytes(content[_META_LENGTH], "little")
+    if uid.DeflatedExplicitVRLittleEndian.encode() not in content[:start]:
+        return
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    size = 0
+    for at in range(start, len(content), 2**14):
+        size += len(inflater.decompress(content[at : at + 2**14]))
+        if size > most_bytes:
+            raise Unsupported(f"it unpacks to over {most_bytes // 10**6} MB. Save it smaller")
 
 
 def _check_is_picture(data: Dataset) -> None:

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from sites import cli
 
+from frugalfed.core import yaml_file
 from frugalfed.core.errors import InputError
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.protocol.membership import Endpoint, Record
@@ -38,6 +39,13 @@ def read(text, **options):
 def test_an_error_gives_the_line_and_the_fix(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_limit_on_values(monkeypatch, as_text):
+    monkeypatch.setattr(yaml_file, "MAX_VALUES", 5)
+    with pytest.raises(InputError, match="it has over 5 values"):
+        read("a: [1, 2, 3]", as_text=as_text)
 
 
 def test_a_wrong_value_and_an_unknown_key_are_given_their_lines():

@@ -12,6 +12,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
+from frugalfed.data import images
 from frugalfed.data.image_files import image_files
 from frugalfed.data.images import Unreadable, decode, depth, examine
 
@@ -214,6 +215,14 @@ def test_a_jpegs_colours_are_converted_once_whatever_the_header_says(said, keep_
 def test_what_cannot_be_shown_is_refused(tags, reason):
     with pytest.raises(Unreadable, match=reason):
         shown(COLOUR, **{"syntax": uid.JPEGBaseline8Bit} | tags)
+
+
+def test_a_deflated_file_is_read_unless_it_unpacks_past_the_limit(monkeypatch):
+    deflated = uid.DeflatedExplicitVRLittleEndian
+    monkeypatch.setattr(images, "MAX_PIXELS", 10**6)
+    assert shown(ROW, syntax=deflated).tolist() == EVEN
+    with pytest.raises(Unreadable, match="it unpacks to over 1 MB"):
+        shown(np.zeros((1000, 1000), np.uint16), syntax=deflated)
 
 
 def test_an_anonymiser_changes_the_patient_and_not_the_pixel_id():

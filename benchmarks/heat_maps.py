@@ -1,7 +1,8 @@
 """Whether heat maps show what a model uses: python benchmarks/heat_maps.py RUN IMAGE...
 
 It paints over the hottest tenth of each image's patches with the image's mean colour, and then
-over a random tenth, and compares how far the score of the model's answer falls.
+over a random tenth, and compares how far the score of the model's answer falls. The random tenth
+is scattered, or is the hottest one's shape at a random place.
 """
 
 import argparse
@@ -26,15 +27,20 @@ def hiding(pixels: np.ndarray, patches: np.ndarray) -> np.ndarray:
     return np.where(grid[np.ix_(patch_of, patch_of)], colour, pixels)
 
 
-def trial(model: Predictor, pixels: np.ndarray, rng: np.random.Generator) -> tuple[bool, float]:
-    """Whether hiding the hottest patches lowers the score more, and the share that is mapped."""
+def trial(
+    model: Predictor, pixels: np.ndarray, rng: np.random.Generator
+) -> tuple[bool, bool, float]:
+    """Whether the hottest tenth matters more than each random one, and the share that is mapped."""
     heat = heat_map(model, pixels)
     starts = np.ceil(np.arange(SIDE) * pixels.shape[-1] / SIDE).astype(int)
     by_patch = np.add.reduceat(np.add.reduceat(heat.values, starts), starts, axis=1)
-    chosen = by_patch.ravel().argsort()[-HIDDEN:], rng.permutation(SIDE**2)[:HIDDEN]
+    hot = by_patch.ravel().argsort()[-HIDDEN:]
+    shift = divmod(int(rng.integers(1, SIDE**2)), SIDE)
+    elsewhere = np.roll(np.arange(SIDE**2).reshape(SIDE, SIDE), shift, (0, 1)).ravel()[hot]
+    chosen = hot, rng.permutation(SIDE**2)[:HIDDEN], elsewhere
     logits = logs_of(model.score(np.stack([hiding(pixels, each) for each in chosen])).raw)
-    hottest, random = logits[:, model.classes.index(heat.name)] - logits.mean(axis=1)
-    return hottest < random, heat.covered
+    hottest, scattered, moved = logits[:, model.classes.index(heat.name)] - logits.mean(axis=1)
+    return hottest < scattered, hottest < moved, heat.covered
 
 
 def main() -> None:
@@ -46,8 +52,11 @@ def main() -> None:
     inputs = model.saved.blueprint.preprocessing
     rng = np.random.default_rng(0)
     trials = [trial(model, pixels_of(path, str(path), inputs), rng) for path in options.images]
-    wins, covered = np.transpose(trials)
-    print(f"The hottest tenth mattered more in {wins.sum():.0f} of {len(wins)} images.")
+    scattered, moved, covered = np.transpose(trials)
+    print(f"Of {len(trials)} images, the hottest tenth mattered more than")
+    print(
+        f"a scattered tenth in {scattered.sum():.0f}, and than itself moved in {moved.sum():.0f}."
+    )
     print(f"The maps cover a median of {np.median(covered):.0%} of the score.")
 
 

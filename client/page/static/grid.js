@@ -34,7 +34,7 @@ function select(tile, on) {
 }
 
 function caption(tile) {
-  if (tile.ended) return "Answered by someone else";
+  if (tile.ended) return "Answered by someone else, or withdrawn";
   if (tile.failed) return "Did not load. Press to try again";
   if (!tile.picture) return "Loading…";
   return tile.guess === null ? "No guess" : (tile.guess?.text ?? "");

@@ -9,10 +9,10 @@ import numpy as np
 from pages import SEVEN
 from pypdf import PdfReader
 
-from frugalfed.assess.cases import Cases
+from frugalfed.assess.cases import ScoredCases
 from frugalfed.assess.trial import Trial
-from frugalfed.nn.decision import Decision
 from frugalfed.report.page import write_page
+from frugalfed.targets.decision import Decision
 
 TEXTS = """() => [...document.querySelectorAll("h1, h2, h3, summary, th, td")]
   .filter((each) => !each.closest(".on-paper + .scrolls"))  // too wide, which the paper says
@@ -27,7 +27,7 @@ def words(text):
 def test_every_heading_and_cell_is_printed_in_whole_words_though_its_section_is_closed(visit):
     classes = SEVEN.split(",")
     probs = np.random.default_rng(0).dirichlet(np.ones(7), 210)
-    trial = Trial(Cases(probs, np.arange(210) % 7, np.arange(210)), classes, Decision())
+    trial = Trial(ScoredCases(probs, np.arange(210) % 7, np.arange(210)), classes, Decision())
     path = Path("report.html").absolute()
     write_page(path, "Test", trial.blocks([]))
     page = visit(path.as_uri())

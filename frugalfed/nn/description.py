@@ -65,10 +65,21 @@ class Description(Params):
         return self.model_copy(update={"familiar": familiar})
 
     def of_run(self, settings: SiteSettings, run_id: str, cycle: int) -> Self:
-        """With its origin. A private method has stated its own guarantee."""
+        """With its origin, and the guarantee that the run's sites keep."""
         origin = Origin(run=settings.name, run_id=run_id, cycle=cycle)
-        guarantee = self.guarantee if settings.is_private else Guarantee()
+        guarantee = Guarantee()
+        if settings.is_private:
+            outside = ("the images on which its encoder was trained",)
+            privacy = settings.privacy
+            guarantee = Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, outside=outside)
         return self.model_copy(update={"origin": origin, "guarantee": guarantee})
+
+    def started_from_another(self) -> Self:
+        """Of a model whose run had `start_from`, which no noise of this run protects."""
+        if self.guarantee is None or self.guarantee.epsilon is None:
+            return self
+        guarantee = self.guarantee.excepting("the model that its run started from")
+        return self.model_copy(update={"guarantee": guarantee})
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -29,13 +29,15 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     predict, explain, export = parsers
     for parser in (predict, explain):
         parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one image")
-    explain.add_argument("--out", type=Path, required=True, metavar="DIR")
+    explain.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
     explain.add_argument("--class", dest="name", metavar="NAME", help="by default the answer")
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="the sheet")
     text = "give no answer with less confidence than this"
     predict.add_argument("--abstain-below", type=_share, default=0, metavar="P", help=text)
-    export.add_argument("--format", choices=["onnx", "safetensors"], help="by default, --out's")
-    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    export.add_argument(
+        "--format", choices=["onnx", "safetensors"], help="by default as --out ends, or else onnx"
+    )
+    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file")
     text = "how common each class is here, as in benign=90 malignant=10; it changes no label"
     for parser in (predict, export):
         parser.add_argument("--class-mix", type=_count, nargs="+", metavar="CLASS=N", help=text)

@@ -119,8 +119,6 @@ class Encoder:
 class Head(Network):
     """The last layer as a network of its own, whose inputs are the encoder's features."""
 
-    encoder: Encoder
-
     def __init__(self, encoder: Encoder, seed: int = 0) -> None:
         whole = encoder.whole
         layer = whole.head
@@ -129,11 +127,11 @@ class Head(Network):
             return nn.Linear(layer.in_features, layer.out_features, layer.bias is not None)
 
         super().__init__(whole.blueprint, whole.device, linear, seed)
-        self.encoder = encoder
+        self._encoder = encoder
         self.scoring_batch = FEATURES_PER_BATCH
 
     def fresh(self, seed: int) -> Network:
-        return Head(self.encoder, seed)
+        return Head(self._encoder, seed)
 
-    def inputs(self, pixels: Tensor) -> Tensor:
-        return pixels
+    def inputs(self, batch: Tensor) -> Tensor:
+        return batch

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,9 +24,6 @@ from frugalfed.nn.image_set import Images
 from frugalfed.nn.models.shortcuts import PointConv
 from frugalfed.protocol.weights import Layout, Slot, Weights
 from frugalfed.targets.target import target_named
-
-if TYPE_CHECKING:
-    from frugalfed.nn.encoder import Encoder
 
 ModelFactory = Callable[[int, int, int], nn.Module]  # (channels, size, classes) -> a new model
 
@@ -48,8 +45,6 @@ class Scores:
 
 class Network:
     """Any module that maps images to logits through a last linear layer, its head."""
-
-    encoder: "Encoder | None" = None  # what makes its inputs from images, if they are not images
 
     def __init__(
         self,
@@ -165,16 +160,17 @@ class Network:
         layer = next(name for name, part in self.module.named_modules() if part is self.head)
         return {own: f"{layer}.{own}".lstrip(".") for own in self.head.state_dict()}
 
-    def inputs(self, pixels: Tensor) -> Tensor:
-        inputs = (pixels - self._mean).div_(self._std)
+    def inputs(self, batch: Tensor) -> Tensor:
+        """What the module takes: pixels in 0..255, normalised."""
+        inputs = (batch - self._mean).div_(self._std)
         if self._channels_last:
             # `contiguous` would leave one channel as it is, and every later map would follow it.
             inputs = inputs.clone(memory_format=torch.channels_last)
         return inputs
 
-    def logits(self, pixels: Tensor) -> Tensor:
-        """[B, C, H, W] in 0..255 -> [B, classes]."""
-        inputs = self.inputs(pixels)
+    def logits(self, batch: Tensor) -> Tensor:
+        """[B, classes], from images [B, C, H, W] in 0..255, or from features [B, D] for a head."""
+        inputs = self.inputs(batch)
         forward = self._train_forward if self.module.training else self.module
         # An autocast that is turned off would also turn off the caller's.
         fast = self._bf16 and self.module.training

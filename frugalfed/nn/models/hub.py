@@ -92,6 +92,8 @@ def source_of(model: Method) -> str | None:
     from huggingface_hub import try_to_load_from_cache
 
     name = timm.RESNET18 if model.name == "resnet18" else model.options.get("architecture", "")
+    if not name:
+        return None
     config = model.options.get("config") or {}
     record = None if "model_type" in config else timm.listed(name)
     repository = record.hf_hub_id if record else name

@@ -12,7 +12,7 @@ from federations import NAMES, RUN, STAND_IN, make_sites, on_one_machine, waitin
 from flower_processes import Lab, descendants, find_process
 from kit import COMMAND, rounds_done, summary_of, wait_until
 from releases import unpack
-from sites import answer_requests, check, cli
+from sites import answer_requests, check, cli, edit_config
 
 from frugalfed.deploy import certificates
 from frugalfed.deploy.bundles import read_site_bundle
@@ -42,6 +42,8 @@ def status():
 def test_one_federation_from_its_first_day_to_a_sites_replacement(lab, monkeypatch):
     """Its parts share their processes, which take longer to start than the runs do."""
     make_sites([*NAMES, "zoo"])
+    for name in NAMES:  # or so few held-out patients would score only the pilot
+        edit_config("min_images: 5", "min_images: 1", name)
     lab.init(NAMES)
     connect_through_a_proxy_once_the_certificate_is_renewed(lab, monkeypatch)
     turn_strangers_away_with_the_reason(lab)

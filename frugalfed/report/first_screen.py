@@ -30,7 +30,7 @@ def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
         if settings.secure and last.evaluation.images and not _is_central(last):
             of_sites = MASKED
         yield _where_weak(last, of_sites)
-    yield label_more(cycles)
+    yield _with_next_step(label_more(cycles), cycles, settings)
     if settings.compare_alone:
         yield answers.beats_alone(last)
 
@@ -132,6 +132,15 @@ def label_more(cycles: Sequence[Cycle]) -> Answer:
     shown["Next cycle, forecast"] = forecast.gain
     svg = charts.gains(shown, "Gain in accuracy (points)")
     return Answer(question, lead, paragraphs(str(forecast), reason, measured.strip()), svg)
+
+
+def _with_next_step(answer: Answer, cycles: Sequence[Cycle], settings: Settings) -> Answer:
+    """A forecast after a run's last cycle is of a cycle that the run will not have."""
+    if len(cycles) < settings.cycles or not settings.sites or cycles[-1].unlabelled == 0:
+        return answer
+    step = "This was the run's last cycle. A new run starts with the labels so far"
+    step += ", and spends more of the privacy budget." if settings.is_private else "."
+    return replace(answer, note=paragraphs(answer.note, step))
 
 
 def _judged(forecast: Forecast, last: Cycle) -> tuple[str, str]:

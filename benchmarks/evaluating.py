@@ -22,7 +22,7 @@ from frugalfed.results.forecast import Forecast
 SETTINGS = {
     "Five sites": "",
     "Three small sites": "partition.sites=3 dataset.train_images=430 query.budget=15",
-    "Five sites, private": "privacy.epsilon=8",
+    "Five sites, private": "privacy.epsilon=8 cycles=3",
 }
 COLUMNS = ("row", "set", "seed", "cycle", "labels", "changed", "images", "accuracy")
 COLUMNS += ("balanced_accuracy", "forecast", "low", "high")
@@ -31,7 +31,7 @@ MADE_WRONG = 0.1
 
 
 def run(data: Dataset, features: np.ndarray, overrides: str) -> list[tuple[object, ...]]:
-    """A row per cycle. The fourth cycle tells how true the third one's forecast was."""
+    """A row per cycle. Each tells how true the forecast of the one before was."""
     with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
         words = f"experiment=medical cycles=4 {EXACT} {overrides}", f"run_dir={scratch}"
         result = frugalfed.simulate(*words, model=Stored(features), dataset=data, progress=False)

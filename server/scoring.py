@@ -60,7 +60,8 @@ class Scorer:
             unlabelled=unlabelled if federation.aggregator.is_exact else None,
             **scores,
         ).given()
-        return cycle.model_copy(update={"forecast": forecast_after([*progress.cycles, cycle])})
+        forecast = forecast_after([*progress.cycles, cycle], federation.settings.cycles)
+        return cycle.model_copy(update={"forecast": forecast})
 
     def again(self, ended: Progress) -> None:
         """Score a finished run's last model on the held-out labels that the sites have now."""

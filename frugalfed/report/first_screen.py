@@ -15,7 +15,7 @@ from frugalfed.results.forecast import Forecast
 from frugalfed.results.label_gain import Gain, in_words
 
 FIRM = 0.05  # half the width of an interval that people can decide on
-WORTH_IT = 0.02  # a gain in accuracy that most would label another batch for
+WORTH_IT = 0.015  # a gain in accuracy, read as 2 points, that most would label another batch for
 FIRST_REQUEST = 50  # held-out labels, where no interval says how many it takes
 MASKED = "The sites' own scores are masked, so a weak site cannot be named."
 
@@ -30,7 +30,7 @@ def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
         if settings.secure and last.evaluation.images and not _is_central(last):
             of_sites = MASKED
         yield _where_weak(last, of_sites)
-    yield _with_next_step(label_more(cycles), cycles, settings)
+    yield _with_next_step(label_more(cycles, settings.cycles), cycles, settings)
     if settings.compare_alone:
         yield answers.beats_alone(last)
 
@@ -109,13 +109,13 @@ def more_images(figure: Figure, images: int) -> int:
     return max(0, math.ceil(more / step) * step)
 
 
-def label_more(cycles: Sequence[Cycle]) -> Answer:
+def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
     question = "Should we label more?"
     last = cycles[-1]
     if last.unlabelled == 0:
         lead = "Nothing is left to label."
         return Answer(question, lead, "More labels for training would take new images.")
-    if (forecast := last.forecast or forecast_after(cycles)) is None:
+    if (forecast := last.forecast or forecast_after(cycles, planned)) is None:
         note = (
             f"There is one model so far, from {last.training_labels} labels for training. "
             "A second cycle would show what more labels buy."

@@ -1,5 +1,6 @@
 """The record of one cycle."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -73,18 +74,23 @@ class Cycle(Params):
         return self.model_copy(update=update)
 
 
-def forecast_after(cycles: Sequence[Cycle]) -> Forecast | None:
-    """For one more cycle with as many labels as the earlier ones added on average."""
+def forecast_after(cycles: Sequence[Cycle], planned: int) -> Forecast | None:
+    """For one more cycle like the earlier ones, in a run of `planned` cycles."""
     if len(cycles) < 2:
         return None
     last = cycles[-1]
-    now = max(1, last.training_labels)
+    if last.noised_labels is not None:
+        return Forecast.under_privacy(len(cycles), planned)
+    before = cycles[-2].training_labels
+    now = last.training_labels
     more = round((now - cycles[0].training_labels) / (len(cycles) - 1))
-    if more <= 0:  # then as many as a cycle has had, since noise may hide the growth
-        more = max(1, now // len(cycles))
+    if more <= 0:  # no request has been answered since the first
+        more = math.ceil(now / len(cycles))
     if last.unlabelled is not None:
         more = min(more, last.unlabelled)
-    before = cycles[-2].training_labels
+    if not more:
+        return None
     if last.changed is not None and 0 < before < now:
-        return Forecast.from_changes(before, now, more, *last.changed)
-    return Forecast.from_counts(now, more, None)
+        changed, images = last.changed
+        return Forecast.from_changes(before, now, more, changed / images)
+    return Forecast.from_growth(more / now, more)

@@ -148,7 +148,7 @@ def test_a_mistaken_label_comes_first_and_is_let_be_once_a_second_reader_confirm
     asked = read_csv("again.csv")
     served = []
     monkeypatch.setattr(page_commands, "serve", lambda options, review: served.append(review))
-    cli("review", "run", "site")
+    cli("review", "run", "site", "--most", 3)
     worst, looks_like = next(iter(served[0].doubted.items()))
     assert (len(served[0].doubted), looks_like) == (len(asked), "a")
     assert served[0].heat_map(worst).caption.startswith("Where the model sees a.")

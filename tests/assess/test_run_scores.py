@@ -23,8 +23,10 @@ def pilot(sites, *overrides, status=0):
 
 
 def answers(paths, cycle):
-    found = frugalfed.load("run", cycle).predict(f"site-images/{path}" for path in paths)
-    return np.array(found.labels)
+    """Also for the images that the model finds unfamiliar."""
+    model = frugalfed.load("run", cycle)
+    found = model.predict(f"site-images/{path}" for path in paths)
+    return np.array(model.classes)[found.probabilities.argmax(axis=1)]
 
 
 def small_sites():

@@ -116,7 +116,7 @@ def test_a_stored_score_of_only_some_images_is_not_shown():
 
 
 @pytest.mark.parametrize(
-    ("changed", "lead"), [((90, 300), "Yes."), ((2, 3000), "Probably not."), (None, "Yes.")]
+    ("changed", "lead"), [((90, 300), "Yes."), ((2, 300), "Probably not."), (None, "Yes.")]
 )
 def test_the_second_cycle_says_whether_to_label_more_however_small_the_hold_out(changed, lead):
     more = screen(cycle(MIXED), cycle(MIXED, (20, 20, 20), changed=changed))[2]
@@ -134,6 +134,7 @@ def test_a_private_run_shows_its_noised_scores_and_its_thin_classes():
     assert good.lead == "It is right for about 65% of patients."
     assert weak.lead == "It misses most often: b."
     assert "Too few labelled patients to be learnt under privacy: c." in weak.note
+    assert "next cycle's labels are likely" in screen(last, last, settings=settings)[2].note
     assert "epsilon 8" in card.protection(configured(settings))
 
 

@@ -29,8 +29,8 @@ groups:
                logo_dermamnist
   strategy=    ridge, frugal, fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus,
                fedirm, rscfed, fixmatch, flexmatch, private
-  query=       none, random, variance, logo, entropy, least_confidence, margin, coreset, badge,
-               gcnal, alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
+  query=       none, random, variance, doubt, logo, entropy, least_confidence, margin, coreset,
+               badge, gcnal, alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
   dataset=     digits, fashion_mnist, folder, svhn, cifar10, cifar100, isic2018, ham10000,
                pathmnist, dermamnist, organamnist, medmnist
   partition=   equal, dirichlet, dirichlet_equal, by_source

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kit import ROOT
 from sites import cli
 
-from frugalfed.cli import deploy_commands
+from frugalfed.cli import main
 from frugalfed.deploy import systemd
 from frugalfed.deploy.bundles import read_site_bundle
 from frugalfed.flower.fleet import Disconnected, Fleet
@@ -145,15 +145,13 @@ def run_unit(unit, **variables):
     return arguments, proxy
 
 
-def test_the_units_give_commands_that_exist_and_keep_the_proxy_out_of_them(monkeypatch):
+def test_the_units_give_commands_that_exist_and_keep_the_proxy_out_of_them():
     init("--port", "443")
     called = []
-    for name in ("_serve", "_start"):
-        monkeypatch.setattr(deploy_commands, name, called.append)
     for unit in ("fed/server/frugalfed-server.service", "fed/sites/a/frugalfed-site.service"):
         arguments, proxy = run_unit(unit, SITE="my site", PROXY="http://me:secret@proxy:3128")
         assert proxy == "http://me:secret@proxy:3128"
-        cli(*arguments)
+        called.append(main._parser().parse_args(arguments))
     server, site = called
     assert (server.folder, site.bundle, site.site) == (Path(), Path(), Path("my site"))
     assert not site.proxy

@@ -1,11 +1,11 @@
-"""The manual's commands run. Its programs run in tests/cli/test_python.py."""
+"""The tutorial, and the manual's tools. test_guides.py and cli/test_python.py run the rest."""
 
 import runpy
 from pathlib import Path
 
 import pytest
 from kit import ROOT, summary_of
-from manual import PAGES, commands_of, follow
+from manual import PAGES, commands_of, status_of
 from sites import cli, make_site, read_csv, request
 from sklearn.datasets import load_digits
 
@@ -25,8 +25,14 @@ def test_every_command_has_the_flags_that_a_page_gives_it(page):
 
 @pytest.mark.system
 @pytest.mark.report
-def test_the_tutorial_leads_from_nothing_to_right_predictions():
-    assert len(list(follow("docs/tutorial.md", "engine.workers=1"))) == 8
+def test_the_tutorial_leads_from_nothing_to_right_predictions(monkeypatch):
+    for command in commands_of("docs/tutorial.md"):
+        program, *words = command.words
+        if program == "cd":
+            monkeypatch.chdir(words[0])
+        elif "serves" not in command.comment:
+            in_this_process = ["engine.workers=1"] if words[0] == "simulate" else []
+            cli(*words, *in_this_process, status=status_of(command))
     summary = summary_of("pilot")
     assert (summary["status"], summary["labels"]) == ("finished", 120)
     assert "right" in Path("pilot/report.html").read_text()

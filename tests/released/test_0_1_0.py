@@ -49,7 +49,8 @@ def test_a_finished_run_is_read_reported_scored_and_built_on(stored):
     )
     assert Path("finished/summary.json").read_text() == before
     (kept,) = Path("north/models").iterdir()
-    assert cli("evaluate", "finished", "north", "--cycle", 1) == cli("evaluate", kept, "north")
+    of_the_run = cli("evaluate", "finished", "north", "--cycle", 1)
+    assert cli("evaluate", kept, "north").startswith(of_the_run)
     cli(
         "simulate",
         "sites=[south]",

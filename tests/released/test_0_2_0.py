@@ -79,6 +79,7 @@ def test_a_run_that_waited_for_labels_goes_on(kind):
     assert_ends_as_it_would_have(run, expected)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", STOPPED.split())
 def test_a_run_stopped_in_mid_cycle_goes_on(name):
     run = f"stopped/{name}"

@@ -1,6 +1,7 @@
 """Runs on real site folders, which stop for people's labels."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def test_a_run_waits_for_people_and_a_second_run_reuses_every_label(tmp_path):
     chosen = answer_requests("site") + answer_requests("west")
     assert len(first + chosen) == 40
     assert not held_out() & set(chosen[:10])
-    assert "Balanced accuracy  too few images to tell" in cli("resume", "run")
+    assert re.search(r"Balanced accuracy +[\d.]+% \(\d", cli("resume", "run"))
     summary = summary_of("run")
     assert [cycle["labels"] for cycle in summary["cycles"]] == [20, 40]
     assert summary["cycles"][-1]["evaluated_on"] == ["site", "west"]

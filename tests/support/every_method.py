@@ -40,7 +40,11 @@ def parts_for(strategy):
 
 def brief(*overrides, **parts):
     """As `tiny`, in a fifth of the steps: for tests of what a run does, and not of its accuracy."""
-    return tiny("dataset.train_images=48 query.budget=8", *overrides, **parts)
+    fewer = ["dataset.train_images=48", "query.budget=8"]
+    queries = [word for word in " ".join(overrides).split() if word.startswith("query=")]
+    if "query" not in parts and "local_only" in configured(*queries).query.options:
+        fewer.append("query.local_only.max_epochs=2")
+    return tiny(*fewer, *overrides, **parts)
 
 
 ON_DEVICES = [*PAIRS, ("private", "random")]

@@ -47,7 +47,7 @@ def test_images_that_have_no_room_on_it_give_the_same_model_which_then_predicts_
     (roomy, _), (full, _) = on_it(*overrides), on_it(*overrides, free=0)
     assert roomy.metrics[-1]["pseudo_labels"]
     assert roomy.model_sha256 == full.model_sha256
-    images = noise(3)[:, 0]
+    images = noise(3)
     with second_device() as device:
         there = frugalfed.load(full.run_dir).predict(images).probabilities
     assert device.ran

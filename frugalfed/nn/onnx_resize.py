@@ -1,7 +1,7 @@
 """`images.model_input` as an ONNX graph that gives the same pixels, bit for bit.
 
 ONNX's own Resize computes in floating point, and Pillow in whole numbers. Where a value falls on
-a half they round it differently, and one grey level in a few pixels can change an answer.
+a half they round it differently, by one grey level, which moves the probabilities.
 """
 
 import onnx

@@ -26,7 +26,7 @@ from frugalfed.strategies.method import method_of
 
 
 def job_digest(settings: Settings) -> str:
-    """Of what decides the result. A setting or an option that is added later leaves it as it is."""
+    """A hash of what decides the result. A method's option at its default is left out."""
     values = settings.deciding()
     options = {"strategy": method_of(settings).options_from(settings)}
     for registry in (QUERIES, MODELS):

@@ -63,6 +63,7 @@ def test_seeded_resumable_and_blind_to_hidden_labels(strategy, query, monkeypatc
     assert frugalfed.resume("other", progress=False, **parts).model_sha256 == honest.model_sha256
 
 
+@pytest.mark.system
 def test_the_labels_that_were_requested_do_matter(monkeypatch):
     honest = tiny(*CBAFED)
     assert 0 < honest.metrics[-1]["pseudo_precision"] < 1
@@ -70,6 +71,7 @@ def test_the_labels_that_were_requested_do_matter(monkeypatch):
     assert tiny(*CBAFED).model_sha256 != honest.model_sha256
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_two_classes_with_a_site_that_has_no_labels_and_one_that_has_no_pool(strategy):
     labels = np.arange(150) % 2

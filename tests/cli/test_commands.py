@@ -17,6 +17,7 @@ from frugalfed import config
 from frugalfed.cli.main import OVERRIDES_HELP, main
 from frugalfed.report.terminal import seconds_left
 
+GROUPS = ["experiment", "strategy", "query", "dataset", "partition", "model", "engine"]
 QUICK = [*TINY, "engine.workers=1", "strategy=fedavg", "query=random", "train.epochs=1", "rounds=1"]
 
 
@@ -93,18 +94,16 @@ def test_any_path_can_be_the_run_folder_and_is_never_overwritten(name, capsys, t
     assert summary_of(name) == summary
 
 
-@pytest.mark.parametrize(
-    "group", ["experiment", "strategy", "query", "dataset", "partition", "model", "engine"]
-)
-def test_every_option_composes_and_is_in_the_help(group):
+@pytest.mark.system
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_option_composes(group):
     for name in config_names(group):
-        settings = frugalfed.configure(f"{group}={name}")
-        assert name in settings.model_dump_json()
-        assert name in OVERRIDES_HELP
+        assert name in frugalfed.configure(f"{group}={name}").model_dump_json()
 
 
-def test_every_table_is_in_the_help():
-    assert set(config_names("table")) <= set(re.findall(r"\w+", OVERRIDES_HELP))
+@pytest.mark.parametrize("group", [*GROUPS, "table"])
+def test_every_option_is_in_the_help(group):
+    assert set(config_names(group)) <= set(re.findall(r"\w+", OVERRIDES_HELP))
 
 
 def test_time_left_remembers_that_later_rounds_are_slower():
@@ -113,6 +112,7 @@ def test_time_left_remembers_that_later_rounds_are_slower():
     assert seconds_left({1: 2.0}, 1, rounds=3, later_cycles=0) == 4
 
 
+@pytest.mark.system
 def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(capsys):
     sweep = [
         "simulate",
@@ -158,6 +158,7 @@ def test_ctrl_c_says_how_to_go_on(tmp_path):
     assert (process.returncode, summary_of("run")["status"]) == (1, "stopped")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "strategy",
     [

@@ -65,6 +65,7 @@ def test_presets_have_the_papers_values():
     )
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", config_names("table"))
 def test_every_row_and_column_of_a_table_composes(name):
     jobs = tables.jobs_for([f"table={name}", "seed=1"], sweep=True)

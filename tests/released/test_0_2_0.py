@@ -68,6 +68,7 @@ def test_a_finished_run_is_read_and_reported(kind):
     assert "medical" in Path(run, "report.html").read_text()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kind", SITES)
 def test_a_run_that_waited_for_labels_goes_on(kind):
     run = f"waiting/{kind}"

@@ -13,6 +13,8 @@ from frugalfed.protocol.weights import sha256_of
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.strategies.ridge import Ridge
 
+pytestmark = pytest.mark.system
+
 PILOT = ["simulate", "sites=[east]", *RUN, "cycles=3", "engine.workers=1", "run_dir=pilot"]
 
 

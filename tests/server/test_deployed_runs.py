@@ -16,6 +16,8 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.run_folder import RunFolder
 
+pytestmark = pytest.mark.system
+
 
 def test_a_site_on_another_protocol_is_refused_by_name(monkeypatch):
     make_sites(labelled=True)
@@ -38,7 +40,6 @@ def test_a_site_on_another_version_of_the_same_protocol_takes_part(monkeypatch):
     assert left_out(deploy(Network(), *TRAIN)) == [None] * 4
 
 
-@pytest.mark.system
 def test_methods_that_send_more_than_one_model_or_take_a_survey_deploy_too():
     make_sites()
     run = [word for word in RUN if not word.startswith(("strategy.r", "strategy.t"))]

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from federations import NAMES, RUN, make_sites
 from kit import summary_of
 from sites import answer_requests, cli
@@ -16,6 +17,8 @@ from frugalfed.client.site.real_site import RealSite
 from frugalfed.protocol import messages
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.exchange import Exchange
+
+pytestmark = pytest.mark.system
 
 
 def test_a_frozen_run_sends_only_heads_and_outlives_a_workers_restart():

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from federations import NAMES, make_sites
 from sites import answer_requests
 from unruly_grid import PLAIN, TRAIN, Network, deploy, left_out
@@ -16,6 +17,8 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.absences import Absences, absent_from
 from frugalfed.results.run_folder import RunFolder
+
+pytestmark = pytest.mark.system
 
 
 def from_round_2(changes, only="west"):

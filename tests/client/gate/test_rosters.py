@@ -19,6 +19,8 @@ from frugalfed.client.gate.keys import RunKey
 from frugalfed.protocol.roster import Member, fingerprint
 from frugalfed.results.run_folder import RunFolder
 
+pytestmark = pytest.mark.system
+
 MASKED = ["secure=true", "query=random"]
 
 

@@ -19,6 +19,8 @@ from frugalfed.protocol import bookkeeping, messages
 from frugalfed.protocol.messages import Packet
 from frugalfed.results.run_folder import RunFolder
 
+pytestmark = pytest.mark.system
+
 SECURE = ["secure=true", "partition.sites=3", "query=random"]
 # `private` draws new noise in each run: tests/client/private runs it under secure sums.
 LINEAR = [name for name in config_names("strategy") if name not in ("rscfed", "private")]

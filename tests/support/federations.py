@@ -23,7 +23,7 @@ RUN = [
     "train.epochs=2",
 ]
 # Beside experiment=medical: the small encoder of the stored release, in place of a download.
-STAND_IN = ["model.pretrained=encoder", "dataset.size=8", "query.budget=4", "strategy.pictures=8"]
+STAND_IN = ["model.pretrained=encoder", "dataset.size=8", "query.budget=4"]
 
 
 def make_sites(names=NAMES, labelled=False):

@@ -1,0 +1,47 @@
+// The model's guesses. They are fetched only when asked for, since the site records who saw them.
+
+import { say } from "./dom.js";
+import * as grid from "./grid.js";
+import * as pace from "./pace.js";
+import { ask } from "./site.js";
+
+const seen = new Set();
+let asked = null; // for the single image
+
+export let single = null;
+export let onInGrid = false; // and it stays on from grid to grid
+export const wasSeen = (image) => seen.has(image);
+
+async function load(images) {
+  try {
+    return (await ask("guesses", { body: { images }, seconds: 30 })).guesses;
+  } catch (error) {
+    say(`The guess did not load. ${error.message}`, true);
+    return null;
+  }
+}
+
+export function clearSingle() {
+  asked = single = null;
+}
+
+export async function showSingle(image) {
+  const request = (asked = load([image]));
+  const found = await request;
+  if (!found || asked !== request) return;
+  single = found[image];
+  if (single) seen.add(image);
+  say(single ? `The model guesses ${single.text}.` : "There is no guess for this image.");
+}
+
+export async function showInGrid(on = onInGrid) {
+  onInGrid = on;
+  if (!on) return grid.hideGuesses();
+  const found = await load(grid.images());
+  if (!found || !onInGrid) return;
+  for (const image of grid.images().filter((each) => each in found)) {
+    grid.setGuess(image, found[image]);
+    if (found[image]) seen.add(image);
+  }
+  pace.screenChanged(); // so that Enter accepts no guess unseen
+}

@@ -22,8 +22,13 @@ class Window:
         self.page = browser.new_context(ignore_https_errors=True, viewport=SMALL).new_page()
         self.faults = []
         self.page.on("request", self._note_stray)
-        self.page.on("pageerror", lambda error: self.faults.append(error))
+        self.page.on("pageerror", self._note_error)
         self.page.on("dialog", lambda dialog: dialog.accept())
+
+    def _note_error(self, error):
+        # For a screenshot Playwright adds a style element, which the page's policy refuses.
+        if "style-src-elem" not in error.message:
+            self.faults.append(error)
 
     def _note_stray(self, request):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
@@ -53,6 +58,7 @@ def visit(browser, _windows):
         page = used[-1].page
         if page.viewport_size != viewport:
             page.set_viewport_size(viewport)
+        page.bring_to_front()  # in Firefox, Space presses no button of a window behind another
         page.goto(link)
         if link.startswith("http"):
             settle(page)

@@ -15,11 +15,18 @@ from playwright.sync_api import expect
 from sites import check, history, labels, request
 
 
+def double_click(page, button):
+    """A slow one, whose second click the browser still counts as such."""
+    button.click()
+    settle(page)
+    button.evaluate("button => button.dispatchEvent(new MouseEvent('click', { detail: 2 }))")
+    settle(page)
+
+
 def test_space_and_enter_do_not_repeat_a_click_but_press_a_button_reached_by_tab(server, visit):
     numbered_site(4)
     page = visit(server.start().link)
-    page.get_by_role("button", name="2 b").dblclick()
-    settle(page)
+    double_click(page, page.get_by_role("button", name="2 b"))
     press(page, "Space", "Enter")
     assert labels() == {"0.png": "b"}
     page.reload()
@@ -75,8 +82,7 @@ def test_undo_takes_one_answer_for_a_double_click_and_none_of_the_last_cycle(ser
     request(["2.png", "3.png", "4.png"], cycle=2)
     hear(page)
     press(page, "2", "2")
-    page.locator("#undo").dblclick()
-    settle(page)
+    double_click(page, page.locator("#undo"))
     assert labels() == {"0.png": "a", "1.png": "a", "2.png": "b"}
     press(page, "u", "u")
     expect(page.locator("#undo")).to_be_disabled()

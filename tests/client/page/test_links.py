@@ -1,5 +1,6 @@
 """Who may use the page, where it listens, and what its links and errors say."""
 
+import re
 import subprocess
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +12,7 @@ from pages import image_id, numbered_site
 from sites import cli, edit_config, labels
 
 from frugalfed.client.page import annotators
-from frugalfed.client.page.app import page_app
+from frugalfed.client.page.app import STATIC, page_app
 from frugalfed.client.site.folder import SiteFolder
 
 
@@ -50,6 +51,16 @@ def test_only_a_token_opens_anything_and_only_requested_images(web):
     wrong = [{"image": asked, "label": "z"}, {"image": private, "label": "a"}]
     assert len(web.post("/api/answers", json={"changes": wrong}).json()["refused"]) == 2
     assert labels() == {}
+
+
+def test_every_script_that_the_page_imports_is_served(web):
+    waiting, seen = ["page.js"], set()
+    while waiting:
+        seen.add(script := waiting.pop())
+        reply = web.get(f"/static/{script}")
+        assert reply.status_code == 200, script
+        waiting += set(re.findall(r'from "\./(.+?)"', reply.text)) - seen
+    assert seen == {name for name in STATIC if name.endswith(".js")}
 
 
 def test_revoking_ends_a_printed_link_that_was_never_opened(web):

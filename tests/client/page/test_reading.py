@@ -25,7 +25,7 @@ from sites import cli, labels, make_site, read_csv, request
 
 def shades(page):
     """The grey that is drawn in the middle of each quarter of the image's width."""
-    shot = Image.open(io.BytesIO(page.locator("#stage").screenshot(caret="initial"))).convert("L")
+    shot = Image.open(io.BytesIO(page.locator("#stage").screenshot())).convert("L")
     return [shot.getpixel((shot.width * at // 8, shot.height // 2)) for at in (1, 3, 5, 7)]
 
 

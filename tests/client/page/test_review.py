@@ -41,7 +41,7 @@ def test_labels_are_confirmed_or_corrected_with_a_heat_map_on_a_key(server, visi
     expect(page.locator("#notice")).to_contain_text("Labelled a.")
     press(page, "Enter", "e")
     expect(page.locator("#word")).to_have_text("Where it sees <b>.")
-    shot = Image.open(io.BytesIO(page.locator("#stage").screenshot(caret="initial"))).convert("RGB")
+    shot = Image.open(io.BytesIO(page.locator("#stage").screenshot())).convert("RGB")
     left, right = (shot.getpixel((shot.width * at // 4, shot.height // 2))[0] for at in (1, 3))
     assert (left < 5, right > 140) == (True, True)
     press(page, "z", "2")

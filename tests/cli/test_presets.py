@@ -29,12 +29,14 @@ def test_every_preset_runs_a_round(name, monkeypatch):
     """The other two run in test_medical.py and test_manual.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
-    cheaper = {
+    adapted = {
         "cbafed_vit": "model.pretrained=false model.input_size=32",
         "cbafed_cifar100": "partition.covering=false",  # each image here has a class of its own
         "cbafed_isic2018": "dataset.size=56 augment.resize=60",
     }
-    result = frugalfed.simulate(f"experiment={name}", *SMALL, cheaper.get(name, ""), progress=False)
+    if name.startswith("logo"):  # 5% of these few images is one, and a batch of one is skipped
+        adapted[name] = "query.budget=0.2"
+    result = frugalfed.simulate(f"experiment={name}", *SMALL, adapted.get(name, ""), progress=False)
     (line,) = result.metrics
     assert 0 < line["loss"] < 20  # neither untrained nor diverged
     assert line["steps"] >= line["sites"] >= 1

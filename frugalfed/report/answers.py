@@ -81,13 +81,13 @@ def where_weak(scored: Evaluation, untrained: Sequence[str] = (), of_sites: str 
     counts = {name: each.images for name, each in scored.per_class.items()}
     found = {name: each.sensitivity for name, each in scored.per_class.items() if each.sensitivity}
     ranked = sorted(found, key=lambda name: (found[name].value, -counts[name]))
-    tallies = {n: f"{round(found[n].value * counts[n])} of {counts[n]}" for n in ranked}
+    tallies = {n: f"{round(found[n].value * counts[n])} of {counts[n]} {n}" for n in ranked}
     unlearnt = ""
     if untrained:
         unlearnt = f"It has not learnt {listed(untrained)}: there was no label to train on."
     unsure = []
     if few := [name for name in ranked if counts[name] < FEW]:
-        unsure.append(f"Under {FEW} images, so only a hint: {listed(few)}.")
+        unsure.append(f"Too few images to be sure of: {listed(few)}.")
     if found and (absent := [name for name in counts if name not in found]):
         unsure.append(f"Not tested, for lack of images: {listed(absent)}.")
     return _weak(found, tallies, counts, [unlearnt, _joined(unsure), of_sites])
@@ -97,7 +97,7 @@ def where_weak_with_noise(scored: NoisedScores, thin: str, of_sites: str) -> Ans
     """`thin` is a paragraph on the classes with too few patients to be learnt."""
     found = {name: each for name, each in scored.sensitivity.items() if each}
     ranked = sorted(found, key=lambda name: (found[name].value, found[name].high))
-    tallies = {name: f"about {found[name].value:.0%}" for name in ranked}
+    tallies = {name: f"about {found[name].value:.0%} of {name}" for name in ranked}
     unsure = ""
     if found and (hidden := [name for name in scored.classes if name not in found]):
         unsure = f"Too few held-out patients to stand out from the noise: {listed(hidden)}."
@@ -115,7 +115,7 @@ def _weak(
     shares = ""
     if weak:
         lead = f"It misses most often: {listed(weak[:MOST_NAMED])}."
-        shares = f"Found: {'; '.join(f'{n}, {tallies[n]}' for n in weak[:MOST_NAMED])}."
+        shares = f"It found {listed([tallies[name] for name in weak[:MOST_NAMED]])}."
         if len(weak) > MOST_NAMED:
             shares += f" {len(weak)} classes are weak: it finds less than {WEAK:.0%} of each."
     elif len(found) < 2:
@@ -126,7 +126,7 @@ def _weak(
     else:
         weakest = next(iter(tallies))
         lead = f"It found at least {WEAK:.0%} of every class."
-        shares = f"It did least well for {weakest}, and found {tallies[weakest]}."
+        shares = f"At its weakest, it found {tallies[weakest]}."
     rows = {name: found[name] for name in list(tallies)[:MOST_ROWS]}
     axis = "Found (%)" if len(found) == len(rows) else f"Found (%), the {MOST_ROWS} weakest"
     svg = charts.intervals(rows, axis) if len(rows) > 1 else None

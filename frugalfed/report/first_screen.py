@@ -90,8 +90,9 @@ def _with_advice(answer: Answer, cycle: Cycle) -> Answer:
         advice = f"To know it within {100 * FIRM:.0f} points takes about {wanted:,} more labels."
     if _is_central(cycle) or not wanted:
         return answer
-    if (left := cycle.hold_out_left) == 0:
-        advice += " Every held-out image has been answered, so it takes images of new patients."
+    left = cycle.hold_out_left
+    if left == 0 or (left is not None and 10 * left < scored.images):  # too few to matter
+        advice += " The hold-out is all but used up, so that takes images of new patients."
         return replace(answer, note=paragraphs(answer.note, advice))
     if left is not None and left < wanted:
         advice += f" The sites have only {left:,} held-out images left."
@@ -156,5 +157,5 @@ def _judged(forecast: Forecast, last: Cycle) -> tuple[str, str]:
     if forecast.gain.value >= WORTH_IT:
         return "Yes.", ""
     if forecast.gain.high >= WORTH_IT:
-        return "Only if a small gain is worth it.", ""
+        return "Only for a small gain.", ""
     return "Probably not.", ""

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kit import frozen_cnn, summary_of
+from PIL import Image
 from sites import (
     cli,
     deal_evenly,
@@ -19,6 +20,9 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 import frugalfed
 from frugalfed.assess import doubts
 from frugalfed.cli import page_commands
+from frugalfed.nn.explain import HeatMap
+
+pytestmark = pytest.mark.system
 
 HOW = ["device=cpu", "engine.workers=1", "strategy=ridge", "rounds=1", "dataset.channels=1"]
 
@@ -77,7 +81,6 @@ def compared(*sites):
 
 
 @pytest.mark.report
-@pytest.mark.system
 def test_a_run_gives_each_sites_comparison_and_their_total_and_changes_no_model():
     names = unlike_sites()
     how = "strategy=fedavg dataset.size=8 dataset.channels=1 rounds=2 train.batch_size=8"
@@ -151,7 +154,16 @@ def test_a_mistaken_label_comes_first_and_is_let_be_once_a_second_reader_confirm
     cli("review", "run", "site", "--most", 3)
     worst, looks_like = next(iter(served[0].doubted.items()))
     assert (len(served[0].doubted), looks_like) == (len(asked), "a")
-    assert served[0].heat_map(worst).caption.startswith("Where the model sees a.")
+    assert served[0].heat_map is None  # this network's score is no sum over places
+
+    def bright(model, pixels, name):
+        return HeatMap(name, pixels[0], mapped=3, unmapped=1, unfamiliar=False)
+
+    monkeypatch.setattr("frugalfed.assess.review.heat_map", bright)
+    cli("review", "run", "site")
+    heat = served[1].heat_map(worst)
+    assert heat.caption == "Where the model sees a. The map covers 75% of its score."
+    assert (heat.values == np.array(Image.open(Path("site-images", mistaken)))).all()
     assert {row["label"] for row in asked} == {""}
     assert not {row["image"] for row in asked} & held
     write_csv("again.csv", [row | {"label": labels()[row["image"]]} for row in asked])

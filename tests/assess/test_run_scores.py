@@ -13,6 +13,8 @@ from unruly_grid import quick_federation as quick_federation
 import frugalfed
 from frugalfed.results.run_folder import RunFolder
 
+pytestmark = pytest.mark.system
+
 HOW = ["device=cpu", "strategy=ridge", "rounds=1", "dataset.channels=1"]
 NAMES = ("east", "north", "west")
 

@@ -69,7 +69,7 @@ def test_a_score_comes_with_its_counts_and_with_what_guessing_gets():
 def test_a_rare_class_that_is_missed_is_named_before_a_common_one():
     weak = answers.where_weak(scored([30, 10, 0], [1, 1, 1], [0, 0, 9]))
     assert weak.lead == "It misses most often: b, a."
-    assert "Found: b, 1 of 3; a, 30 of 40." in weak.note
+    assert "It found 1 of 3 b, 30 of 40 a." in weak.note
 
 
 def test_the_weakest_site_is_named_unless_the_sites_are_masked():

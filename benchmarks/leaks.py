@@ -90,7 +90,8 @@ def evidence(trial: Trial) -> np.ndarray:
     for each in trial.messages:
         if getattr(each.task, "objective", None) == privacy.GRADIENT:
             # Its own gradient is in the total.
-            points = unit((trial.features - each.given["centre"]) / each.given["scale"])
+            offsets = (trial.features - each.given["centre"]) / each.given["scale"]
+            points = unit(privacy.boosted(offsets, each.given["axes"]))
             probs = softmax(points @ each.given["weights"].T + each.given["priors"], axis=1)
             along = points @ each.sums[privacy.NOISED].T
             found += along - (probs * along).sum(axis=1, keepdims=True)
@@ -104,7 +105,10 @@ def guessed_features(trial: Trial) -> np.ndarray:
         if "class_sums" in each.sums:
             weights = each.sums.get("class_weights", each.sums.get("pseudo_counts"))
             guesses.append(each.sums["class_sums"][weights > 0] / weights[weights > 0, None])
-        elif "centre" in each.given and each.task.objective != privacy.SPREAD:
+        elif "centre" in each.given and each.task.objective not in (
+            privacy.SPREAD,
+            privacy.GUESSES,
+        ):
             rows = each.sums[privacy.NOISED][:, : trial.features.shape[1]]
             guesses.append(each.given["centre"] + each.given["scale"] * unit(rows))
     return np.concatenate(guesses)

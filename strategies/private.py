@@ -1,12 +1,13 @@
 """A linear head from noised sums over patients. docs/differential-privacy.md has the reasons.
 
-The first rounds find the centre of the features and their spread, and each later one takes a step
-down a softmax's loss. Sites clip and add the noise, so this only shares out the patients' budgets.
+The first rounds find the centre of the features and their spread, and later ones take steps down a
+softmax's loss. Last, a student may learn the head's guesses from the patients who have no label.
+Sites clip and add the noise, so this only says what each round may cost.
 """
 
 import math
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -18,33 +19,31 @@ from frugalfed.nn.description import Description
 from frugalfed.nn.familiar import Familiar
 from frugalfed.protocol import privacy
 from frugalfed.protocol.census import Census
-from frugalfed.protocol.privacy import CENTRE, GRADIENT, NOISED, SPREAD, NoisedCensus
+from frugalfed.protocol.privacy import CENTRE, GRADIENT, GUESSES, NOISED, SPREAD, STUDENT
 from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies import private_pictures
 from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
+from frugalfed.strategies.private_schedule import Means, Round
 from frugalfed.targets.decision import Calibration, Decision
 
-CENTRE_NEED = 100  # patients' whole budgets, per unit of noise
-FOR_SPREAD = 0.01
-EARLY_CYCLES = 0.4  # of a labelled patient's budget, for all cycles before the last
-FULL_ERROR = 0.5
+# These were chosen on validation images.
+BOOST_NEED, MOST_BOOST = 400, 4  # labelled patients per unit of noise, below which there is one
+WITHIN_AXES = 0.3  # about the share of images' variance that lies along the pictures' axes
 WIDEST_AXES = 32
-CUT = 2.5
+FULL_ERROR = {GRADIENT: 0.3, STUDENT: 0.5}
+AVERAGED = 0.25  # the share of the last steps whose mean is kept, since large steps swing
+SHARPNESS = 3  # of the guesses that the student learns
+STUDENT_STEP, STUDENT_NEED, MOMENTUM = 7, 300, 0.5
+TEACHER_WEIGHT = 0.5  # in the last head, where the student's is 1
+LOGIT_SCALE = 0.9
+CUT = 2.5  # an unfamiliar image's squared distance from the centre, where a usual one's is 1
 
 
 class PrivateOptions(Schedule):
     warmup_rounds: PositiveInt
     step_size: PositiveFloat
     pictures: int = Field(ge=8)
-
-
-class Round(NamedTuple):
-    """An objective, and the part of what a patient has left that it may take."""
-
-    objective: str
-    labelled: float
-    unlabelled: float
 
 
 class Private(Method):
@@ -64,7 +63,7 @@ class Private(Method):
     @classmethod
     def options_from(cls, settings: SiteSettings) -> Schedule:
         if not settings.rounds:
-            raise InputError("strategy=private learns the classes after warm-up. Set rounds=16.")
+            raise InputError("strategy=private learns the classes after warm-up. Set rounds=20.")
         return super().options_from(settings)
 
     def begin(self, cycle: int, carried: NamedArrays) -> None:
@@ -73,30 +72,44 @@ class Private(Method):
 
     def plan(self, round_: int, census: Census) -> Plan:
         if "schedule" not in self._kept:
-            self._start(round_, cast(NoisedCensus, census))
+            self._start(round_, cast(privacy.NoisedCensus, census))
         kept = self._kept
-        objective, labelled, unlabelled = self._round(round_)
+        objective, labelled, unlabelled = self._schedule[round_ - self.rounds - 1]
         options = {"labelled": labelled, "unlabelled": unlabelled}
-        given = {"centre": kept["centre"], "scale": kept["scale"]}
-        shape = (1, 2) if objective == SPREAD else (1, len(kept["centre"]) + 1)
-        if objective == GRADIENT:
-            options["full_error"] = FULL_ERROR
-            given |= {"weights": kept["weights"], "priors": np.log(kept["counts"])}
-            shape = kept["weights"].shape
+        given = {"centre": kept["centre"], "scale": self._scale, "axes": self._axes}
+        if objective == SPREAD:  # as the test for unfamiliar images measures it
+            given |= {"scale": kept["scale"], "axes": self._axes[:0]}
+        if objective in (GUESSES, STUDENT):
+            given["teacher"] = SHARPNESS * kept["weights"]
+        if objective in FULL_ERROR:
+            options["full_error"] = FULL_ERROR[objective]
+            given |= {"weights": kept["learning"], "priors": np.log(kept["counts"])}
+        shape = privacy.shape_of(objective, *kept["weights"].shape)
         return Plan(objective, options, {NOISED: Term(shape=shape)}, "images", given)
 
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
-        objective = self._round(round_).objective
-        {CENTRE: self._move_centre, SPREAD: self._rescale, GRADIENT: self._descend}[objective](
-            sums[NOISED]
-        )
+        objectives = [each.objective for each in self._schedule]
+        objective, *later = objectives[round_ - self.rounds - 1 :]
+        total = sums[NOISED]
+        if objective == CENTRE:
+            self._move_centre(total[0])
+        elif objective == SPREAD:
+            self._rescale(*total[0])
+        elif objective == GRADIENT:
+            self._descend(total, objectives.count(GRADIENT), later.count(GRADIENT))
+        elif objective == GUESSES:
+            self._begin_student(total[0])
+        else:
+            self._teach(total, objectives.count(STUDENT), later.count(STUDENT))
         return self._head(), {}
 
     def description(self, census: Census) -> Description:
         kept = self._kept
         even = (1 / len(self.classes),) * len(self.classes)
-        variance = kept["scale"] ** 2 / len(kept["scale"])
-        familiar = Familiar.of_moments(kept["centre"], variance, CUT)
+        familiar = None
+        if "cut" in kept:
+            variance = kept["scale"] ** 2 / len(kept["scale"])
+            familiar = Familiar.of_moments(kept["centre"], variance, kept["cut"].item())
         decision = Decision(calibration=Calibration(), mix=even)
         return Description(decision=decision, familiar=familiar)
 
@@ -107,84 +120,113 @@ class Private(Method):
         self._kept = dict(state)
 
     def carried(self) -> NamedArrays:
-        return {name: each for name, each in self._kept.items() if name != "schedule"}
+        names = self._kept.keys() & {"centre", "scale", "boost", "cut", "weights"}
+        return {name: self._kept[name] for name in sorted(names)}
 
     @cached_property
     def _reference(self) -> private_pictures.Reference:
         features = private_pictures.features_of_pictures(self._encoder, self.options.pictures)
         return private_pictures.Reference.of(features)
 
-    def _start(self, round_: int, census: NoisedCensus) -> None:
-        """Share out the budgets over the cycle's rounds, from that one on."""
+    @cached_property
+    def _axes(self) -> Floats:
+        """[K, D]. With few patients, the directions in which all images vary get more weight."""
+        if (boost := self._kept["boost"].item()) == 1:
+            return np.zeros((0, len(self._kept["centre"])), np.float32)
+        return (math.sqrt(boost - 1) * self._reference.axes).astype(np.float32)
+
+    @property
+    def _scale(self) -> Floats:
+        """[D], under which offsets are about 1 long after the boost."""
+        boost = self._kept["boost"].item()
+        return self._kept["scale"] * math.sqrt(1 + WITHIN_AXES * (boost**2 - 1))
+
+    @property
+    def _means(self) -> Means:
+        labelled, unlabelled = self._kept["patients"].tolist()
+        classes = len(self.classes)
+        return Means(labelled, unlabelled, classes, self._noise, self.cycle, self.settings.cycles)
+
+    @property
+    def _schedule(self) -> list[Round]:
+        """The cycle's last rounds: all of them, unless it was begun by another method."""
+        rounds, has_centre = self._kept["schedule"].tolist()
+        return self._means.schedule(rounds, self.options.warmup_rounds, bool(has_centre))
+
+    def _start(self, round_: int, census: privacy.NoisedCensus) -> None:
         counts = shrunk_counts(census.patients, census.deviation)
+        labelled = float(counts.sum())
         unlabelled = max(0, census.unlabelled)
-        patients = counts.sum() + unlabelled
-        need = float(np.clip(CENTRE_NEED * self._noise / patients, 0.02, 0.5))
-        is_last = self.cycle == self.settings.cycles
-        remaining = self.rounds - round_ + 1
-        warmup = min(self.options.warmup_rounds, remaining - 1)
-        rounds = []
-        if not self._kept:
+        has_centre = bool(self._kept)
+        if not has_centre:
             reference = self._reference
-            weights = np.zeros((len(self.classes), len(reference.mean)))
-            self._kept = {"centre": reference.mean, "scale": reference.scale, "weights": weights}
-            rounds = _warm_up(warmup, need, 0.9 if is_last else need)
-        elif is_last and unlabelled > patients * math.sqrt(need):
-            rounds = _warm_up(warmup, 0, 0.9)
-        steps = remaining - len(rounds)
-        part = self._cycle_part()
-        rounds += [Round(GRADIENT, part / (steps - part * at), 0) for at in range(steps)]
-        table = [(privacy.OBJECTIVES.index(each.objective), *each[1:]) for each in rounds]
-        self._kept |= {"counts": counts, "schedule": np.array(table, float)}
-
-    def _round(self, round_: int) -> Round:
-        objective, labelled, unlabelled = self._kept["schedule"][round_ - self.rounds - 1].tolist()
-        return Round(privacy.OBJECTIVES[int(objective)], labelled, unlabelled)
-
-    def _cycle_part(self) -> float:
-        """Of what a labelled patient has left, the part that this cycle's steps may take."""
-        cycles = self.settings.cycles
-        return 1 if self.cycle == cycles else EARLY_CYCLES / max(2, cycles - 1)
+            at_end = min(labelled * self.settings.cycles / self.cycle, labelled + unlabelled)
+            boost = min(BOOST_NEED * self._noise / at_end, MOST_BOOST)
+            self._kept = {
+                "centre": reference.mean,
+                "scale": reference.scale,
+                "boost": np.array([boost if boost > 1.25 else 1.0]),
+                "weights": np.zeros((len(self.classes), len(reference.mean))),
+            }
+        self._kept |= {
+            "learning": self._kept["weights"].copy(),
+            "counts": counts,
+            "patients": np.array([labelled, unlabelled]),
+            "schedule": np.array([self.rounds - round_ + 1, has_centre]),
+        }
 
     def _move_centre(self, total: Floats) -> None:
         """A step of Weiszfeld's, trusted in each band of directions as far as it stands out."""
         kept = self._kept
-        pull = total[0, :-1]
-        weight = max(total[0, -1], 3 * self._noise) / privacy.CENTRE_WEIGHT
+        pull = total[:-1]
+        weight = max(total[-1], 3 * self._noise) / privacy.CENTRE_WEIGHT
         step = np.zeros_like(pull)
         for axes in np.split(self._reference.axes, [WIDEST_AXES]):
             within = (axes @ pull) @ axes
-            step += shrunk(within, len(axes), self._noise)
+            step += shrunk(within, len(axes), self._noise) / kept["boost"]
             pull = pull - within
         step += shrunk(pull, len(pull) - len(self._reference.axes), self._noise)
-        kept["centre"] = kept["centre"] + kept["scale"] * step / weight
+        kept["centre"] = kept["centre"] + self._scale * step / weight
 
-    def _rescale(self, total: Floats) -> None:
-        weight, logs = total[0]
+    def _rescale(self, weight: float, logs: float) -> None:
+        """To the patients' usual distance from the centre. The less sure, the wider the cut."""
         weight = max(weight, 0)
+        doubt = privacy.LOG_RANGE * self._noise / max(weight, self._noise)
         log_distance = privacy.LOG_RANGE * logs * weight / (weight**2 + (3 * self._noise) ** 2)
         self._kept["scale"] = self._kept["scale"] * math.exp(log_distance)
+        self._kept["cut"] = np.array([CUT * math.exp(2 * doubt)])
 
-    def _descend(self, total: Floats) -> None:
-        steps = np.count_nonzero(self._kept["schedule"][:, 0] == privacy.OBJECTIVES.index(GRADIENT))
-        size = self.options.step_size * math.sqrt(self._cycle_part() / steps) / self._noise
-        self._kept["weights"] = self._kept["weights"] + size * (total - total.mean(axis=0))
+    def _descend(self, total: Floats, steps: int, steps_left: int) -> None:
+        kept = self._kept
+        size = self.options.step_size * math.sqrt(self._means.for_steps / steps / self._noise)
+        kept["learning"] = kept["learning"] + size * (total - total.mean(axis=0))
+        in_mean = max(1, math.ceil(AVERAGED * steps) - steps_left)
+        kept["weights"] = kept["weights"] + (kept["learning"] - kept["weights"]) / in_mean
+
+    def _begin_student(self, guesses: Floats) -> None:
+        kept = self._kept
+        kept["counts"] = np.maximum(guesses, max(guesses.mean() / 20, self._noise))
+        kept["learning"] = np.zeros_like(kept["weights"])
+        kept["velocity"] = np.zeros_like(kept["weights"])
+
+    def _teach(self, total: Floats, steps: int, steps_left: int) -> None:
+        """Many patients' sums have little noise, and the student keeps what their images share."""
+        kept = self._kept
+        per_class = self._means.unlabelled / len(self.classes)
+        trust = min(1, math.sqrt(per_class / self._noise / STUDENT_NEED))
+        kept["velocity"] = MOMENTUM * kept["velocity"] + total - total.mean(axis=0)
+        size = trust * STUDENT_STEP * math.sqrt(steps) / per_class
+        kept["learning"] = kept["learning"] + size * kept["velocity"]
+        if not steps_left:
+            kept["weights"] = kept["learning"] + TEACHER_WEIGHT * kept["weights"]
 
     def _head(self) -> Weights:
         """On raw features. It leaves out the priors, so that every class counts alike."""
         kept = self._kept
-        weight = kept["weights"] / kept["scale"]
+        logits = LOGIT_SCALE / math.sqrt(self._means.for_steps) * kept["weights"]
+        weight = privacy.boosted(logits, self._axes) / self._scale
         tensors = {"weight": weight, "bias": -weight @ kept["centre"]}
         return self.network.layout.join({n: each.astype(np.float32) for n, each in tensors.items()})
-
-
-def _warm_up(rounds: int, labelled: float, unlabelled: float) -> list[Round]:
-    """Rounds for the centre, each with twice the last one's budget, and one for the spread."""
-    moves = rounds - 1 if rounds > 1 else rounds
-    parts = 2.0 ** np.arange(moves) / max(1, 2**moves - 1)
-    centre = [Round(CENTRE, labelled * part, unlabelled * part) for part in parts.tolist()]
-    spread = Round(SPREAD, min(labelled, FOR_SPREAD), max(FOR_SPREAD, unlabelled / 10))
-    return centre + [spread] * (rounds - moves)
 
 
 def shrunk(vector: Floats, dimensions: int, noise: float) -> Floats:

@@ -38,25 +38,30 @@ class Work:
 
     @classmethod
     def of(cls, task: messages.Train, given: NamedArrays, classes: int, width: int) -> "Work":
+        objective = task.objective
+        if objective not in privacy.OBJECTIVES:
+            raise Refusal("A private run asked for work that its guarantee does not cover.")
+        axes = given["axes"].size // width if "axes" in given else 0
         shapes: dict[str, tuple[int, ...]] = {"centre": (width,), "scale": (width,)}
-        match task.objective:
-            case privacy.CENTRE:
-                shape = 1, width + 1
-            case privacy.SPREAD:
-                shape = 1, 2
-            case privacy.GRADIENT:
-                shape = classes, width
-                shapes |= {"weights": shape, "priors": (classes,)}
-            case _:
-                raise Refusal("A private run asked for work that its guarantee does not cover.")
+        shapes["axes"] = axes, width
+        if objective in (privacy.GRADIENT, privacy.STUDENT):
+            shapes |= {"weights": (classes, width), "priors": (classes,)}
+        if objective in (privacy.GUESSES, privacy.STUDENT):
+            shapes["teacher"] = classes, width
         found = {name: each.shape for name, each in given.items() if each.dtype.kind == "f"}
         if found != shapes or len(given) != len(shapes):
             raise Refusal("A private run's task has the wrong arrays.")
-        return cls(task.objective, validated(Options, task.options, "objective"), given, shape)
+        options = validated(Options, task.options, "objective")
+        return cls(objective, options, given, privacy.shape_of(objective, classes, width))
 
     def over(self, patients: Patients) -> Sum:
         part = np.where(patients.has_label, self.options.labelled, self.options.unlabelled)
-        points = patients.labelled_means if self.objective == privacy.GRADIENT else patients.means
+        if self.objective == privacy.GRADIENT:
+            points = patients.labelled_means
+        elif self.objective == privacy.SPREAD:  # a mean lies nearer the centre than an image does
+            points = patients.single_images
+        else:
+            points = patients.means
         return Sum(patients.who, self.shape, self._parts(points, part), lambda left: part * left)
 
     def _parts(self, points: Points, part: Reals) -> Iterator[Contributions]:
@@ -68,6 +73,7 @@ class Work:
                 offsets = points.features[rows].astype(np.float64)
                 offsets -= self.given["centre"]
                 offsets /= self.given["scale"]
+                offsets = privacy.boosted(offsets, self.given["axes"])
                 left, right = self._factors(offsets, points.labels[rows])
             yield Contributions(left, right, points.patient[rows])
 
@@ -78,8 +84,13 @@ class Work:
         if self.objective == privacy.SPREAD:
             return ones, log_distances(offsets)
         points = unit(offsets)
-        logits = points @ self.given["weights"].T + self.given["priors"]
-        errors = np.eye(logits.shape[1])[labels] - softmax(logits, axis=1)
+        if self.objective == privacy.GRADIENT:
+            targets = np.eye(len(self.given["weights"]))[labels]
+        else:
+            targets = softmax(points @ self.given["teacher"].T, axis=1)
+        if self.objective == privacy.GUESSES:
+            return ones, targets
+        errors = targets - softmax(points @ self.given["weights"].T + self.given["priors"], axis=1)
         return errors / self.options.full_error, points
 
 

@@ -70,6 +70,12 @@ class Patients:
         return self._points(everything, np.full(len(everything), UNLABELLED))
 
     @cached_property
+    def single_images(self) -> Points:
+        """One point per patient, from their first image."""
+        rows = np.unique(self.of_image, return_index=True)[1]
+        return self._points(rows, np.full(len(rows), UNLABELLED))
+
+    @cached_property
     def labelled_means(self) -> Points:
         """One point for each class among a patient's labels."""
         rows = np.flatnonzero(self.is_labelled)

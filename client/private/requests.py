@@ -33,8 +33,7 @@ def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tupl
     if probs is not None and query.name != how and cycle > query.random_cycles:
         weights, how = doubt_of(probs), query.name
     to_score, for_scores = _held_out(run, budget, cycle)
-    total = _noised_weight(run, budget, patients, weights)
-    chosen = independent_picks(patients, weights, (query.budget - for_scores) / total)
+    chosen, _ = _draw(run, budget, patients, weights, query.budget - for_scores)
     picks = [*map(Pick, to_score)]
     for rank, row in enumerate(chosen):
         guess = None
@@ -52,18 +51,26 @@ def _held_out(run: LocalRun, budget: RunBudget, cycle: int) -> tuple[list[str], 
     if not (wanted and run.site.is_real):
         return [], 0
     patients = Patients(run.site.hold_out_pool(cycle))
-    weights = np.ones(len(patients.of_image))
-    total = _noised_weight(run, budget, patients, weights)
-    chosen = independent_picks(patients, weights, wanted / total)
+    chosen, total = _draw(run, budget, patients, np.ones(len(patients.of_image)), wanted)
     return [patients.images.ids[row] for row in chosen], min(wanted, total)
 
 
-def _noised_weight(run: LocalRun, budget: RunBudget, patients: Patients, weights: Reals) -> float:
-    """The total of the patients' weights. The site acts on it alone, so it has the whole noise."""
+def _draw(
+    run: LocalRun, budget: RunBudget, patients: Patients, weights: Reals, wanted: float
+) -> tuple[Integers, float]:
+    """About that many rows, and how many patients there seem to be to ask.
+
+    The site acts on its totals of the weights alone, so they have the whole noise.
+    """
     share = privacy.request_share(run.settings)
     noise = privacy.whole_noise(run.settings)
-    wanted = Sum.of_counts(patients.who, patient_weights(patients, weights)[:, None], share)
-    return max(budget.release(wanted, noise).item(), noise) / math.sqrt(share)
+    columns = np.stack([patient_weights(patients, each) for each in (weights, 1 - weights)], 1)
+    totals = budget.release(Sum.of_counts(patients.who, columns, share), noise)[0]
+    doubted, others = np.maximum(totals, (noise, 0)) / math.sqrt(share)
+    # Where too few patients are doubted to fill the request, the others make it up.
+    spill = min(1, max(0, wanted - doubted) / others) if others else 0
+    rate = wanted / (doubted + spill * others)
+    return independent_picks(patients, weights + spill * (1 - weights), rate), doubted + others
 
 
 def patient_weights(patients: Patients, weights: Reals) -> Reals:

@@ -15,7 +15,7 @@ LEAST_DOUBT = 0.02
 def doubt_of(probs: Floats) -> NDArray[np.float64]:
     """Each image's weight, above 0 and at most 1: the closer the call, the more. [N, C] -> [N]."""
     second, first = np.sort(np.nan_to_num(probs).astype(np.float64), axis=1)[:, -2:].T
-    weights: NDArray[np.float64] = np.clip(1 - first + second, LEAST_DOUBT, 1)
+    weights: NDArray[np.float64] = np.clip((1 - first + second) ** 2, LEAST_DOUBT, 1)
     return weights
 
 

@@ -4,4 +4,4 @@ defaults:
   - override /strategy: private
   - override /query: doubt
 
-rounds: 16
+rounds: 20

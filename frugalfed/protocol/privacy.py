@@ -25,7 +25,9 @@ QUERIES = ("doubt", "random")  # under these, a patient's chance rests on no oth
 CENTRE = "private_centre"
 SPREAD = "private_spread"
 GRADIENT = "private_gradient"
-OBJECTIVES = (CENTRE, SPREAD, GRADIENT)
+GUESSES = "private_guesses"
+STUDENT = "private_student"
+OBJECTIVES = (CENTRE, SPREAD, GRADIENT, GUESSES, STUDENT)
 NOISED = "noised"  # the one term of a reply that is not zeros
 CENTRE_WEIGHT = 0.3  # the length of the entry that says how much a patient weighs in a centre
 LOG_RANGE = 1.5  # a patient's distance counts within this many powers of e from the expected one
@@ -46,6 +48,17 @@ class NoisedCensus(Census):
     def together(self) -> Sizes:
         labelled = max(0, round(float(self.patients.sum())))
         return Sizes(labelled=labelled, unlabelled=max(0, round(self.unlabelled)), held_out=0)
+
+
+def shape_of(objective: str, classes: int, width: int) -> tuple[int, int]:
+    """Of that objective's sum, for features of that width."""
+    rows = {CENTRE: (1, width + 1), SPREAD: (1, 2), GUESSES: (1, classes)}
+    return rows.get(objective, (classes, width))
+
+
+def boosted(rows: Floats, axes: Floats) -> Floats:
+    """Rows [N, D], stretched along each of the axes [K, D] by 1 plus its squared length."""
+    return rows + (rows @ axes.T) @ axes if len(axes) else rows
 
 
 def request_share(settings: SiteSettings) -> float:

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
 from kit import frozen_cnn
+from private_runs import same_noise
 
 from frugalfed.client.private import budget
 from frugalfed.client.private.spending import Spending
+
+
+@pytest.fixture(autouse=True)
+def seeded_system(monkeypatch):
+    """So that no test can fail by the luck of the secret noise."""
+    same_noise(monkeypatch)
 
 
 @pytest.fixture

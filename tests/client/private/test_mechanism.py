@@ -16,14 +16,9 @@ from frugalfed.client.private.objectives import Options, Work
 from frugalfed.client.private.patients import Patients
 from frugalfed.client.private.requests import independent_picks
 from frugalfed.client.private.spending import Identities, Spending
+from frugalfed.client.query.doubt import LEAST_DOUBT, doubt_of
 from frugalfed.protocol import privacy
 from frugalfed.protocol.privacy import cost_of, epsilon_of
-
-
-@pytest.fixture
-def seeded_system(monkeypatch):
-    """So that a test of the noise's distribution cannot fail by chance."""
-    monkeypatch.setattr(noise.os, "urandom", np.random.default_rng(0).bytes)
 
 
 def patients_of(groups, labels, features=None):
@@ -62,7 +57,7 @@ def test_all_sites_but_any_one_add_the_whole_noise(sites):
 
 
 @pytest.mark.parametrize("deviation", [0.7, 2, 5.5])
-def test_whole_numbers_come_with_the_discrete_gaussians_probabilities(deviation, seeded_system):
+def test_whole_numbers_come_with_the_discrete_gaussians_probabilities(deviation):
     drawn = noise.discrete_gaussian(100_000, deviation)
     reach = math.ceil(3 * deviation)
     values = np.arange(-10 * reach, 10 * reach + 1)
@@ -72,7 +67,7 @@ def test_whole_numbers_come_with_the_discrete_gaussians_probabilities(deviation,
     assert stats.chisquare(found, expected * len(drawn)).pvalue > 0.01
 
 
-def test_noise_is_gaussian_and_on_the_grid(seeded_system):
+def test_noise_is_gaussian_and_on_the_grid():
     values = noise.noised(np.full(50_000, 1 / 3), 2.5)
     assert stats.kstest(values, "norm", (1 / 3, 2.5)).pvalue > 0.01
     assert not (values / noise.GRID % 1).any()
@@ -82,6 +77,7 @@ def releases(groups, labels, features, wildness):
     """Every kind of sum, rounded as it leaves, with what it costs each patient."""
     patients, rng = patients_of(groups, labels, features), np.random.default_rng(0)
     shapes = {"centre": 8, "scale": 8, "weights": (3, 8), "priors": 3}
+    shapes |= {"axes": (2, 8), "teacher": (3, 8)}
     sent = {name: rng.normal(size=shape) * wildness for name, shape in shapes.items()}
     options = Options(labelled=0.25, unlabelled=0.25, full_error=0.3)
     wanted = [patients.head_count(0.25), patients.census(3, 0.25), patients.score(labels, 3, 0.25)]
@@ -136,7 +132,7 @@ def test_what_a_patient_has_spent_follows_their_images_through_late_groups():
     assert record.of(known_as("abh", "c")).tolist() == [0.875, 0.125]
 
 
-def test_a_patients_picks_are_as_many_whatever_they_or_others_have(seeded_system):
+def test_a_patients_picks_are_as_many_whatever_they_or_others_have():
     def picked(groups, rate, weights=None):
         patients = patients_of(groups, np.full(len(groups), -1))
         weights = np.ones(len(groups)) if weights is None else weights
@@ -151,3 +147,8 @@ def test_a_patients_picks_are_as_many_whatever_they_or_others_have(seeded_system
     totals = [picked(np.arange(100), 0.5).sum() for _ in range(300)]
     assert np.var(totals) == pytest.approx(25, rel=0.25)  # a fixed number of picks would give 0
     assert picked(groups, 99).tolist() == [1] * 4000 + [requests.MOST_PICKS] * 4000
+
+
+def test_doubt_is_the_squared_closeness_of_the_call_and_never_nothing():
+    probs = np.array([[0.5, 0.5, 0], [0.7, 0.2, 0.1], [1, 0, 0], [np.nan] * 3])
+    assert doubt_of(probs) == pytest.approx([1, 0.25, LEAST_DOUBT, 1])

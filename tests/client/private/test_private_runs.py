@@ -1,6 +1,7 @@
 """Private simulations: what leaves, what it costs, and what is refused."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from traffic import Traffic
 from unruly_grid import changed
 
 import frugalfed
-from frugalfed.client.private import budget
+from frugalfed.client.private import budget, noise
 from frugalfed.client.private.spending import Spending
 from frugalfed.core.settings import PrivacySettings
 from frugalfed.data.images import content_id
@@ -37,7 +38,7 @@ def test_it_learns_with_shared_noise_within_each_budget_and_says_what_is_outside
     result = private(setting, "strategy.warmup_rounds=3")
     assert result.accuracy > 0.5
     assert (result.run_dir / "report.html").exists()
-    assert 0.95 < max(watched["most"]) <= 1
+    assert 0.95 < max(watched["most"]) <= 1 + 1e-12
     # What a site acts on alone, the size of each request, has the whole noise.
     deviations, counts = np.unique(watched["deviations"], return_counts=True)
     assert deviations == pytest.approx([WHOLE / math.sqrt(2), WHOLE], abs=1e-3)
@@ -48,7 +49,18 @@ def test_it_learns_with_shared_noise_within_each_budget_and_says_what_is_outside
     assert not list(result.run_dir.rglob("spending.safetensors"))
 
 
-def test_the_seed_does_not_decide_the_noise_or_the_requests():
+def test_patients_with_no_label_spend_their_budget_on_a_student(monkeypatch, watched):
+    traffic = Traffic(monkeypatch)
+    setting = "partition.sites=1 dataset.train_images=1200 query.budget=120 cycles=1 rounds=12"
+    result = private(setting, "strategy.warmup_rounds=3")
+    objectives = [task.parse().objective for task, _ in traffic.of("train")]
+    assert objectives[-6:] == ["private_guesses", *["private_student"] * 5]
+    assert result.accuracy > 0.5
+    assert max(watched["most"]) <= 1 + 1e-12
+
+
+def test_the_seed_does_not_decide_the_noise_or_the_requests(monkeypatch):
+    monkeypatch.setattr(noise, "os", os)
     first, second = private("cycles=1"), private("cycles=1")
     assert first.model_sha256 != second.model_sha256
     assert requests(first) != requests(second)

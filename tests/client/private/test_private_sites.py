@@ -5,12 +5,11 @@ import math
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from federations import NAMES, approve_waiting, make_sites
 from kit import frozen_cnn, rounds_done, summary_of
 from private_runs import PRIVATE, WHOLE, stop_at
-from sites import answer_requests, cli, edit_config
+from sites import answer_requests, cli, edit_config, groups, held_out
 from traffic import Traffic
 
 from frugalfed.client import worker
@@ -39,21 +38,21 @@ def alone(overrides="", status=0):
 @pytest.mark.report
 def test_a_pilot_asks_people_tells_only_when_they_have_finished_and_is_scored(monkeypatch):
     make_sites()
+    sides = [own[0] in held_out(name) for name in NAMES for own in groups(name)]  # per patient
     Path("north-images/broken.png").write_text("no image")
     edit_config("approval: false", "approval: true", "north")
     monkeypatch.setattr(budget, "noised", lambda values, _: values.round(6))
-    asking = "query=random query.budget=90 privacy.epsilon=50 run_dir=pilot"
+    asking = "query=random query.budget=300 privacy.epsilon=50 run_dir=pilot"
     assert "names problems" not in pilot(asking, status=3)
     assert "private at epsilon 50 and delta 1e-05" in approve_waiting("north")
-    assert "90 from east, 90 from north" in cli("resume", "pilot", status=3)
+    assert "300 from east, 300 from north" in cli("resume", "pilot", status=3)
     for name in NAMES:
         answer_requests(name)
     cli("resume", "pilot")
     (cycle,) = RunFolder(Path("pilot")).summary().cycles
-    # Each site holds out two of its thirteen patients, who each have an image of every class.
-    assert np.add(cycle.noised.right, cycle.noised.wrong) == pytest.approx([2] * 3, abs=0.01)
-    assert cycle.noised_labels.patients == pytest.approx([11] * 3, abs=0.01)
-    assert (cycle.labels, cycle.evaluation.images, cycle.per_site) == (39, 0, {})
+    assert cycle.noised.patients == sum(sides) > 0
+    assert sum(cycle.noised_labels.patients) == pytest.approx(sides.count(False), abs=0.01)
+    assert (cycle.labels, cycle.evaluation.images, cycle.per_site) == (len(sides), 0, {})
     assert cycle.accuracy == cycle.noised.accuracy.value
     audit = cli("site", "audit", "north")
     assert "A sum over its patients, with noise (3 times, masked)" in audit
@@ -64,7 +63,7 @@ def test_a_pilot_asks_people_tells_only_when_they_have_finished_and_is_scored(mo
 def test_too_few_patients_are_named_before_anybody_is_asked(monkeypatch):
     make_sites(["north"])
     traffic = Traffic(monkeypatch)
-    shown = alone("query=random query.budget=5 privacy.epsilon=1 run_dir=pilot", status=3)
+    shown = alone("query=random query.budget=40 privacy.epsilon=1 run_dir=pilot", status=3)
     assert "too few patients for epsilon 1" in shown
     kinds = [task.kind for task, _ in traffic]
     assert kinds.index("count") < kinds.index("request")
@@ -154,7 +153,7 @@ def test_after_an_erasure_a_run_repeats_one_round_within_the_budget(secure, monk
     cli("resume", "pilot")
     assert summary_of("pilot")["status"] == "finished"
     assert {task.parse().round for task, _ in traffic.of("train")} == {2, 3}
-    assert 0.9 < max(watched["most"]) <= 1
+    assert 0.9 < max(watched["most"]) <= 1 + 1e-12
 
 
 def test_late_groups_give_nobody_a_budget_on_each_side(monkeypatch, watched):

@@ -136,7 +136,10 @@ def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
 
 
 def _with_next_step(answer: Answer, cycles: Sequence[Cycle], settings: Settings) -> Answer:
-    """A forecast after a run's last cycle is of a cycle that the run will not have."""
+    """Say what follows: a private run's last cycle, or after any last cycle, a new run."""
+    if settings.is_private and len(cycles) < settings.cycles:
+        step = "A private run keeps most of its budget for its last cycle, so finish the run."
+        return replace(answer, note=paragraphs(answer.note, step))
     if len(cycles) < settings.cycles or not settings.sites or cycles[-1].unlabelled == 0:
         return answer
     step = "This was the run's last cycle. A new run starts with the labels so far"

@@ -1,7 +1,7 @@
 """What the next cycle's labels are likely to add to accuracy, with an 80% range.
 
-The constants come from runs of `experiment=medical` on validation images, as
-benchmarks/evaluating.py makes them. Those for growth alone are rough estimates.
+The constants come from runs of `experiment=medical` on validation images, exact and at epsilon 8.
+Those for growth alone are rough estimates.
 """
 
 import math
@@ -16,9 +16,9 @@ LEAST_REACH = 0.01
 # Where only the labels are counted. Both are per unit of growth in the logarithm of the count.
 GAIN_PER_GROWTH = 0.05
 REACH_PER_GROWTH = 0.1
-# Each cycle of a private run adds labels, and also spends a further part of the budget.
-PRIVATE_GAIN = 0.06
-PRIVATE_REACH = 0.08
+# A gain and its reach. A private run keeps most of its budget for its last cycle.
+INTO_PRIVATE_LAST = 0.18, 0.13
+INTO_PRIVATE_EARLIER = 0.08, 0.12
 
 
 class Forecast(Params):
@@ -44,8 +44,10 @@ class Forecast(Params):
     @classmethod
     def under_privacy(cls, ended: int, planned: int) -> Self:
         """From the numbers of cycles alone, so it spends none of the budget."""
+        if ended + 1 == planned:
+            return cls._around(None, *INTO_PRIVATE_LAST)
         if ended < planned:
-            return cls._around(None, PRIVATE_GAIN, PRIVATE_REACH)
+            return cls._around(None, *INTO_PRIVATE_EARLIER)
         return cls.from_growth(1 / ended)
 
     @classmethod

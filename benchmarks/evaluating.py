@@ -64,7 +64,8 @@ def show_forecasts(lines: list[dict[str, str]]) -> None:
         held, widths = [], []
         for now, later in itertools.pairwise(line for line in lines if line["row"] == row):
             if now["forecast"] and int(later["cycle"]) == int(now["cycle"]) + 1:
-                gain = float(later["accuracy"]) - float(now["accuracy"])
+                score = "balanced_accuracy" if "private" in row else "accuracy"
+                gain = float(later[score]) - float(now[score])
                 held.append(float(now["low"]) <= gain <= float(now["high"]))
                 widths.append(float(now["high"]) - float(now["low"]))
         if held:

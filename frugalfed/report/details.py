@@ -22,7 +22,7 @@ WORDS = {
     "with a confidence of 80% are right 8 times in 10. The calibration error is the mean gap.",
     "95% interval": "The range that the true figure is likely to be in, given so few images. "
     "Pictures show it as a line with two ends.",
-    "Forecast": "What the next cycle's labels are likely to add to accuracy. Its range is meant "
+    "Forecast": "What the next cycle's labels are likely to add to a score. Its range is meant "
     "to hold the true gain 8 times in 10.",
     "Points": "A difference of percentages. From 70% to 75% is 5 points.",
     "Epsilon": "A bound on how much a private run can give away about one patient. "

@@ -124,14 +124,14 @@ def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
         return Answer(question, NOT_KNOWN, note)
     lead, reason = _judged(forecast, last)
     measured = Gain(*cycles[-2:]).in_words()
-    shown = {}
     if last.since_first is not None and (since := last.since_first.accuracy):
         measured += f" Since cycle 1, on the same images, it has changed by {in_words(since)}."
-        shown["Since cycle 1"] = since
-    if last.gain is not None and last.gain.accuracy:
-        shown["Last cycle"] = last.gain.accuracy
+    shown = {}
+    for name, paired in (("Since cycle 1", last.since_first), ("Last cycle", last.gain)):
+        if paired is not None and (gain := getattr(paired, forecast.score)):
+            shown[name] = gain
     shown["Next cycle, forecast"] = forecast.gain
-    svg = charts.gains(shown, "Gain in accuracy (points)")
+    svg = charts.gains(shown, "Gain (points)")
     return Answer(question, lead, paragraphs(str(forecast), reason, measured.strip()), svg)
 
 

@@ -5,7 +5,7 @@ Those for growth alone are rough estimates.
 """
 
 import math
-from typing import Self
+from typing import Literal, Self
 
 from frugalfed.core.settings import Params
 from frugalfed.results.evaluation import Figure
@@ -16,14 +16,15 @@ LEAST_REACH = 0.01
 # Where only the labels are counted. Both are per unit of growth in the logarithm of the count.
 GAIN_PER_GROWTH = 0.05
 REACH_PER_GROWTH = 0.1
-# A gain and its reach. A private run keeps most of its budget for its last cycle.
+# A gain in balanced accuracy, and its reach. A private run keeps most of its budget for the end.
 INTO_PRIVATE_LAST = 0.18, 0.13
 INTO_PRIVATE_EARLIER = 0.08, 0.12
 
 
 class Forecast(Params):
     labels: int | None  # for training, in the next cycle; a private run has no true count
-    gain: Figure  # in accuracy; its range is one of 80%
+    gain: Figure  # its range is one of 80%
+    score: Literal["accuracy", "balanced_accuracy"] = "accuracy"
 
     @classmethod
     def from_changes(cls, before: int, now: int, more: int, changed: float) -> Self:
@@ -44,11 +45,14 @@ class Forecast(Params):
     @classmethod
     def under_privacy(cls, ended: int, planned: int) -> Self:
         """From the numbers of cycles alone, so it spends none of the budget."""
-        if ended + 1 == planned:
-            return cls._around(None, *INTO_PRIVATE_LAST)
-        if ended < planned:
-            return cls._around(None, *INTO_PRIVATE_EARLIER)
-        return cls.from_growth(1 / ended)
+        if ended >= planned:
+            return cls.from_growth(1 / ended)
+        step = INTO_PRIVATE_LAST if ended + 1 == planned else INTO_PRIVATE_EARLIER
+        return cls._around(None, *step).model_copy(update={"score": "balanced_accuracy"})
+
+    @property
+    def score_name(self) -> str:
+        return self.score.replace("_", " ")
 
     @classmethod
     def _around(cls, labels: int | None, gain: float, reach: float) -> Self:
@@ -59,6 +63,6 @@ class Forecast(Params):
         points = {0: "less than a point", 1: "about 1 point"}.get(value, f"about {value} points")
         labels = "cycle's" if self.labels is None else self.labels
         return (
-            f"The next {labels} labels are likely to add {points} of accuracy "
+            f"The next {labels} labels are likely to add {points} of {self.score_name} "
             f"(8 times in 10, between {low:+} and {high:+})."
         )

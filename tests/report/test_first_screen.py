@@ -134,7 +134,8 @@ def test_a_private_run_shows_its_noised_scores_and_its_thin_classes():
     assert good.lead == "It is right for about 65% of patients."
     assert weak.lead == "It misses most often: b."
     assert "Too few labelled patients to be learnt under privacy: c." in weak.note
-    assert "next cycle's labels are likely" in screen(last, last, settings=settings)[2].note
+    more = screen(last, last, settings=settings)[2].note
+    assert more.startswith("The next cycle's labels are likely to add about 18 points of balanced")
     assert "epsilon 8" in card.protection(configured(settings))
 
 

@@ -40,6 +40,8 @@ GROUPS = (
     "warmup",
 )
 PATH_KEYS = ("run_dir", "start_from", "dataset.path", "dataset.labels", "model.pretrained")
+PRIVATE_GROUP = "private"  # chosen by the budget, and not by users
+METHOD_OPTIONS = ("strategy.", "query.")
 NO_WARMUP = {"warmup_rounds": 0, "warmup_epochs": None}  # the keys that every strategy has
 
 
@@ -146,10 +148,14 @@ def with_defaults(overrides: Sequence[str]) -> list[str]:
 
 
 def compose_job(overrides: Sequence[str]) -> Settings:
-    values = _composed(overrides)
+    # The budget decides which strategy and query there are, so their options have to wait for it.
+    first = [each for each in overrides if not each.lstrip("+~").startswith(METHOD_OPTIONS)]
+    values = _composed(first)
     epsilon = protection.epsilon_for(values)
     if epsilon is not None and values["private_form"]:
-        values = _composed([f"private={values['private_form']}", *overrides])
+        values = _composed([f"{PRIVATE_GROUP}={values['private_form']}", *overrides])
+    elif len(first) < len(overrides):
+        values = _composed(overrides)
     values["privacy"]["epsilon"] = epsilon
     if masks_left_open := values["secure"] == protection.AUTO:
         values["secure"] = False
@@ -205,7 +211,8 @@ def built_in(group: str) -> list[str]:
 
 def _advice(error: Exception, overrides: Sequence[str]) -> str:
     given = dict(text.partition("=")[::2] for text in overrides)
-    groups = [f"{key}={value}" for key, value in given.items() if key in GROUPS]
+    chosen = (*GROUPS, PRIVATE_GROUP)
+    groups = [f"{key}={value}" for key, value in given.items() if key in chosen]
     for group in sorted(given.keys() & set(GROUPS)):
         known = set(GlobalHydra.instance().config_loader().get_group_options(group)) - {CUSTOM}
         if (name := given[group].strip("'")) not in (*known, CUSTOM):
@@ -215,7 +222,7 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
     except HydraException:
         tree = {}
     for key in given:
-        is_setting = not key.startswith(("+", "~", "hydra")) and key not in GROUPS
+        is_setting = not key.startswith(("+", "~", "hydra")) and key not in chosen
         if tree and is_setting and (advice := _unknown_key(key, tree)):
             return advice
     reason = str(error).strip().splitlines()[0].rstrip(".")

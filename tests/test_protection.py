@@ -47,6 +47,13 @@ def test_a_medical_deployment_never_falls_back_to_exact(tmp_path, setting):
         aggregator_for(settings).check(3)
 
 
+def test_the_private_method_takes_its_own_options():
+    settings = configure(MEDICAL, "privacy.epsilon=8 strategy.pictures=8")
+    assert settings.strategy.options["pictures"] == 8
+    with pytest.raises(InputError, match=r"no setting strategy\.penalty"):
+        configure(MEDICAL, "privacy.epsilon=8 strategy.penalty=1")
+
+
 def test_a_run_says_that_it_is_exact_and_keeps_its_folder_to_its_owner():
     run = tiny("strategy=fedavg query=random cycles=1 rounds=0 train.epochs=1").run_dir
     first = (run / "run.log").read_text().splitlines()[0]

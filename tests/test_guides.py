@@ -10,6 +10,8 @@ from manual import PAGES, commands_of, status_of
 from releases import unpack
 from sites import cli, put, read_csv, write_csv
 
+from frugalfed import WaitingForLabels
+
 pytestmark = pytest.mark.system
 
 CLASSES = {"nevus": "a", "melanoma": "b", "keratosis": "c"}
@@ -79,7 +81,8 @@ def follow(page):
         if words[0] == "simulate" or "--settings" in words:
             # The others need a published data set or take hours, so their settings are checked.
             words += SMALL.split() if "experiment=medical" in words else ["--show"]
-        cli(*words, status=status_of(command))
+        is_pilot = words[0] == "simulate" and any(word.startswith("sites=") for word in words)
+        cli(*words, status=WaitingForLabels.exit_status if is_pilot else status_of(command))
         ran += 1
         if "at each site; then label" in command.comment:
             for site in SITES:

@@ -1,6 +1,6 @@
 """What a server can tell from the messages that it gets: python benchmarks/leaks.py DIR/skin
 
-Three site folders of 50 images go through experiment=medical: once exactly, and once with noise and
+Three site folders of 80 images go through experiment=medical: once exactly, and once with noise and
 masks, as a deployment would. The attacks see only tasks, replies and the model, and are given the
 features of images at the sites and of as many elsewhere. It fails if they fail on the exact run.
 """
@@ -34,7 +34,7 @@ from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol import fixed_point, messages, privacy
 from frugalfed.results.metrics import EDGES
 
-SITES, IMAGES, EPSILON = ("east", "north", "west"), 50, 8
+SITES, IMAGES, EPSILON = ("east", "north", "west"), 80, 8
 RECOVERED = 0.99  # the cosine, about the mean of all images, from which features count as exact
 
 
@@ -45,6 +45,7 @@ class Message:
     task: messages.SumTask
     given: dict[str, np.ndarray]
     sums: dict[str, np.ndarray]
+    sender: str = "all sites"
 
 
 @dataclass
@@ -99,18 +100,26 @@ def evidence(trial: Trial) -> np.ndarray:
 
 
 def guessed_features(trial: Trial) -> np.ndarray:
-    """[K, D]: each sum of features, as if one image alone were in it."""
-    guesses = []
+    """[K, D]: each sum of features, and its change since the last, as if it were of one image."""
+    guesses, last = [], {}
+    width = trial.features.shape[1]
     for each in trial.messages:
+        objective = getattr(each.task, "objective", None)
         if "class_sums" in each.sums:
             weights = each.sums.get("class_weights", each.sums.get("pseudo_counts"))
-            guesses.append(each.sums["class_sums"][weights > 0] / weights[weights > 0, None])
-        elif "centre" in each.given and each.task.objective not in (
-            privacy.SPREAD,
-            privacy.GUESSES,
-        ):
-            rows = each.sums[privacy.NOISED][:, : trial.features.shape[1]]
-            guesses.append(each.given["centre"] + each.given["scale"] * unit(rows))
+            rows = np.column_stack([each.sums["class_sums"], weights])
+        elif objective in (privacy.CENTRE, privacy.GRADIENT, privacy.STUDENT):
+            rows = each.sums[privacy.NOISED]
+        else:
+            continue
+        change = rows - last.get((each.sender, objective), 0)
+        last[each.sender, objective] = rows
+        rows = np.concatenate([rows, change])
+        if "class_sums" in each.sums:
+            rows = rows[rows[:, -1] != 0]
+            guesses.append(rows[:, :-1] / rows[:, -1:])
+        else:
+            guesses.append(each.given["centre"] + each.given["scale"] * unit(rows[:, :width]))
     return np.concatenate(guesses)
 
 
@@ -193,9 +202,10 @@ def listening() -> Iterator[tuple[list[Message], dict[int, str]]]:
         reply, task = answer(worker, packet), packet.parse()
         if not isinstance(task, messages.SumTask) or reply.arrays is None:
             return reply
+        site = worker._open[0].site
         given = packet.given() if packet.arrays else {}
         if not task.run.settings.secure:
-            heard.append(Message(task, given, reply.sums(task.terms)))
+            heard.append(Message(task, given, reply.sums(task.terms), site.name))
         else:
             parts = totals[task.kind, task.cycle, task.step]
             parts.append(reply.sums(fixed_point.words(task.terms)))
@@ -205,7 +215,6 @@ def listening() -> Iterator[tuple[list[Message], dict[int, str]]]:
                     total.add(part)
                 heard.append(Message(task, given, total.sums))
         if isinstance(task, messages.Evaluate):
-            site = worker._open[0].site
             for images, role in (
                 (site.pinned(task.cycle), "labelled"),
                 (site.held_out(task.cycle), "held out"),

@@ -24,10 +24,12 @@ from frugalfed.nn.build import build_model
 from frugalfed.strategies import private_pictures
 from frugalfed.strategies.private_pictures import features_of_pictures
 
+ALL_LABELS = "query=none cycles=1 partition.labelled_share=1"
 ROWS = {
     "300 labels, epsilon 8": "privacy.epsilon=8",
     "1,000 labels, epsilon 8": "privacy.epsilon=8 query.budget=67",
     "300 labels, epsilon 2": "privacy.epsilon=2",
+    "All labels, one cycle, epsilon 8": f"privacy.epsilon=8 {ALL_LABELS}",
 }
 COLUMNS = ("row", "set", "seed", "repeat", "cycle", "labels", "accuracy", "balanced_accuracy")
 

@@ -77,7 +77,8 @@ def test_the_guides_pilot_in_ten_exchanges_a_cycle_gives_a_whole_model(monkeypat
     assert unfamiliar.tolist() == [False]
     scored = json.loads(cli("evaluate", "pilot", "north", "--json"))
     in_the_run = summary_of("pilot")["cycles"][0]["per_site"]["north"]
-    assert (scored["images"], scored["accuracy"]) == (5, in_the_run["accuracy"]["value"])
+    assert scored["evaluation"]["images"] == in_the_run["images"] > 0
+    assert scored["accuracy"] == in_the_run["accuracy"]["value"]
     alone = "experiment=medical sites=[north] query=none cycles=1 model.input_size=28"
     assert frugalfed.simulate(alone, "start_from=pilot", progress=False).labels == 10
 

@@ -52,8 +52,8 @@ def discrete_gaussian(count: int, deviation: float) -> Integers:
 def noised(values: Reals, deviation: float) -> Reals:
     """The values, rounded to the grid, plus discrete noise on it."""
     noise = discrete_gaussian(values.size, math.hypot(deviation / GRID, ROUNDING_STEPS))
-    total: Reals = (np.rint(values / GRID) + noise.reshape(values.shape)) * GRID
-    return total
+    steps = np.rint(values / GRID) + noise.reshape(values.shape)
+    return np.asarray(steps * GRID, np.float64)
 
 
 def rounding_length(size: int) -> float:

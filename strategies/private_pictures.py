@@ -91,4 +91,4 @@ def _field(rng: np.random.Generator, size: int, slope: float) -> NDArray[np.floa
     frequency[0, 0] = np.inf
     spectrum = fft.rfft2(rng.normal(size=(size, size))) / frequency**slope
     field: NDArray[np.float64] = fft.irfft2(spectrum, (size, size))
-    return field / (field.std() + 1e-12)
+    return field / (float(field.std()) + 1e-12)

@@ -73,7 +73,7 @@ class Work:
                 offsets = points.features[rows].astype(np.float64)
                 offsets -= self.given["centre"]
                 offsets /= self.given["scale"]
-                offsets = privacy.boosted(offsets, self.given["axes"])
+                offsets = np.asarray(privacy.boosted(offsets, self.given["axes"]), np.float64)
                 left, right = self._factors(offsets, points.labels[rows])
             yield Contributions(left, right, points.patient[rows])
 

@@ -87,6 +87,16 @@ def test_all_that_leaves_or_goes_into_the_model_is_noised_or_constant(monkeypatc
     assert not (result.run_dir / "partition.json").exists()
 
 
+def test_it_serves_fifty_classes_and_a_site_with_all_labels_beside_one_with_none():
+    rng = np.random.default_rng(0)
+    labels = np.arange(1500) % 50
+    images = rng.integers(200, size=(50, 1, 8, 8))[labels] + rng.integers(20, size=(1500, 1, 8, 8))
+    data = frugalfed.Dataset.from_arrays(images.astype(np.uint8), labels)
+    sites = "partition=equal partition.labelled_sites=1 dataset.train_images=null"
+    result = private(sites, "query=none cycles=1 rounds=6 strategy.warmup_rounds=3", dataset=data)
+    assert result.accuracy > 5 / 50
+
+
 def test_in_a_simulation_a_group_is_one_patient(monkeypatch):
     images = np.random.default_rng(0).integers(256, size=(300, 1, 8, 8), dtype=np.uint8)
     groups = np.arange(300) // 10

@@ -156,6 +156,14 @@ def test_after_an_erasure_a_run_repeats_one_round_within_the_budget(secure, monk
     assert 0.9 < max(watched["most"]) <= 1 + 1e-12
 
 
+def test_a_sites_own_limits_that_would_show_a_patient_are_refused():
+    make_sites(["north"], labelled=True)
+    edit_config("policy:", "max_requests: 10\npolicy:", "north")
+    assert "north: Its max_requests would" in alone("query=random", status=2)
+    edit_config("min_labels: 0", "min_labels: 2", "north")
+    assert "north: Its policy.min_labels would" in alone(status=2)
+
+
 def test_late_groups_give_nobody_a_budget_on_each_side(monkeypatch, watched):
     make_sites(["north"], labelled=True)
 

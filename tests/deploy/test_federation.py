@@ -192,7 +192,9 @@ def run_privately_by_default_and_replace_a_site_between_cycles(lab):
 
     summary = summary_of("third")
     assert (summary["status"], summary["privacy"]["epsilon"]) == ("finished", 8)
-    assert summary["accuracy"] is not None
+    # A handful of held-out patients gives noised counts, and too little for a percentage.
+    assert [len(cycle["noised"]["right"]) for cycle in summary["cycles"]] == [3, 3, 3]
+    assert "counted with noise" in lab.log("submit")
     assert status()["sites"]["west"] == "revoked"
     for name in now:
         assert "spent epsilon 8.00" in cli("site", "audit", name)

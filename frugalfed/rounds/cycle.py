@@ -102,7 +102,8 @@ def train(
         round_ += 1
         training = next_round(federation, progress, method, round_)
         progress, own = training.finish(federation.replies(training.exchange))
-        metrics = {"cycle": progress.cycle, "round": round_, "labels": progress.pins.census.labels}
+        labels = progress.pins.census.labels
+        metrics: Metrics = {"cycle": progress.cycle, "round": round_, "labels": labels}
         metrics = metrics | own | ({"left_out": sorted(training.absent)} if training.absent else {})
         if round_ == method.rounds:
             description = method.description(progress.pins.census)

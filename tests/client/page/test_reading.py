@@ -6,6 +6,7 @@ from string import ascii_lowercase
 
 import numpy as np
 import pytest
+from kit import wait_until
 from pages import (
     PHONE,
     SEVEN,
@@ -138,7 +139,9 @@ def test_a_pinch_zooms_and_a_tap_answers(server, browser):
             fingers = [{"x": 195 + side * gap, "y": 200} for side in (-1, 1)] if gap else []
             touch = {"type": f"touch{kind}", "touchPoints": fingers}
             session.send("Input.dispatchTouchEvent", touch)
-        assert page.locator("#picture").bounding_box()["width"] == pytest.approx(3 * 390, rel=0.01)
+        picture, zoomed = page.locator("#picture"), pytest.approx(3 * 390, rel=0.01)
+        wait_until(lambda: picture.bounding_box()["width"] == zoomed, 30)  # moves wait for a frame
+        settle(page)
         page.get_by_role("button", name="b", exact=True).tap()
         expect(page.locator("#count")).to_have_text("1 of 2 done")
 

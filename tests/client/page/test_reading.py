@@ -139,6 +139,7 @@ def test_a_pinch_zooms_and_a_tap_answers(server, browser):
             fingers = [{"x": 195 + side * gap, "y": 200} for side in (-1, 1)] if gap else []
             touch = {"type": f"touch{kind}", "touchPoints": fingers}
             session.send("Input.dispatchTouchEvent", touch)
+            page.wait_for_timeout(200)  # or they fling, and the tap only stops that
         picture, zoomed = page.locator("#picture"), pytest.approx(3 * 390, rel=0.01)
         wait_until(lambda: picture.bounding_box()["width"] == zoomed, 30)  # moves wait for a frame
         settle(page)

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.flower.commands import Control
-from frugalfed.results.run_folder import RunFolder, Tail
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.results.tail import Tail
 
 ASK_FLOWER_SECONDS = 20  # about an attempt that has not begun; a look may start a process
 STOP_SECONDS = 60

@@ -11,7 +11,8 @@ from frugalfed.deploy.server_state import Entry, ServerState
 from frugalfed.flower.own_link import OwnLink
 from frugalfed.protocol.membership import Record
 from frugalfed.results.absences import absent_from
-from frugalfed.results.run_folder import RunFolder, Tail
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.results.tail import Tail
 
 _STATES = {"online": "connected", "offline": "not connected", "registered": "not connected"}
 

@@ -13,7 +13,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from frugalfed.report import figures
 from frugalfed.report.figures import percent
-from frugalfed.results.run_folder import RunFolder, Tail
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.results.tail import Tail
 
 REFRESH_SECONDS = 0.25
 LINE_SECONDS = 30  # between progress lines, where there is no terminal to redraw

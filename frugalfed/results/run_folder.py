@@ -22,9 +22,10 @@ from frugalfed.core.yaml_file import read_yaml
 from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
 from frugalfed.protocol.roster import Roster
 from frugalfed.results.checkpoint import Checkpoint
-from frugalfed.results.cycle import Cycle as Cycle
+from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.run_formats import FORMAT, STEPS
+from frugalfed.results.tail import Tail
 
 PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn", "pillow")
 
@@ -280,23 +281,6 @@ class RunFolder:
         for cycle in range(ended + 1, self.settings.cycles + 1):
             self.cycle_model(cycle).unlink(missing_ok=True)
         return checkpoint
-
-
-class Tail:
-    """Reads the whole lines that another process has added to a file since the last call."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._offset = path, 0
-
-    def lines(self) -> list[str]:
-        if not self._path.exists():
-            return []
-        with self._path.open("rb") as file:
-            # A resumed run cuts its metrics back to the checkpoint.
-            self._offset = file.seek(min(self._offset, file.seek(0, os.SEEK_END)))
-            whole, newline, _ = file.read().rpartition(b"\n")
-        self._offset += len(whole + newline)
-        return whole.decode(errors="replace").split("\n") if newline else []
 
 
 def find_model(path: Path, cycle: int | None = None) -> Path:

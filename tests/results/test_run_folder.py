@@ -10,7 +10,8 @@ from safetensors.numpy import load_file
 import frugalfed
 from frugalfed.core.files import replacing
 from frugalfed.results.checkpoint import Checkpoint
-from frugalfed.results.run_folder import RunFolder, Tail
+from frugalfed.results.run_folder import RunFolder
+from frugalfed.results.tail import Tail
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from scipy.stats import beta
 
 import frugalfed
 from frugalfed.api import start
-from frugalfed.client.interface import SiteImages
+from frugalfed.client.interface import SiteInputs
 from frugalfed.client.private import budget
 from frugalfed.client.private.clipping import clipped_sum
 from frugalfed.client.private.objectives import Options, Work
@@ -53,7 +53,15 @@ def dataset(with_them: bool) -> Dataset:
 def score(settings: object, with_them: bool) -> float:
     """The log-likelihood ratio of the run's totals, but for a constant and the other patients."""
     rows = np.arange(OTHERS, OTHERS + OWN)
-    them = Patients(SiteImages(list(map(str, rows)), FEATURES, rows, LABELS[rows], GROUPS[rows]))
+    them = Patients(
+        SiteInputs(
+            ids=list(map(str, rows)),
+            values=FEATURES,
+            rows=rows,
+            labels=LABELS[rows],
+            patients=GROUPS[rows],
+        )
+    )
     left, found = np.ones(1), []
     plan, update = Private.plan, Private.update
 

@@ -18,6 +18,7 @@ import frugalfed
 from frugalfed.client.query.pool import Pool, choose
 from frugalfed.client.query.variance import Variance
 from frugalfed.client.training.local_round import SiteData
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.device import CPU
 from frugalfed.nn.encoder import Encoder, Head
@@ -48,7 +49,9 @@ def speed() -> None:
                     for batch in torch.from_numpy(pixels).split(PEER_BATCH):
                         peer(batch / 255)
                 else:
-                    ours.features(Path(cache), "name", ids, pixels, np.arange(IMAGES), name)
+                    ours.features(
+                        Path(cache), "name", ids, FrameArray(pixels), np.arange(IMAGES), name
+                    )
                 found.append(IMAGES / (time.process_time() - started))
     for name, found in rates.items():
         print(f"{name}: {spread(found, 1)} images/s, {ratios(found, rates['timm'])} times timm's")
@@ -56,7 +59,7 @@ def speed() -> None:
 
 def features_in(cache: Path, frozen: Encoder) -> np.ndarray:
     blank, ids = np.zeros((1, 3, 1, 1), np.uint8), list(map(str, range(POOL)))
-    return frozen.features(cache, "name", ids, blank, np.zeros(POOL, int))
+    return frozen.features(cache, "name", ids, FrameArray(blank), np.zeros(POOL, int))
 
 
 def fill(cache: Path) -> None:

@@ -18,6 +18,7 @@ from gpu_check import Check, Found
 
 import frugalfed
 from frugalfed.data.datasets.fashion_mnist import FILES, UINT8_MAGIC
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn import gpu
 from frugalfed.nn.device import has_bf16
 from frugalfed.nn.encoder import Encoder
@@ -148,9 +149,11 @@ def encoder(check: Check) -> Iterator[Found]:
     pixels = noise(batch * sized(check, 25, 8, 1), size).repeat(3, axis=1)
     ids, rows = list(map(str, range(len(pixels)))), np.arange(len(pixels))
     for precision in ["float32", "bf16"][: 1 + has_bf16(device)]:
-        frozen.features(Path("warm"), "name", ids[:batch], pixels, rows[:batch], precision)
+        frozen.features(
+            Path("warm"), "name", ids[:batch], FrameArray(pixels), rows[:batch], precision
+        )
         started = time.perf_counter()
-        features = frozen.features(Path("timed"), "name", ids, pixels, rows, precision)
+        features = frozen.features(Path("timed"), "name", ids, FrameArray(pixels), rows, precision)
         yield {f"{precision}_images_per_second": round(len(ids) / (time.perf_counter() - started))}
         if not np.isfinite(features).all():
             raise Failed(f"Some features in {precision} are not finite.")

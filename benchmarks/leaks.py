@@ -219,7 +219,7 @@ def listening() -> Iterator[tuple[list[Message], dict[int, str]]]:
                 (site.pinned(task.cycle), "labelled"),
                 (site.held_out(task.cycle), "held out"),
             ):
-                numbers = images.pixels[images.rows, 0, 0, :3] @ 256 ** np.arange(3)
+                numbers = images.source.images()[images.rows, 0, 0, :3] @ 256 ** np.arange(3)
                 roles.update(
                     zip(numbers, np.where(images.labels < 0, "unlabelled", role), strict=True)
                 )

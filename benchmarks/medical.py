@@ -26,6 +26,7 @@ import frugalfed
 from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import Dataset, Split
 from frugalfed.data.feature_cache import shared_folder
+from frugalfed.data.frames import FrameArray
 from frugalfed.data.images import content_id, model_input
 from frugalfed.nn.build import build_model
 from frugalfed.nn.device import pick_device
@@ -99,7 +100,9 @@ def features_of(folder: Path, precision: str | None = None, most: int | None = N
     ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name
     precision = pick_precision(precision or settings.model.feature_precision, device)
     rows = np.arange(len(ids))
-    return encoder.features(shared_folder(), name, ids, pixels, rows, precision, folder.name)
+    return encoder.features(
+        shared_folder(), name, ids, FrameArray(pixels), rows, precision, folder.name
+    )
 
 
 def numbered(folder: Path, most: int | None = None) -> Dataset:

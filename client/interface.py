@@ -1,35 +1,73 @@
 """What the worker needs from a site, whether an oracle or people give its labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal, Protocol
 
 from numpy.random import Generator
 
 from frugalfed.client.pick import Pick
-from frugalfed.core.arrays import Inputs, Integers
-from frugalfed.data.cases import UNLABELLED as UNLABELLED
-from frugalfed.data.cases import Cases
+from frugalfed.core.arrays import Floats, Inputs, Integers, Mask
+from frugalfed.data.cases import Form
+from frugalfed.data.frames import FrameSource
 from frugalfed.nn.blueprint import SavedModel
+from frugalfed.targets.labels import UNLABELLED as UNLABELLED
 
 PatientsKnown = Literal["all", "some", "none"]
 
 
 @dataclass(frozen=True)
-class SiteImages:
-    """Cases as a model takes them: one row each, in order of id, with the labels it may see."""
+class WeakLabels:
+    """Labels that no reader gave, such as those from reports. They never score a model."""
+
+    labels: Integers  # in the form of the others
+    confidence: Floats  # [N], from 0 to 1
+
+    def take(self, rows: Integers | Mask) -> "WeakLabels":
+        return WeakLabels(self.labels[rows], self.confidence[rows])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteCases:
+    """A site's cases, in order of id, with the labels that a method may see."""
 
     ids: Sequence[str]
-    pixels: Inputs  # [M, C, H, W]; often memory-mapped, and with other images too
-    rows: Integers  # [N] rows of `pixels`
-    labels: Integers  # [N] positions in the run's classes, or UNLABELLED
-    patients: Integers | None = None  # [N] equal for one patient's images, where that is known
+    labels: Integers  # as `targets.labels` has them, in the run's order of classes
+    patients: Integers | None = None  # [N] equal for one patient's cases, where that is known
     patient_keys: Sequence[str] | None = None  # [N] likewise, and the same in every cycle
+    weak: WeakLabels | None = None  # of these cases, whether or not they have a label too
 
-    @classmethod
-    def of(cls, cases: Cases, pixels: Inputs, keys: Sequence[str] | None = None) -> "SiteImages":
-        return cls(cases.ids, pixels, cases.first_frames, cases.labels, cases.patients, keys)
+
+@dataclass(frozen=True, kw_only=True)
+class SiteInputs(SiteCases):
+    """Cases as a network takes them."""
+
+    values: Inputs  # features [M, D], or images [M, C, H, W], often with those of other cases
+    rows: Integers  # [N] rows of `values`
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteImages(SiteCases):
+    """Cases with their frames."""
+
+    source: FrameSource  # often with other cases too
+    rows: Integers  # [N] rows of `source`
+
+    def take(self, rows: Integers) -> "SiteImages":
+        return SiteImages(
+            ids=[self.ids[row] for row in rows],
+            labels=self.labels[rows],
+            patients=None if self.patients is None else self.patients[rows],
+            patient_keys=self.patient_keys and [self.patient_keys[row] for row in rows],
+            weak=self.weak and self.weak.take(rows),
+            source=self.source,
+            rows=self.rows[rows],
+        )
+
+    def with_inputs(self, values: Inputs, rows: Integers) -> SiteInputs:
+        shared = {each.name: getattr(self, each.name) for each in fields(SiteCases)}
+        return SiteInputs(**shared, values=values, rows=rows)
 
 
 class Site(Protocol):
@@ -40,6 +78,9 @@ class Site(Protocol):
 
     @property
     def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    def form(self) -> Form: ...
 
     @property
     def is_real(self) -> bool: ...

@@ -1,13 +1,12 @@
 """One run at one site: its images and its network. All of it can be rebuilt after a restart."""
 
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from frugalfed.client.interface import Site, SiteImages
+from frugalfed.client.interface import Site, SiteImages, SiteInputs
 from frugalfed.client.parts import Parts
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import SiteData
@@ -79,10 +78,10 @@ class LocalRun:
         saved = self.model.saved(weights, Description.model_validate_json(description))
         self.site.keep_model(cycle, saved)
 
-    def inputs(self, images: SiteImages) -> SiteImages:
-        """The same images as the network takes them: for a head, their features."""
+    def inputs(self, images: SiteImages) -> SiteInputs:
+        """The same cases as the network takes them: for a head, their features."""
         if (encoder := self.model.encoder) is None:
-            return images
+            return images.with_inputs(images.source.images(), images.rows)
         self.need_encoder()
         site = self.site
         name = self.spec.encoder
@@ -90,9 +89,9 @@ class LocalRun:
         if site.is_real and (decoder := self.settings.dataset.decoder) != FIRST_DECODER:
             name += f"-{decoder}"
         features = encoder.features(
-            site.cache, name, images.ids, images.pixels, images.rows, self.precision, site.name
+            site.cache, name, images.ids, images.source, images.rows, self.precision, site.name
         )
-        return replace(images, pixels=features, rows=np.arange(len(features)))
+        return images.with_inputs(features, np.arange(len(features)))
 
     def data(self, images: SiteImages) -> SiteData:
         self._unload()  # a large site has no room for two cycles' features

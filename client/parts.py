@@ -44,7 +44,7 @@ class Parts:
         bf16 = settings.precision == "bf16"
         check_support(device, bf16, settings.compile)
         return Network(
-            Blueprint.of(settings, run.classes),
+            Blueprint.of(settings, run.classes, run.form),
             device,
             self.model,
             bf16=bf16,

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.pick import Pick
 from frugalfed.client.query.pool import Pool, Query, Surveying, choose
@@ -15,6 +14,7 @@ from frugalfed.core.settings import whole_count
 from frugalfed.nn.device import seeded
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
+from frugalfed.targets.labels import is_labelled
 
 
 def request(run: LocalRun, task: messages.Request, packet: Packet) -> messages.Requested:
@@ -51,7 +51,7 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
     """The images to request, in order of id, and the query that chose them."""
     cycle = task.cycle
     images, wanted = run.site.candidates(cycle), run.settings.query
-    unlabelled = np.flatnonzero(images.labels == UNLABELLED)
+    unlabelled = np.flatnonzero(~is_labelled(images.labels))
     has_labels = len(unlabelled) < len(images.ids)
     held_out = run.site.hold_out_candidates()
     budget = wanted.labels_for(len(images.ids) + len(held_out))
@@ -65,7 +65,11 @@ def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list
     informed = has_labels or (bool(run.spec.encoder) and not getattr(query, "needs_labels", True))
     informed = informed and cycle > wanted.random_cycles
     query = query if informed else at_random
-    data = run.data(images) if informed or cycle > 1 else SiteData.on(run.device, images)
+    if informed or cycle > 1:
+        data = run.data(images)
+    else:  # a random request looks at no image
+        count = len(images.ids)
+        data = SiteData.on(run.device, images.with_inputs(np.empty((count, 0)), np.arange(count)))
     pool = Pool(data, network, run.settings, task.consensus, trained=cycle > 1)
     rng = stream(run.settings.seed, run.site.name, cycle, "request")
     to_score: list[str] = []

@@ -26,7 +26,7 @@ def evaluate(run: LocalRun, task: messages.Evaluate, packet: Packet, remote: boo
         offered |= _of_hold_out(run, task, packet, fewest)
     if "changed" in task.terms:
         offered["changed"] = _changed(run, task, packet, fewest)
-    return Part(messages.Summed(), summing._declared(task, offered))
+    return Part(messages.Summed(), summing.declared(task, offered))
 
 
 def _of_hold_out(

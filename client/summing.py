@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frugalfed.client.familiarity import familiarity_sums
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import SiteInputs
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.training.local_round import LocalRound, Objective, Sums, Update
 from frugalfed.core.arrays import Floats, NamedArrays
@@ -21,6 +21,7 @@ from frugalfed.protocol import averaging, bookkeeping, messages, sums
 from frugalfed.protocol.census import census_of
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.weights import Weights
+from frugalfed.targets.labels import class_counts, is_labelled
 
 
 class Unsummable(Refusal):
@@ -47,21 +48,21 @@ class Part:
 def pin(run: LocalRun, task: messages.SumTask) -> Part:
     labels = run.site.pinned(task.cycle).labels
     held_out = run.site.held_out(task.cycle).labels
-    known = labels[labels != UNLABELLED]
+    known = labels[is_labelled(labels)]
     classes = len(run.spec.classes)
     sizes = messages.Sizes(
         labelled=len(known), unlabelled=len(labels) - len(known), held_out=len(held_out)
     )
-    counts = np.bincount(known, minlength=classes)
+    counts = class_counts(known, classes)
     offered = census_of(counts, run.site.corrections(task.cycle) or (0, 0))
     if run.site.is_real:
         offered["hold_out_left"] = np.array([1, len(run.site.hold_out_candidates())])
-    return Part(sizes, _declared(task, offered, sizes))
+    return Part(sizes, declared(task, offered, sizes))
 
 
-def probabilities(network: Network, images: SiteImages) -> Floats:
+def probabilities(network: Network, images: SiteInputs) -> Floats:
     return (
-        network.score(ImageSet.on(network.device, images.pixels, images.rows)).probs.cpu().numpy()
+        network.score(ImageSet.on(network.device, images.values, images.rows)).probs.cpu().numpy()
     )
 
 
@@ -93,7 +94,7 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
     audit = None if last.guesses is None else run.site.audit(task.cycle, last.guesses)
     offered = last.arrays if isinstance(last, Sums) else _terms_of(last, task, local.received)
     own = bookkeeping.arrays_of(steps, loss, audit)
-    arrays = _declared(task, {**offered, **own, **familiarity_sums(task.terms, local)}, header)
+    arrays = declared(task, {**offered, **own, **familiarity_sums(task.terms, local)}, header)
     if local.state:
         run.store.put(task.step, local.state, keep={task.accepted, task.checkpointed})
     if not task.models:
@@ -128,7 +129,7 @@ def _terms_of(update: Update, task: messages.Train, received: Weights) -> Mappin
     return others | means | counts | update.sums
 
 
-def _declared(
+def declared(
     task: messages.SumTask, offered: Mapping[str, ArrayLike], header: messages.Reply | None = None
 ) -> NamedArrays:
     try:

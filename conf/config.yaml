@@ -56,6 +56,7 @@ query:
   budget: 25 # labels per site and request: a count, or a share of the site's images below 1
   hold_out: 0 # the share of each request, up to 0.5, for random held-out images at a real site
   random_cycles: 0 # this many cycles ask at random, before the query takes over
+  pool: null # with each cycle, a site takes in about this many more unlabelled cases; null is all
 
 model:
   pretrained: false # true takes the published weights from the Hugging Face hub; or a file
@@ -66,6 +67,10 @@ dataset:
   path: null # the folder of the images, or of a published data set's files
   file: null # which of a collection's files, as for MedMNIST
   groups: null # `folder`, or a pattern that finds the patient in a file's path
+  cases: null # what one case is: series, study, folder, file, or a pattern that finds it in a path
+  findings: false # true: a case of a data set has any number of findings. Real sites say it themselves
+  frames: 16 # the most slices or frames that a model sees of one volume or clip, evenly spread
+  window: auto # how a CT volume's Hounsfield units become shades
   decoder: null # the rules that turn a file into pixels: those of start_from's model, or else 3
   labels: null # with dataset=folder, a sheet of image, label and, if known, group, source and split
   keep_groups: true # a patient or lesion stays at one site, and out of the validation images

@@ -17,7 +17,7 @@ from frugalfed.results.absences import Absences
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.federation import Federation
 from frugalfed.server.attempt import Attempts
-from frugalfed.server.connect import classes_of
+from frugalfed.server.connect import agreement_of
 from frugalfed.server.directory import Directory
 from frugalfed.server.loop import Loop
 from frugalfed.server.meeting import Meeting
@@ -48,16 +48,17 @@ def run_deployed(grid: Grid, folder: RunFolder) -> None:
         directory = Directory(grid, attempts := Attempts(grid), settings, run, note)
         quorum = Quorum(attempts, directory, settings, Absences(folder))
         # The order of classes is settled once, whichever sites are there after a restart.
-        if not (classes := folder.summary().classes):
+        classes, form = folder.summary().classes, folder.summary().form
+        if not classes:
             encoder = partial(encoder_of, settings, kept=folder.models)
             sites = Meeting(quorum, folder).first(run, encoder)
-            classes = classes_of(sites, note)
+            classes, form = agreement_of(sites, note)
         run = run.model_copy(update={"roster": folder.roster()})
         # A GPU that the run names is the sites'. The server may have none.
         device = pick_device("cpu" if settings.device == "cpu" else "auto")
-        model = build_model(settings, classes, device=device, kept=folder.models)
+        model = build_model(settings, classes, device=device, kept=folder.models, form=form)
         model.keep_start(folder.models)
-        folder.update_summary(classes=model.network.blueprint.classes)
+        folder.update_summary(classes=model.network.blueprint.classes, form=form)
         federation = Federation.of(quorum, run, model, note)
         test = None
         if not settings.sites:

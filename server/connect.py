@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -19,6 +19,7 @@ from frugalfed.protocol import messages
 from frugalfed.protocol.roster import Member
 from frugalfed.protocol.transport import POLL_SECONDS, GridTransport, introduction
 from frugalfed.rounds.federation import Federation
+from frugalfed.server.agreement import Agreement, agreed
 from frugalfed.server.meeting import Introductions, greet
 
 PATIENCE_SECONDS = 5  # before saying that the run waits for sites
@@ -38,8 +39,9 @@ def connect(
     """Wait for the run's sites, and return the handle that every strategy takes."""
     run = messages.RunSpec(id=run_id or uuid.uuid4().hex, settings=settings.for_sites())
     encoder = partial(encoder_of, settings, model)
-    transport, run, classes = meet(grid, run, settings.site_count, note, encoder)
-    return Federation.of(transport, run, build_model(settings, classes, model, device), note)
+    transport, run, (classes, form) = meet(grid, run, settings.site_count, note, encoder)
+    built = build_model(settings, classes, model, device, form=form)
+    return Federation.of(transport, run, built, note)
 
 
 def meet(
@@ -48,7 +50,7 @@ def meet(
     count: int,
     note: Callable[[str], None],
     encoder: Callable[[], str] = str,
-) -> tuple[GridTransport, messages.RunSpec, tuple[str, ...]]:
+) -> tuple[GridTransport, messages.RunSpec, Agreement]:
     """Wait for that many nodes, and learn their sites' names, keys and classes."""
     unnamed = {f"Node {node}": node for node in _wait_for_nodes(grid, count, note)}
     hellos = dict.fromkeys(unnamed, messages.Packet.of(messages.Hello(run=run)))
@@ -60,10 +62,10 @@ def meet(
     transport = GridTransport(grid, dict(sorted(nodes.items())))
     run = run.model_copy(update={"roster": roster_of(sites)})
     if all(site.classes for site in sites.values()):
-        return transport, run, classes_of(dict(sorted(sites.items())), note)
+        return transport, run, agreement_of(dict(sorted(sites.items())), note)
     roster = run.roster or tuple(Member(name=name) for name in sorted(sites))
     run = run.model_copy(update={"roster": roster, "encoder": encoder()})
-    return transport, run, classes_of(_once_approved(transport, run, note), note)
+    return transport, run, agreement_of(_once_approved(transport, run, note), note)
 
 
 def _once_approved(
@@ -80,10 +82,8 @@ def _once_approved(
         time.sleep(APPROVAL_SECONDS)
 
 
-def classes_of(
-    sites: Mapping[str, messages.Introduction], note: Callable[[str], None]
-) -> tuple[str, ...]:
-    """Note what the sites have said of themselves, and return their common classes."""
+def agreement_of(sites: Introductions, note: Callable[[str], None]) -> Agreement:
+    """Note what the sites have said of themselves, and return what they have in common."""
     devices = defaultdict(list)
     for name, site in sites.items():
         devices[site.device].append(name)
@@ -91,7 +91,7 @@ def classes_of(
         note(f"On {used}: {_some(names)}")
     if troubled := [f"{name} ({site.problems})" for name, site in sites.items() if site.problems]:
         note(f"Warning: `frugalfed site check` names problems at {_some(troubled)}.")
-    return common_classes({name: site.classes for name, site in sites.items()})
+    return agreed({name: Agreement(site.classes, site.form) for name, site in sites.items()})
 
 
 def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> list[int]:
@@ -107,18 +107,6 @@ def _wait_for_nodes(grid: Grid, expected: int, note: Callable[[str], None]) -> l
             f"or for virtual ones set partition.sites={len(nodes)}."
         )
     return nodes
-
-
-def common_classes(sites: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    """The order of the first site by name. Classes are matched by name, never by position."""
-    (first, classes), *others = sorted(sites.items())
-    for site, own in others:
-        if differing := set(own) ^ set(classes):
-            raise InputError(
-                f"{first} and {site} have different classes: only one has "
-                f"{', '.join(sorted(differing))}. Give every site the same list, in any order."
-            )
-    return classes
 
 
 def _some(names: list[str]) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 from frugalfed.core.arrays import Floats, Inputs, NamedArrays
 from frugalfed.data.dataset import Split
 from frugalfed.data.feature_cache import shared_folder
-from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
@@ -180,13 +179,13 @@ class Scorer:
     @cached_property
     def _inputs(self) -> Inputs:
         assert self._test is not None
-        encoder, images = self._federation.encoder, self._test.images
+        encoder, frames = self._federation.encoder, self._test.frames
         if encoder is None:
-            return images
-        ids, name = [content_id(x.tobytes()) for x in images], self._federation.run.encoder
+            return frames.images()
+        ids, name = frames.ids(), self._federation.run.encoder
         wanted = self._federation.settings.model.feature_precision
         precision = pick_precision(wanted, encoder.whole.device)
-        return encoder.features(shared_folder(), name, ids, images, np.arange(len(ids)), precision)
+        return encoder.features(shared_folder(), name, ids, frames, np.arange(len(ids)), precision)
 
 
 def _over_alone(parts: Sequence[NamedArrays], classes: Sequence[str]) -> OverAlone | None:

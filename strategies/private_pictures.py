@@ -10,6 +10,7 @@ from scipy import fft
 from frugalfed.core.arrays import Floats, Pixels
 from frugalfed.core.seeds import stream
 from frugalfed.data.feature_cache import shared_folder
+from frugalfed.data.frames import FrameArray
 from frugalfed.data.images import content_id
 from frugalfed.nn.encoder import Encoder
 
@@ -44,7 +45,7 @@ def features_of_pictures(encoder: Encoder, count: int) -> Floats:
     ids = [content_id(each.tobytes()) for each in pixels]
     rows = np.arange(count)
     return encoder.features(
-        shared_folder(), encoder.name, ids, pixels, rows, whose="generated pictures"
+        shared_folder(), encoder.name, ids, FrameArray(pixels), rows, whose="generated pictures"
     )
 
 

@@ -20,7 +20,7 @@ def shuffle_labels(patch, chosen):
     def deal_then_shuffle(dataset, settings):
         shares = deal(dataset, settings)
         rows, labels = (
-            [chosen(content_id(x.tobytes())) for x in shares.images],
+            [chosen(content_id(x.tobytes())) for x in shares.frames.pixels],
             shares.labels.copy(),
         )
         labels[rows] = np.random.default_rng(0).permutation(labels[rows])

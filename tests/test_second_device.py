@@ -11,6 +11,7 @@ import frugalfed
 from frugalfed.client.query import pool
 from frugalfed.client.training import supervised
 from frugalfed.client.training.trainer import Trainer, cross_entropy
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn.encoder import Encoder
 from frugalfed.nn.image_set import ImageSet
 
@@ -71,7 +72,9 @@ def test_an_encoder_gives_the_cpus_features_and_keeps_its_own(tmp_path):
 
     def features(**options):
         encoder = Encoder(network_for(configured(vit), scoring_batch=2, **options))
-        return encoder.features(tmp_path, "name", list("abc"), noise(3, 32), np.arange(3))
+        return encoder.features(
+            tmp_path, "name", list("abc"), FrameArray(noise(3, 32)), np.arange(3)
+        )
 
     here = features()
     with second_device() as device:

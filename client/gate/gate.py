@@ -10,7 +10,6 @@ from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.gate.policy import Policy
 from frugalfed.client.gate.served import END, RENEWAL, Entry, Served, work_of
 from frugalfed.client.gate.terms import check_terms
-from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.site import pinned
@@ -22,6 +21,7 @@ from frugalfed.core.errors import Refusal, Unapproved
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet, RunSpec
 from frugalfed.protocol.roster import Member, Roster, fingerprint, names_of
+from frugalfed.targets.labels import is_labelled
 
 ROUNDING = 1e-6  # of an epsilon
 
@@ -183,6 +183,6 @@ class Gate:
         if pinned.file_of(self._site, run.spec.id, cycle).exists():
             labels = len(run.training_data(cycle).labelled)
         else:
-            labels = int((run.site.candidates(cycle).labels != UNLABELLED).sum())
+            labels = int(is_labelled(run.site.candidates(cycle).labels).sum())
         if 0 < labels < fewest:
             raise rules.refusal("min_labels", f"trains only with {fewest} labels or more")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import UNLABELLED, SiteCases, SiteInputs
 from frugalfed.client.private.budget import Sum
 from frugalfed.client.private.noise import Reals
 from frugalfed.client.private.spending import Identities
@@ -25,7 +25,7 @@ class Points:
 class Patients:
     """An image with no known patient is a patient of its own."""
 
-    def __init__(self, images: SiteImages) -> None:
+    def __init__(self, images: SiteCases) -> None:
         self.images = images
         known = np.arange(len(images.ids)) if images.patients is None else images.patients
         _, first, self.of_image = np.unique(known, return_index=True, return_inverse=True)
@@ -85,7 +85,8 @@ class Patients:
         pairs = np.stack([self.of_image[rows], labels])
         pairs, point, sizes = np.unique(pairs, axis=1, return_inverse=True, return_counts=True)
         point = point.ravel()
-        features = np.asarray(self.images.pixels)
+        assert isinstance(self.images, SiteInputs)
+        features = np.asarray(self.images.values)
         weights = (1 / sizes[point]).astype(np.float32)
         means = csr_array((weights, (point, self.images.rows[rows])), (len(sizes), len(features)))
         return Points(pairs[0], pairs[1], means @ features)

@@ -25,8 +25,8 @@ LABELLED_CHANCE = 0.15  # of a patient who has a label, where another's is 1
 def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tuple[list[Pick], str]:
     """The images to request, in order of id, and the query that chose them."""
     query = run.settings.query
-    patients = Patients(run.site.candidates(cycle))
-    images = patients.images
+    images = run.site.candidates(cycle)
+    patients = Patients(images)
     probs = probabilities(run.loaded(packet), run.inputs(images)) if cycle > 1 else None
     weights = np.ones(len(images.ids))
     how = "random"

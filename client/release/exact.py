@@ -42,6 +42,7 @@ class Release:
         features = f", with features in {run.precision}" if run.settings.model.frozen else ""
         more = {
             "classes": run.site.classes,
+            "form": run.site.form,
             "device": f"{run.device}{features}",
             "problems": self.problems(),
         }

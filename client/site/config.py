@@ -14,12 +14,13 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Params
 from frugalfed.core.yaml_file import read_yaml
+from frugalfed.data.cases import Form
 from frugalfed.data.naming import Naming
 from frugalfed.data.table import as_text
 from frugalfed.data.text import folded
 
 CONFIG_FILE = "site.yaml"
-_OPTIONAL = ("aliases", "guide", "groups", "hold_out_key", "max_requests")
+_OPTIONAL = ("aliases", "guide", "groups", "cases", "hold_out_key", "max_requests")
 _NAME = re.compile(r"\w[\w .-]*")
 
 
@@ -51,6 +52,7 @@ class SiteConfig(Naming):
     images: str  # absolute, or relative to the site folder
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
+    parts: tuple[str, ...] = ()  # the views or phases that keep their places within a case
     one_case_per_patient: bool = False  # an image with no patient id is that patient's only one
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     hold_out_key: str = "frugalfed"  # sites that share it put a patient on the same side
@@ -92,6 +94,10 @@ class SiteConfig(Naming):
                 if self.spellings[folded(alias)] != name:
                     raise ValueError(f"aliases: {alias} would mean two classes. Remove one")
         return self
+
+    @property
+    def form(self) -> Form:
+        return Form(findings=self.findings, parts=self.parts)
 
     def write(self, folder: Path) -> None:
         values = self.model_dump(mode="json", exclude={"policy"})

@@ -19,6 +19,7 @@ from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Preprocessing
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol.messages import RunSpec
 
@@ -55,9 +56,15 @@ def _images(
 ) -> SiteImages:
     cases = pinned.cases_of(taken)
     pixels = cache.pixel_array(site, cases.ids, inputs.size, inputs.channels, inputs.decoder)
-    rows = np.flatnonzero(wanted)
-    keys = pinned.ids_of(taken, "patient_keys")
-    return SiteImages.of(cases.take(rows), pixels, [keys[row] for row in rows])
+    every = SiteImages(
+        ids=cases.ids,
+        labels=cases.labels,
+        patients=cases.patients,
+        patient_keys=pinned.ids_of(taken, "patient_keys"),
+        source=FrameArray(pixels),
+        rows=np.arange(len(cases)),
+    )
+    return every.take(np.flatnonzero(wanted))
 
 
 class RealSite:
@@ -66,6 +73,7 @@ class RealSite:
     def __init__(self, path: Path, run: RunSpec) -> None:
         self._path, self._run = path, run
         self.name, self.classes = self._site.config.name, self._site.config.classes
+        self.form = self._site.config.form
 
     @property
     def _site(self) -> SiteFolder:

@@ -9,13 +9,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import SiteInputs, WeakLabels
 from frugalfed.client.training.trainer import Trainer
 from frugalfed.core.arrays import Integers, NamedArrays
 from frugalfed.core.settings import SiteSettings
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import Network
 from frugalfed.protocol.weights import RunningMean, Weights
+from frugalfed.targets.labels import class_counts, is_labelled
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,16 @@ class SiteData:
     labelled: ImageSet
     labels: Tensor
     unlabelled: ImageSet
+    weak: WeakLabels | None = None  # of the unlabelled images
 
     @classmethod
-    def on(cls, device: torch.device, images: SiteImages) -> "SiteData":
-        known = images.labels != UNLABELLED
+    def on(cls, device: torch.device, cases: SiteInputs) -> "SiteData":
+        known = is_labelled(cases.labels)
         return cls(
-            ImageSet.on(device, images.pixels, images.rows[known]),
-            torch.from_numpy(images.labels[known]).to(device),
-            ImageSet.on(device, images.pixels, images.rows[~known]),
+            ImageSet.on(device, cases.values, cases.rows[known]),
+            torch.from_numpy(cases.labels[known]).to(device),
+            ImageSet.on(device, cases.values, cases.rows[~known]),
+            cases.weak and cases.weak.take(~known),
         )
 
 
@@ -102,7 +105,7 @@ class LocalRound:
         """The network as `trainer` left it, after training on those labels."""
         return Update(
             self.network.weights(),
-            np.bincount(labels.cpu().numpy(), minlength=len(self.network.blueprint.classes)),
+            class_counts(labels.cpu().numpy(), len(self.network.blueprint.classes)),
             labelled=0 if pseudo else len(labels),
             pseudo_labelled=len(labels) if pseudo else 0,
             steps=trainer.steps,

@@ -18,12 +18,12 @@ from frugalfed.client.store import images, pins
 from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
 from frugalfed.core.parallel import in_chunks
-from frugalfed.data.cases import UNLABELLED
 from frugalfed.data.images import model_input
 from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
 from frugalfed.nn.predict import Predictor
+from frugalfed.targets.labels import UNLABELLED
 
 Warn = Callable[[str], None]
 
@@ -75,7 +75,7 @@ def score_site(model: Predictor, path: Path, training: Training | None = None) -
     rest = taken | {"held_out": labelled & ~left_out}
     held = held_out_of(site, rest, model.saved.blueprint.preprocessing)
     assert held.patients is not None
-    scored = model.score(np.asarray(held.pixels, np.uint8), held.rows)
+    scored = model.score(held.source.images(), held.rows)
     return ScoredCases(
         scored.raw,
         held.labels,

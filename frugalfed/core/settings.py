@@ -22,6 +22,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Epsilon = Annotated[float, Field(ge=0.01, le=50)]
 Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
 MOST_SIZE = 2048  # of a model's input, in pixels a side
+MOST_FRAMES = 256
 NO_QUERY = "none"
 ALL_SITES = "*"  # in `sites`: every site of the federation, also those that join later
 
@@ -89,6 +90,7 @@ class QuerySettings(Method):
     budget: PositiveFloat
     hold_out: Annotated[float, Field(ge=0, le=0.5)]  # of each request at a real site
     random_cycles: NonNegativeInt
+    pool: PositiveInt | None  # unlabelled cases that a site takes in with each cycle; None is all
 
     @field_validator("budget")
     @classmethod
@@ -110,6 +112,8 @@ class Preprocessing(Params):
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
     decoder: Literal[2, 3]  # which rules turn a file into pixels; a stored model keeps its own
+    window: str  # how a CT volume's Hounsfield units become shades
+    frames: Annotated[int, Field(gt=0, le=MOST_FRAMES)]  # the most that a model sees of one part
 
     @model_validator(mode="after")
     def _one_value_per_channel(self) -> Self:
@@ -124,6 +128,8 @@ class DatasetSettings(Preprocessing):
     file: str | None  # which of a collection's files
     labels: str | None  # a sheet, in place of a folder per class
     groups: str | None  # `folder`, or a pattern that finds the patient in a file's path
+    cases: str | None  # series, study, folder, file, or a pattern that finds the case in a path
+    findings: bool  # of a data set; real sites say it themselves
     keep_groups: bool
     train_images: PositiveInt | None
     validation_images: NonNegativeInt

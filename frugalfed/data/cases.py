@@ -6,8 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from frugalfed.core.arrays import Integers
+from frugalfed.core.settings import Params
 
-UNLABELLED = -1
+
+class Form(Params):
+    """What a run's cases and labels are like. Its sites agree on it, as they do on the classes."""
+
+    findings: bool = False  # a label is any number of the classes, and not exactly one
+    parts: tuple[str, ...] = ()  # the views or phases that keep their places within a case
+
+
+PLAIN = Form()
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,7 @@ class Cases:
     offsets: Integers  # [N + 1]: case n has frames[offsets[n] : offsets[n + 1]]
     frames: Integers  # positions among the files or pixels that come with the cases
     patients: Integers  # [N], equal for the cases of one patient
-    labels: Integers  # [N] positions in the classes, or UNLABELLED
+    labels: Integers  # [N] or [N, C], as `targets.labels` has them
 
     @classmethod
     def of_images(cls, ids: Sequence[str], patients: Integers, labels: Integers) -> "Cases":

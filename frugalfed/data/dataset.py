@@ -13,18 +13,27 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.registry import DATASETS
 from frugalfed.core.seeds import stream
 from frugalfed.core.settings import DatasetSettings
+from frugalfed.data.cases import Form
+from frugalfed.data.frames import FrameArray
 from frugalfed.data.images import fit
+from frugalfed.targets.labels import reordered, strata
 
 TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Split:
-    images: Pixels  # [N, channels, height, width]
-    labels: Integers  # [N]
+    images: Pixels  # [N, channels, height, width]; with `offsets`, the frames of all cases
+    labels: Integers  # [N], or [N, C] for findings
     groups: Integers | None = None  # [N]: equal for the images of one patient or lesion
     sources: NDArray[np.str_] | None = None  # [N]: the clinic or device that took each
     patients_known: bool = False  # whether the data came with any patient's id
+    offsets: Integers | None = None  # these two are as in a `FrameArray`
+    parts: NDArray[np.str_] | None = None
+
+    @property
+    def frames(self) -> FrameArray:
+        return FrameArray(self.images, self.offsets, self.parts)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -32,11 +41,20 @@ class Split:
     def take(self, rows: Integers) -> "Split":
         groups = None if self.groups is None else self.groups[rows]
         sources = None if self.sources is None else self.sources[rows]
-        return Split(self.images[rows], self.labels[rows], groups, sources, self.patients_known)
+        frames = self.frames.take(rows)
+        return Split(
+            frames.pixels,
+            self.labels[rows],
+            groups,
+            sources,
+            self.patients_known,
+            frames.offsets,
+            frames.parts,
+        )
 
     def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
         """The same images, labelled by position in another order of the same classes."""
-        return replace(self, labels=np.array([new.index(name) for name in old])[self.labels])
+        return replace(self, labels=reordered(self.labels, old, new))
 
     def fitted(self, size: int, channels: int) -> "Split":
         if self.images.shape[1:] == (channels, size, size):
@@ -56,7 +74,8 @@ def commonest(groups: Integers, values: Integers) -> tuple[Integers, Integers]:
 
 def held_for_testing(labels: Integers, groups: Integers | None) -> Mask:
     """A fifth of each class's groups, the same at every seed."""
-    group_of, label_of = commonest(np.arange(len(labels)) if groups is None else groups, labels)
+    patients = np.arange(len(labels)) if groups is None else groups
+    group_of, label_of = commonest(patients, strata(labels))
     held = np.zeros(len(label_of), bool)
     for label in np.unique(label_of).tolist():
         order = stream(0, "test", label).permutation(np.flatnonzero(label_of == label))
@@ -72,6 +91,11 @@ class Dataset:
     classes: tuple[str, ...]
     train: Split
     test: Split
+    parts: tuple[str, ...] = ()  # as in a `Form`
+
+    @property
+    def form(self) -> Form:
+        return Form(findings=self.train.labels.ndim == 2, parts=self.parts)
 
     @classmethod
     def from_arrays(
@@ -140,7 +164,7 @@ def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = N
     train, validation = draw(len(pool), pool.groups, settings, seed)
     test = pool.take(validation) if settings.validation_images else whole.test
     shape = settings.size, settings.channels
-    return Dataset(whole.classes, pool.take(train).fitted(*shape), test.fitted(*shape))
+    return replace(whole, train=pool.take(train).fitted(*shape), test=test.fitted(*shape))
 
 
 def draw(

@@ -32,9 +32,11 @@ class BadRow(Exception):
 
 class Naming(Params):
     classes: tuple[str, ...] = ()
+    findings: bool = False  # a case has any number of the classes, and not exactly one
     aliases: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # class -> other names
     folder_labels: bool = True
     groups: str | None = None  # BY_FOLDER, or a pattern to search the file's name or path for
+    cases: str | None = None  # series, study, folder, file, or a pattern; None goes by the files
     dicom_patients: bool = True  # whether PatientID, or else the study, is a group
 
     @field_validator("groups")

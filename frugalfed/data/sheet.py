@@ -63,6 +63,8 @@ class Row:
     split: str = ""
     of_patient: bool = False  # its sheet names patients, and no images
     laterality: str = ""  # the side of that patient's body
+    case: str = ""  # the name that joins its image with others, or that it labels
+    part: str = ""  # its image's view or phase within that case
     note: str = ""  # on how the whole sheet was read
 
 

@@ -16,6 +16,7 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Method, Params, Preprocessing, SiteSettings
+from frugalfed.data.cases import PLAIN, Form
 from frugalfed.nn.description import Description, Guarantee, Origin
 from frugalfed.nn.familiar import Familiar
 from frugalfed.nn.tensor_names import with_published_names, with_short_names
@@ -31,11 +32,24 @@ class Blueprint(Params):
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     target: str = "one_class"  # the kind of label, in `targets.target.TARGETS`
+    parts: tuple[str, ...] = ()  # as in a `Form`
 
     @classmethod
-    def of(cls, settings: SiteSettings, classes: tuple[str, ...]) -> "Blueprint":
+    def of(
+        cls, settings: SiteSettings, classes: tuple[str, ...], form: Form = PLAIN
+    ) -> "Blueprint":
         model = Method(name=settings.model.name, **settings.model.options)
-        return cls(model=model, classes=classes, preprocessing=settings.dataset.preprocessing)
+        return cls(
+            model=model,
+            classes=classes,
+            preprocessing=settings.dataset.preprocessing,
+            target="findings" if form.findings else "one_class",
+            parts=form.parts,
+        )
+
+    @property
+    def form(self) -> Form:
+        return Form(findings=self.target == "findings", parts=self.parts)
 
     @property
     def model_type(self) -> str | None:
@@ -73,7 +87,7 @@ def _format_3(stored: dict[str, Any]) -> dict[str, Any]:
     if old.point is not None:
         decision = decision.with_point(old.point)
     values = json.loads(stored["blueprint"])
-    values["preprocessing"]["decoder"] = 2
+    values["preprocessing"] |= {"decoder": 2, "window": "auto", "frames": 16}
     blueprint = Blueprint.model_validate(values)
     return stored | {
         "blueprint": blueprint.model_dump_json(),

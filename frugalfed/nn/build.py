@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import Settings
+from frugalfed.data.cases import PLAIN, Form
+from frugalfed.data.frames import NEEDS_FROZEN
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, seeded
 from frugalfed.nn.model import START_FILE, Inherited, Model
@@ -29,6 +32,7 @@ def build_model(
     factory: ModelFactory | None = None,
     device: torch.device = CPU,
     kept: Path | None = None,
+    form: Form = PLAIN,
 ) -> Model:
     """The run's model, checked, with the weights of `start_from` or `model.pretrained`.
 
@@ -37,7 +41,9 @@ def build_model(
     saved = _saved_start(settings, kept)
     if saved is not None and set(saved.blueprint.classes) == set(classes):
         classes = saved.blueprint.classes
-    blueprint = Blueprint.of(settings, classes)
+    blueprint = Blueprint.of(settings, classes, form)
+    if form.parts and not settings.model.frozen:
+        raise InputError(NEEDS_FROZEN)
     whole = Network(blueprint, device, factory, scoring_batch=settings.scoring_batch)
     whole.check()
     start = _pretrained(whole, settings, kept) if saved is None else _carried_over(whole, saved)
@@ -132,6 +138,11 @@ def _pretrained(network: Network, settings: Settings, kept: Path | None) -> Save
     inputs = settings.dataset
     with seeded(head_seed):
         tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))
+    if network.blueprint.parts:  # its last layer is wider than a frame's
+        name = network.head_names["weight"]
+        tensors[name] = functional.pad(
+            tensors[name], (0, network.pooling.width - network.pooling.frame_width)
+        )
     weights = network.layout.from_whole({name: each.numpy() for name, each in tensors.items()})
     source = hub.source_of(network.blueprint.model) if file is None else None
     return SavedModel(network.blueprint, network.tensors_of(weights), source=source)

@@ -1,4 +1,4 @@
-"""A frozen model's stem: it turns each image into features, once."""
+"""A frozen model's stem: it turns each case into features, once."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from frugalfed.core.arrays import Floats, Integers, NamedArrays, Pixels
+from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.parallel import long_job
 from frugalfed.data.feature_cache import FeatureCache
-from frugalfed.nn.image_set import ImageSet
+from frugalfed.data.frames import FrameSource
 from frugalfed.nn.network import Network
+from frugalfed.nn.pooling import Pooling
 from frugalfed.nn.precision import computing_in
 from frugalfed.protocol.weights import Layout, Slot, Weights
 
@@ -61,7 +62,7 @@ class Encoder:
         cache: Path,
         name: str,
         ids: Sequence[str],
-        pixels: Pixels,
+        source: FrameSource,
         rows: Integers,
         precision: str = "float32",
         whose: str = "the test images",
@@ -79,13 +80,8 @@ class Encoder:
             computing_in(precision, whole.module, whole.device),
         ):
             for part in np.split(missing, range(step, len(missing), step)):
-                images = ImageSet.on(whole.device, pixels, rows[part])
-                for some in np.split(np.arange(len(part)), range(batch, len(part), batch)):
-                    # Whole batches only: a short one rounds differently, and results would then
-                    # depend on what the cache held.
-                    padded = images.subset(torch.from_numpy(np.resize(some, batch)))
-                    found = whole.score(padded, features=True).features
-                    features[part[some]] = found[: len(some)].cpu().numpy()
+                for some in np.split(part, range(batch, len(part), batch)):
+                    features[some] = whole.case_features(map(source.case, rows[some])).numpy()
                     advance(len(some))
                 store.write([ids[at] for at in part], features[part])
         return features
@@ -98,6 +94,7 @@ class Encoder:
         # Another kind of device, or another batch size, rounds differently.
         key += [whole.device.type] if whole.device.type != "cpu" else []
         key += [str(whole.chosen_batch)] if whole.chosen_batch else []
+        key += [repr(whole.pooling)] if whole.pooling.parts else []
         return hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
     @torch.no_grad()
@@ -129,6 +126,10 @@ class Head(Network):
         super().__init__(whole.blueprint, whole.device, linear, seed)
         self._encoder = encoder
         self.scoring_batch = FEATURES_PER_BATCH
+
+    def _pooling(self) -> Pooling:
+        """None: its inputs are pooled already."""
+        return Pooling((), self.head.in_features)
 
     def fresh(self, seed: int) -> Network:
         return Head(self._encoder, seed)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 from functools import cached_property
@@ -17,11 +17,14 @@ from torch import Tensor, nn
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import CUSTOM, MODELS
+from frugalfed.data.cases import PLAIN
+from frugalfed.data.frames import CaseFrames
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, reuse_freed_memory, seeded
 from frugalfed.nn.gpu import ran_out_of_memory, working_on
-from frugalfed.nn.image_set import Images
+from frugalfed.nn.image_set import Images, ImageSet
 from frugalfed.nn.models.shortcuts import PointConv
+from frugalfed.nn.pooling import CaseLayer, Pooling
 from frugalfed.protocol.weights import Layout, Slot, Weights
 from frugalfed.targets.target import target_named
 
@@ -66,7 +69,10 @@ class Network:
         inputs = blueprint.preprocessing
         with seeded(seed):
             self.module = self.factory(inputs.channels, inputs.size, len(blueprint.classes))
-        self.head = _head_of(self.module, len(blueprint.classes))
+            self.head = _head_of(self.module, len(blueprint.classes))
+            self.pooling = self._pooling()
+            if self.pooling.width != self.head.in_features:
+                self._widen_head()
         # Faster, but it breaks models that call `view`, so a model has to ask for it.
         self._channels_last = getattr(self.module, "channels_last", False)
         layout = torch.channels_last if self._channels_last else torch.preserve_format
@@ -92,7 +98,20 @@ class Network:
         )
         scaling = inputs.model_dump(include={"size", "channels", "mean", "std"})
         contract = [DIGEST_FORMAT, astuple(self.layout), blueprint.classes, scaling]
+        if blueprint.form != PLAIN:
+            contract.append(blueprint.form.model_dump())
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
+
+    def _pooling(self) -> Pooling:
+        return Pooling(self.blueprint.parts, self.head.in_features)
+
+    def _widen_head(self) -> None:
+        wide = CaseLayer(self.pooling.width, self.head.out_features, self.head.bias is not None)
+        self.module.set_submodule(self._head_path(), wide)
+        self.head = wide
+
+    def _head_path(self) -> str:
+        return next(str(name) for name, part in self.module.named_modules() if part is self.head)
 
     @classmethod
     def restored(
@@ -157,7 +176,7 @@ class Network:
     @cached_property
     def head_names(self) -> dict[str, str]:
         """For the head's `weight` and `bias`, their names in the whole module."""
-        layer = next(name for name, part in self.module.named_modules() if part is self.head)
+        layer = self._head_path()
         return {own: f"{layer}.{own}".lstrip(".") for own in self.head.state_dict()}
 
     def inputs(self, batch: Tensor) -> Tensor:
@@ -196,9 +215,32 @@ class Network:
                     self.scoring_batch,
                 )
 
+    def case_features(self, cases: Iterable[CaseFrames]) -> Tensor:
+        """[N, D] on the CPU: what enters the head for each case. Memory follows the largest."""
+        rows = [torch.empty(0, self.head.in_features)]
+        for some in _filling_batches(cases, self.scoring_batch):
+            pixels = np.concatenate([each.pixels for each in some])
+            # Whole batches only: a short one rounds differently, and a case's features would then
+            # depend on the cases beside it.
+            whole = -len(pixels) % self.scoring_batch + len(pixels)
+            images = ImageSet.on(self.device, pixels, np.arange(whole) % len(pixels))
+            frames = self.score(images, features=True).features[: len(pixels)].cpu()
+            with torch.autocast("cpu", enabled=False):
+                for case, own in zip(
+                    some, frames.split([len(e.pixels) for e in some]), strict=True
+                ):
+                    rows.append(self.pooling(own, self.pooling.places(case.parts))[None])
+        return torch.cat(rows)
+
+    @torch.no_grad()
+    def score_cases(self, cases: Iterable[CaseFrames]) -> Scores:
+        """As `score`, for cases of any number of frames."""
+        features = self.case_features(cases).to(self.device)
+        return Scores(self.target.probabilities(self.head(features)), features)
+
     def _score(self, images: Images, features: bool) -> Scores:
         self.module.eval()
-        width = self.head.in_features if features else 0
+        width = self.pooling.frame_width if features else 0
         scores = Scores(
             torch.empty(len(images), self.head.out_features, device=self.device),
             torch.empty(len(images), width, device=self.device),
@@ -230,6 +272,20 @@ class Network:
             ) from None
         if found != (2, self.head.out_features):
             raise Refusal(f"The model maps 2 images to shape {found}. Return one logit per class.")
+
+
+def _filling_batches(cases: Iterable[CaseFrames], batch: int) -> Iterator[list[CaseFrames]]:
+    """Cases in runs that are just long enough to fill a batch."""
+    run: list[CaseFrames] = []
+    frames = 0
+    for case in cases:
+        run.append(case)
+        frames += len(case.pixels)
+        if frames >= batch:
+            yield run
+            run, frames = [], 0
+    if run:
+        yield run
 
 
 def _head_of(module: nn.Module, classes: int) -> nn.Linear:

@@ -18,6 +18,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, SiteSettings
+from frugalfed.data.cases import PLAIN, Form
 from frugalfed.protocol.inline import arrays_of, part
 from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
@@ -36,6 +37,7 @@ class RunSpec(Params):
     protocol: int = PROTOCOL
     settings: SiteSettings
     classes: tuple[str, ...] = ()  # empty until the sites have introduced themselves
+    form: Form = PLAIN  # likewise unknown until then
     digest: str = ""  # of the tensor layout, the classes and the preprocessing
     encoder: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""  # its hash, if frozen
     roster: Roster = ()  # of a run that is masked, or deployed to real sites
@@ -153,6 +155,7 @@ class Introduction(Reply):
     member: Member | None = None  # its entry in the roster, if the run is secure
     # A deployed site gives these only to a run that it has approved.
     classes: tuple[str, ...] = ()
+    form: Form = PLAIN
     device: str = ""
     problems: NonNegativeInt = 0  # how many `site check` finds
 

@@ -19,6 +19,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
 from frugalfed.core.settings import Params, PrivacySettings, Settings
 from frugalfed.core.yaml_file import read_yaml
+from frugalfed.data.cases import PLAIN, Form
 from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
 from frugalfed.protocol.roster import Roster
 from frugalfed.results.checkpoint import Checkpoint
@@ -52,6 +53,7 @@ class Summary(Params):
     waiting: Waiting | None = None
     privacy: PrivacySettings | None = None  # as in the run's settings
     classes: tuple[str, ...] = ()
+    form: Form = PLAIN
     cycles: tuple[Cycle, ...] = ()
 
 

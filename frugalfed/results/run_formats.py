@@ -21,7 +21,15 @@ _LEFT_UNSAID_BY_1: Values = {
 }
 _LEFT_UNSAID_BY_2: Values = {
     "secure_contributors": 3,
-    "dataset": {"decoder": 2, "groups": None},
+    "query": {"pool": None},
+    "dataset": {
+        "decoder": 2,
+        "groups": None,
+        "cases": None,
+        "findings": False,
+        "frames": 16,
+        "window": "auto",
+    },
 }
 _OPTIONS_LEFT_UNSAID: Values = {
     **dict.fromkeys(("cbafed", "fedavg_plus"), {"first_global_mix": None}),  # noqa: RUF024

@@ -37,7 +37,8 @@ class Federation(Setup):
     ) -> "Federation":
         """Complete `run` with the model that the sites must agree on."""
         network = model.network
-        agreed = {"classes": network.blueprint.classes, "digest": network.digest}
+        blueprint = network.blueprint
+        agreed = {"classes": blueprint.classes, "form": blueprint.form, "digest": network.digest}
         if model.encoder is not None:
             agreed["encoder"] = model.encoder.name
         aggregator = aggregator_for(run.settings, run.roster)

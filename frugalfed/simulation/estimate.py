@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from frugalfed.client.interface import UNLABELLED, SiteImages
+from frugalfed.client.interface import UNLABELLED, SiteInputs
 from frugalfed.client.training.local_round import LocalRound, SiteData
 from frugalfed.client.training.trainer import Trainer, cross_entropy, cut_into_batches
 from frugalfed.core.errors import InputError
@@ -108,7 +108,7 @@ def _training(
 
 def _seconds_per_image(settings: Settings, shares: Shares, network: Network) -> float:
     device, count = network.device, settings.train.batch_size
-    images = ImageSet.on(device, shares.images, np.arange(count) % len(shares.images))
+    images = ImageSet.on(device, shares.frames.pixels, np.arange(count) % len(shares.frames.pixels))
     if settings.model.frozen:
         images = ImageSet.on(device, np.zeros((count, network.head.in_features), np.float32))
     loss = cross_entropy(network, images, torch.zeros(count, dtype=torch.long, device=device))
@@ -127,7 +127,7 @@ def _seconds_of_ridge(method: Method, labels: int, pool: int, turns: float) -> f
     features = rng.standard_normal((labels + pool, network.head.in_features), np.float32)
     known = np.arange(labels) % len(method.classes)
     rows, given = np.arange(len(features)), np.append(known, [UNLABELLED] * pool).astype(np.int64)
-    data = SiteData.on(network.device, SiteImages([], features, rows, given))
+    data = SiteData.on(network.device, SiteInputs(ids=[], labels=given, values=features, rows=rows))
     census = Census.of((np.bincount(known, minlength=len(method.classes)).tolist(), pool))
     weights, seconds = network.weights(), []
     for round_ in (1, 2):
@@ -144,8 +144,8 @@ def _seconds_of_ridge(method: Method, labels: int, pool: int, turns: float) -> f
 
 
 def _seconds_per_feature(settings: Settings, shares: Shares, whole: Network) -> float:
-    rows = np.arange(whole.scoring_batch) % len(shares.images)
-    images, times = ImageSet.on(whole.device, shares.images, rows), []
+    rows = np.arange(whole.scoring_batch) % len(shares.frames.pixels)
+    images, times = ImageSet.on(whole.device, shares.frames.pixels, rows), []
     precision = pick_precision(settings.model.feature_precision, whole.device)
     with computing_in(precision, whole.module, whole.device):
         for _ in range(TIMED_BATCHES):

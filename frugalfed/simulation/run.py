@@ -25,7 +25,8 @@ from frugalfed.nn.network import ModelFactory
 from frugalfed.protocol.messages import RunSpec
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.federation import Federation
-from frugalfed.server.connect import common_classes, meet
+from frugalfed.server.agreement import Agreement, agreed
+from frugalfed.server.connect import meet
 from frugalfed.server.loop import Loop
 from frugalfed.server.record import recorded
 from frugalfed.simulation.local_engine import local_grid
@@ -66,7 +67,9 @@ class Simulation:
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
             self._shares = Shares.deal(dataset, settings)
-            self._model = build_model(settings, dataset.classes, custom.model, device, kept)
+            self._model = build_model(
+                settings, dataset.classes, custom.model, device, kept, dataset.form
+            )
             classes = self._model.network.blueprint.classes
             self._test = dataset.test.relabelled(dataset.classes, classes)
         elif custom.dataset is not None or settings.dataset.path is not None:
@@ -74,7 +77,8 @@ class Simulation:
                 "Sites bring their own images. Leave out the data set, or sites=[...]."
             )
         elif settings.superlink is None:
-            self._model = build_model(settings, _check_sites(settings), custom.model, device, kept)
+            classes, form = _check_sites(settings)
+            self._model = build_model(settings, classes, custom.model, device, kept, form)
 
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
         """Start or resume the run, on the engine that it names unless a grid is given."""
@@ -93,6 +97,7 @@ class Simulation:
             transport, run, _ = meet(sites, run, settings.site_count, folder.append_log)
             folder.keep_roster(run.roster)
             federation = Federation.of(transport, run, self._model, folder.append_log)
+            folder.update_summary(form=federation.run.form)
             Loop(federation, folder, self._test, in_memory).run()
 
     @contextmanager
@@ -136,22 +141,23 @@ def _check_methods(settings: Settings, custom: Custom) -> None:
         raise InputError("query=none has one cycle, since no labels are added. Set cycles=1.")
 
 
-def _check_sites(settings: Settings) -> tuple[str, ...]:
-    """Read the site folders here, where a progress bar can be seen, and return their classes."""
-    classes, labelled = {}, 0
+def _check_sites(settings: Settings) -> Agreement:
+    """Read the site folders here, where a progress bar can be seen."""
+    sites = {}
+    labelled = 0
     for path in settings.sites:
         site = SiteFolder(Path(path))
-        if site.config.name in classes:
+        if site.config.name in sites:
             raise InputError(
                 f"Two sites are named {site.config.name}. Rename one in its site.yaml."
             )
-        classes[site.config.name] = site.config.classes
+        sites[site.config.name] = Agreement(site.config.classes, site.config.form)
         labelled += check(site).labelled
     if not labelled and settings.query.name == NO_QUERY:
         raise InputError(
             "No site has a label, and query=none asks for none. Import labels, or use query=logo."
         )
-    return common_classes(classes)
+    return agreed(sites)
 
 
 def _check_machine(settings: Settings) -> None:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,10 @@ from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_json
 from frugalfed.core.settings import site_name
-from frugalfed.data.cases import Cases
 from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.simulation.shares import Shares
+from frugalfed.targets.labels import is_labelled, only_where, reordered
 
 
 class VirtualSite:
@@ -30,15 +29,16 @@ class VirtualSite:
         """`order` is the run's order of classes, and `folder` keeps this site's requests."""
         self.cache = self.models = cache
         self.name, self.classes = site_name(index), shares.classes
+        self.form = shares.form
         self._shares, self._folder = shares, folder
         rows: dict[str, int] = {}
-        for row in np.flatnonzero(shares.site_of == index):
-            rows.setdefault(content_id(shares.images[row].tobytes()), int(row))
+        for row in np.flatnonzero(shares.site_of == index).tolist():
+            rows.setdefault(shares.frames.case(row).id(), row)
         if not rows:
             raise Refusal(f"The partition has no site {index}. Number sites from 0, without gaps.")
         self._ids = sorted(rows)
         self._rows = np.array([rows[key] for key in self._ids])
-        self._positions = np.array([(order or self.classes).index(name) for name in self.classes])
+        self._truth = reordered(shares.labels[self._rows], self.classes, order or self.classes)
         self._pin_images()
 
     @property
@@ -80,27 +80,30 @@ class VirtualSite:
         )
 
     def progress(self, cycle: int) -> tuple[int, int]:
-        return int((self.pinned(cycle).labels != UNLABELLED).sum()), 0
+        return int(is_labelled(self.pinned(cycle).labels).sum()), 0
 
     def pinned(self, cycle: int) -> SiteImages:
         asked = {key for done in range(1, cycle + 1) for key in self.requested(done) or ()}
         known = self._shares.known[self._rows] | [key in asked for key in self._ids]
-        labels = np.full(len(self._ids), UNLABELLED)
-        labels[known] = self._positions[self._shares.labels[self._rows[known]]]
-        cases = Cases.of_images(self._ids, self._shares.patients[self._rows], labels)
-        return SiteImages.of(replace(cases, frames=self._rows), self._shares.images)
+        return SiteImages(
+            ids=self._ids,
+            labels=only_where(known, self._truth),
+            patients=self._shares.patients[self._rows],
+            source=self._shares.frames,
+            rows=self._rows,
+        )
 
     def corrections(self, cycle: int) -> None:
         """Nothing: a test set says what the labels bought."""
 
     def held_out(self, cycle: int) -> SiteImages:
         """Nothing: the server scores simulated sites on the data set's test images."""
-        return SiteImages([], self._shares.images, self._rows[:0], self._rows[:0])
+        return self.pinned(0).take(self._rows[:0])
 
     def audit(self, cycle: int, guesses: Integers) -> tuple[int, int]:
         """For the report alone: no method reads it."""
-        hidden = self._shares.labels[self._rows[self.pinned(cycle).labels == UNLABELLED]]
-        return int((guesses != UNLABELLED).sum()), int((guesses == self._positions[hidden]).sum())
+        hidden = self._truth[~is_labelled(self.pinned(cycle).labels)]
+        return int((guesses != UNLABELLED).sum()), int((guesses == hidden).sum())
 
     def keep_model(self, cycle: int, model: SavedModel) -> None:
         """Nobody works at a virtual site, so the run folder's copy is enough."""

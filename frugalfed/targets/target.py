@@ -7,6 +7,7 @@ from torch import Tensor
 
 from frugalfed.core.errors import InputError
 from frugalfed.targets.decision import Calibration, Decision
+from frugalfed.targets.findings import AnyFindings
 from frugalfed.targets.one_class import OneClass
 
 
@@ -42,7 +43,8 @@ class Target(Protocol):
 
 
 ONE_CLASS: Target = OneClass()
-TARGETS = {"one_class": ONE_CLASS}
+FINDINGS: Target = AnyFindings()
+TARGETS = {"one_class": ONE_CLASS, "findings": FINDINGS}
 
 
 def target_named(name: str) -> Target:

@@ -9,6 +9,7 @@ from kit import configured, frozen_cnn, network_for, noise, tiny
 import frugalfed
 from frugalfed.client import local_run
 from frugalfed.core import parallel
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn.device import CPU
 from frugalfed.nn.encoder import Encoder
 from frugalfed.nn.precision import pick_precision
@@ -23,7 +24,9 @@ def test_fast_features_are_near_the_exact_ones_and_ignore_their_batch(precision)
 
     def features(cache, rows, precision):
         ids = list(map(str, rows))
-        return encoder.features(Path(cache), "name", ids, pixels, np.array(rows), precision)
+        return encoder.features(
+            Path(cache), "name", ids, FrameArray(pixels), np.array(rows), precision
+        )
 
     fast = features("one", [0, 1, 2], precision)
     exact = features("one", [0, 1, 2], "float32")

@@ -16,6 +16,7 @@ from sites import answer_requests, cli, make_site, read_csv
 
 import frugalfed
 from frugalfed.data.dataset import load_dataset
+from frugalfed.data.frames import FrameArray
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.build import build_model
 from frugalfed.nn.encoder import Encoder, Head
@@ -89,9 +90,11 @@ def test_ridge_builds_on_the_head_of_a_frozen_run(trained):
 def test_features_do_not_depend_on_what_the_cache_held():
     frozen = Encoder(network_for(configured("model=resnet18 dataset.size=64")))
     pixels, ids, rows = noise(35, 64), [str(n) for n in range(35)], np.arange(35)
-    whole = frozen.features(Path("one"), "name", ids, pixels, rows)
-    frozen.features(Path("two"), "name", ids[7:8], pixels, rows[7:8])
-    np.testing.assert_array_equal(frozen.features(Path("two"), "name", ids, pixels, rows), whole)
+    whole = frozen.features(Path("one"), "name", ids, FrameArray(pixels), rows)
+    frozen.features(Path("two"), "name", ids[7:8], FrameArray(pixels), rows[7:8])
+    np.testing.assert_array_equal(
+        frozen.features(Path("two"), "name", ids, FrameArray(pixels), rows), whole
+    )
 
 
 def test_another_backbone_or_preprocessing_has_another_name_and_other_classes_do_not():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kit import configured
 from scipy import stats
 
-from frugalfed.client.interface import SiteImages
+from frugalfed.client.interface import SiteInputs
 from frugalfed.client.private import noise, requests
 from frugalfed.client.private.clipping import clipped_sum
 from frugalfed.client.private.objectives import Options, Work
@@ -23,7 +23,11 @@ from frugalfed.protocol.privacy import cost_of, epsilon_of
 
 def patients_of(groups, labels, features=None):
     ids = [f"image{at}" for at in range(len(labels))]
-    return Patients(SiteImages(ids, features, np.arange(len(labels)), labels, groups))
+    return Patients(
+        SiteInputs(
+            ids=ids, values=features, rows=np.arange(len(labels)), labels=labels, patients=groups
+        )
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")

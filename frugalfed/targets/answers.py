@@ -14,8 +14,8 @@ from frugalfed.targets.target import ONE_CLASS, Target
 @dataclass(frozen=True)
 class Answers:
     probabilities: Floats  # [N, C], calibrated
-    chosen: Integers  # [N] positions among the classes; not always the likeliest
-    confidence: Floats  # [N]: the probability of the chosen class
+    chosen: Integers  # in the form of labels; not always what is likeliest
+    confidence: Floats  # [N]: the probability of the chosen class, or of the least sure finding
     answered: Mask  # [N]: false where the model abstains
 
 

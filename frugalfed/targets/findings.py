@@ -32,18 +32,19 @@ class AnyFindings:
     def calibrated(self, raw: Tensor, calibration: Calibration | None) -> Tensor:
         if calibration is None:
             return raw
-        logits = _logits(raw) / calibration.temperature
+        logits = _logits(raw) / raw.new_tensor(calibration.temperature)
         return self.probabilities(logits + raw.new_tensor(calibration.offsets or 0))
 
     def decide(self, raw: Tensor, decision: Decision, classes: Sequence[str]) -> Tensor:
-        return (_logits(raw) + raw.new_tensor(decision.offsets or 0) >= 0).long()
+        return (_logits(raw) >= raw.new_tensor(decision.cuts(classes).tolist())).long()
 
     def confidence(self, probs: Tensor, answers: Tensor) -> Tensor:
         """That of the least certain finding."""
         return torch.where(answers == 1, probs, 1 - probs).amin(dim=1)
 
     def found(self, answers: Tensor, decision: Decision, classes: Sequence[str]) -> Tensor:
-        return torch.zeros_like(answers[:, 0], dtype=torch.bool)
+        sought = [classes.index(point.name) for point in decision.points]
+        return (answers[:, sought] == 1).any(dim=1)
 
     def names(self, answers: Tensor, classes: Sequence[str]) -> list[str]:
         return [str(Findings.from_row(row, classes)) for row in answers.tolist()]

@@ -27,7 +27,7 @@ class OneClass:
     def calibrated(self, raw: Tensor, calibration: Calibration | None) -> Tensor:
         if calibration is None:
             return raw
-        logits = _logs(raw) / calibration.temperature
+        logits = _logs(raw) / raw.new_tensor(calibration.temperature)
         return self.probabilities(logits + raw.new_tensor(calibration.offsets or 0))
 
     def decide(self, raw: Tensor, decision: Decision, classes: Sequence[str]) -> Tensor:

@@ -5,11 +5,11 @@ of its own, so that it goes on after a restart.
 """
 
 import hashlib
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+from frugalfed.client.page.guard import new_token
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import annotators
 from frugalfed.client.store.database import now, timestamp
@@ -17,10 +17,6 @@ from frugalfed.core.errors import InputError, choices
 
 TAB_LIFE = timedelta(hours=12)  # after its last use
 TAB_RENEWAL = timedelta(minutes=10)  # so that few requests have to write
-
-
-def new_token() -> str:
-    return secrets.token_urlsafe(24)
 
 
 def token_hash(token: str) -> str:

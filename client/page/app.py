@@ -1,42 +1,24 @@
 """The labelling page's routes. Every one but the page's own files needs a token."""
 
-import secrets
-import sys
-from collections.abc import Awaitable, Callable
-from functools import lru_cache
-from importlib.resources import files
-from pathlib import PurePath
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from frugalfed.client.page import annotators, guide, pictures, sitting
 from frugalfed.client.page.desk import Seat
+from frugalfed.client.page.guard import Refused, guarded_app, is_token, static_file, static_files
 from frugalfed.client.page.pictures import SCREEN_SIDE
 from frugalfed.client.page.review import Review
 from frugalfed.client.page.service import Exchange, Service
-from frugalfed.client.page.sitting import Refused
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store.annotators import site_key
-from frugalfed.core.errors import FrugalfedError
 
 NO_ENTRY = (
     "This link has ended or has been revoked. Ask for a new one, "
     "or open the link that `frugalfed site label` printed last."
 )
-FAULT = "The site has a problem with its files. Whoever runs the page can see what it is."
-HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
-    ),
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-}
-MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
-STATIC = {each.name: each for each in (files("frugalfed.client.page") / "static").iterdir()}
+STATIC = static_files("frugalfed.client.page")
 
 Side = Annotated[int, Query(ge=1, le=2**16)]
 
@@ -50,52 +32,15 @@ class GuessesWanted(BaseModel):
     images: Annotated[list[str], Field(max_length=100)]
 
 
-def _static(name: str, status: int = 200) -> Response:
-    if name not in STATIC or (media_type := MEDIA_TYPES.get(PurePath(name).suffix)) is None:
-        raise HTTPException(404)
-    return Response(STATIC[name].read_bytes(), status, media_type=media_type)
-
-
-def _protected_app() -> FastAPI:
-    app = FastAPI(openapi_url=None)
-
-    @app.middleware("http")
-    async def protect(
-        request: Request, answer: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        response = await answer(request)
-        response.headers.update(HEADERS)
-        return response
-
-    @app.exception_handler(Refused)
-    def refuse(request: Request, error: Refused) -> Response:
-        return JSONResponse({"detail": str(error)}, error.status)
-
-    @lru_cache(100)  # browsers keep trying
-    def print_once(message: str) -> None:
-        print(f"Error: {message}", file=sys.stderr, flush=True)
-
-    @app.exception_handler(FrugalfedError)
-    @app.exception_handler(OSError)
-    def without_the_paths(request: Request, error: Exception) -> Response:
-        print_once(str(error))
-        return JSONResponse({"detail": FAULT}, 500)
-
-    return app
-
-
 def page_app(site: SiteFolder, printed_token: str, review: Review | None = None) -> FastAPI:
     """The page of a site's requests or, with `review`, of its doubtful labels."""
-    app = _protected_app()
+    app = guarded_app()
     service = Service(site, review)
     with site.reading() as db:
         key = site_key(db)
 
-    def is_printed(token: str) -> bool:
-        return secrets.compare_digest(token.encode(), printed_token.encode())
-
     def holder(token: str) -> str | None:
-        if is_printed(token):
+        if is_token(token, printed_token):
             return annotators.printed_for(site, token)
         return annotators.holder(site, token)
 
@@ -111,11 +56,13 @@ def page_app(site: SiteFolder, printed_token: str, review: Review | None = None)
 
     @app.get("/")
     def page(token: str = "") -> Response:
-        return _static("refused.html", 403) if holder(token) is None else _static("page.html")
+        if holder(token) is None:
+            return static_file(STATIC, "refused.html", 403)
+        return static_file(STATIC, "page.html")
 
     @app.get("/static/{name}")
     def static(name: str) -> Response:
-        return _static(name)
+        return static_file(STATIC, name)
 
     @app.get("/api/setup")
     def setup(who: Annotated[str, Depends(annotator)], token: str = "") -> dict[str, Any]:
@@ -125,7 +72,7 @@ def page_app(site: SiteFolder, printed_token: str, review: Review | None = None)
             "who": who,
             "review": service.view.is_review,
             "heat": service.has_heat_maps,
-            "token": annotators.tab_token(site, who) if is_printed(token) else None,
+            "token": annotators.tab_token(site, who) if is_token(token, printed_token) else None,
             "now": sitting.clock(),
         }
 

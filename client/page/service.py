@@ -12,8 +12,9 @@ from pydantic import BaseModel, Field
 
 from frugalfed.client.page import alike, guide
 from frugalfed.client.page.desk import Desk, Seat
+from frugalfed.client.page.guard import Refused
 from frugalfed.client.page.review import HeatMap, Review
-from frugalfed.client.page.sitting import NOT_ASKED, Change, Cursor, Id, Refused, Sitting, clock
+from frugalfed.client.page.sitting import NOT_ASKED, Change, Cursor, Id, Sitting, clock
 from frugalfed.client.page.views import Doubted, Guess, Requested, View
 from frugalfed.client.site import cache
 from frugalfed.client.site.config import CONFIG_FILE

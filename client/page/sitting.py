@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from frugalfed.client.page.guard import Refused
 from frugalfed.client.page.views import View
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.store import answers, batches, erasure, images, labels, page_answers
@@ -46,12 +47,6 @@ class Cursor(BaseModel):
 
     number: Count = 0
     mark: str = ""
-
-
-class Refused(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 def clock() -> float:

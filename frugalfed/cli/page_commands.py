@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
+    from frugalfed.client.page.listening import Listening
     from frugalfed.client.page.review import Review
 
 AddCommand = Callable[[str, Callable[[Any], None], str], argparse.ArgumentParser]
@@ -23,7 +24,11 @@ def add_to(command: AddCommand) -> None:
 
 def add_serving_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="who answers by the printed link; by default the login name")
-    parser.add_argument("--port", type=int, help="by default 8765, or any free one")
+    add_listening_options(parser, usual_port=8765)
+
+
+def add_listening_options(parser: argparse.ArgumentParser, usual_port: int) -> None:
+    parser.add_argument("--port", type=int, help=f"by default {usual_port}, or any free one")
     parser.add_argument("--listen", default="127.0.0.1", metavar="HOST[:PORT]", help="needs TLS")
     parser.add_argument("--cert", type=Path, help="a TLS certificate, in PEM")
     parser.add_argument("--key", type=Path, help="its private key")
@@ -35,14 +40,19 @@ def add_serving_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def serve(options: argparse.Namespace, review: "Review | None" = None) -> None:
-    from frugalfed.client.page.server import Listening, serve_page
-    from frugalfed.client.site.folder import SiteFolder
+def listening_of(options: argparse.Namespace) -> "Listening":
+    from frugalfed.client.page.listening import Listening
 
-    how = Listening(
+    return Listening(
         options.listen, options.port, options.cert, options.key, options.url, options.in_container
     )
-    serve_page(SiteFolder(options.site), how, options.name, review)
+
+
+def serve(options: argparse.Namespace, review: "Review | None" = None) -> None:
+    from frugalfed.client.page.server import serve_page
+    from frugalfed.client.site.folder import SiteFolder
+
+    serve_page(SiteFolder(options.site), listening_of(options), options.name, review)
 
 
 def _invite(options: argparse.Namespace) -> None:

@@ -12,8 +12,9 @@ from sites import cli, deal_evenly, held_out, history, import_text, labels, make
 
 from frugalfed.client.page import pictures
 from frugalfed.client.page.desk import Desk, Seat
+from frugalfed.client.page.guard import Refused
 from frugalfed.client.page.service import Exchange, Service
-from frugalfed.client.page.sitting import Change, Refused
+from frugalfed.client.page.sitting import Change
 from frugalfed.client.site.folder import SiteFolder
 
 A, B = Seat("A", ""), Seat("B", "")

@@ -1,7 +1,6 @@
 """A site's part of a model's scores: from its whole hold-out, or from none of it."""
 
 import numpy as np
-import torch
 
 from frugalfed.client import summing
 from frugalfed.client.alone import trained_alone
@@ -12,17 +11,15 @@ from frugalfed.core.errors import Refusal
 from frugalfed.protocol import messages, sums
 from frugalfed.protocol.messages import Packet
 from frugalfed.protocol.weights import Weights
-from frugalfed.results.by_patient import of_answers
-from frugalfed.results.metrics import Tally
-from frugalfed.results.paired import changes
 from frugalfed.results.score_terms import EARLIER_MODELS
+from frugalfed.results.scoring import scoring_for
 
 
 def evaluate(run: LocalRun, task: messages.Evaluate, packet: Packet, remote: bool) -> Part:
     """`remote` says that the reply leaves the machine. Otherwise nothing is withheld."""
     fewest = run.site.min_images if remote else 1
     offered = sums.zeros(task.terms)
-    if "confusion" in task.terms:
+    if "withheld" in task.terms:
         offered |= _of_hold_out(run, task, packet, fewest)
     if "changed" in task.terms:
         offered["changed"] = _changed(run, task, packet, fewest)
@@ -42,35 +39,39 @@ def _of_hold_out(
     }
     if "over_alone" in task.terms and (alone := _own_model(run, task, packet)) is not None:
         others["over_alone"] = alone
-    classes = len(run.spec.classes)
+    scoring = scoring_for(run.spec.form, run.spec.classes)
     inputs = run.inputs(held)
     network = run.loaded(packet)
     probs = probabilities(network, inputs)
-    answers = probs.argmax(axis=1)
-    offered = Tally.of(probs, labels).sums()
-    offered["by_patient"] = of_answers(answers, labels, patients, classes)
+    answers = scoring.answers(probs)
+    offered = scoring.tally(probs, labels, patients)
     offered["no_patients"] = np.array(int(run.site.patients_known == "none"))
     for name, weights in others.items():
         network.load(weights)
-        theirs = probabilities(network, inputs).argmax(axis=1)
-        offered[name] = changes(answers, theirs, labels, patients, classes)
+        theirs = scoring.answers(probabilities(network, inputs))
+        offered[name] = scoring.changes(answers, theirs, labels, patients)
     return offered
 
 
 def _changed(run: LocalRun, task: messages.Evaluate, packet: Packet, fewest: int) -> Integers:
-    """Of the training images, labelled or not: how many have a new answer, and all of them.
+    """Of the answers for the training cases, labelled or not: how many are new, and all of them.
 
     The unlabelled ones alone would not do, since a query takes the doubtful ones from them.
     """
     data = run.training_data(task.cycle)
     parts = [each for each in (data.labelled, data.unlabelled) if len(each)]
-    if (images := sum(map(len, parts))) < fewest:
+    if sum(map(len, parts)) < fewest:
         return np.zeros(2, np.int64)
+    scoring = scoring_for(run.spec.form, run.spec.classes)
     network = run.loaded(packet)
-    now = torch.cat([network.score(each).probs.argmax(dim=1) for each in parts])
+
+    def answers() -> Integers:
+        probs = [network.score(each).probs.cpu().numpy() for each in parts]
+        return scoring.answers(np.concatenate(probs))
+
+    now = answers()
     network.load(packet.weights(EARLIER_MODELS["gain"]))
-    before = torch.cat([network.score(each).probs.argmax(dim=1) for each in parts])
-    return np.array([int((now != before).sum()), images])
+    return np.array([np.count_nonzero(now != answers()), now.size])
 
 
 def _own_model(run: LocalRun, task: messages.Evaluate, packet: Packet) -> Weights | None:

@@ -17,12 +17,11 @@ from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol import messages
 from frugalfed.protocol.weights import Weights
-from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.cycle import TEST_SET, VALIDATION_SET, Cycle, forecast_after
-from frugalfed.results.evaluation import Evaluation
-from frugalfed.results.paired import OverAlone, Paired, changes
+from frugalfed.results.paired import OverAlone
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.results.score_terms import EARLIER_MODELS
+from frugalfed.results.scoring import Scoring, scoring_for
 from frugalfed.rounds import noised
 from frugalfed.rounds.cycle import pin
 from frugalfed.rounds.federation import Federation
@@ -51,7 +50,9 @@ class Scorer:
         if not federation.aggregator.is_exact:
             scores |= self._with_noise(progress, ends_cycle)
         unlabelled = sum(each.unlabelled for each in held.values())
+        census = progress.pins.census
         cycle = Cycle(
+            labelled={site: census.sizes.get(site, census.together).labelled for site in held},
             label_counts={site: each.label_counts for site, each in held.items()},
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=federation.model.saved(progress.model).sha256,
@@ -98,27 +99,28 @@ class Scorer:
     ) -> dict[str, Any]:
         """The fields of a `Cycle` that the sites' replies give."""
         federation = self._federation
-        classes = federation.run.classes
         remote = self._folder.settings.superlink is not None
-        scoring = ScoringRound(federation, progress, earlier, alone, remote)
-        replies = federation.replies(scoring.exchange) if scoring.exchange.tasks else ()
-        sums, parts = scoring.finish(replies)
+        asking = ScoringRound(federation, progress, earlier, alone, remote)
+        scoring = asking.scoring
+        replies = federation.replies(asking.exchange) if asking.exchange.tasks else ()
+        sums, parts = asking.finish(replies)
         sizes = progress.pins.census.sizes
         holding = [site for site, own in sizes.items() if own.held_out]
-        heard = list(parts) if federation.aggregator.shows_each_site else scoring.scoring
+        heard = list(parts) if federation.aggregator.shows_each_site else asking.holding
         unheard = sum(sizes[site].held_out for site in holding if site not in heard)
         parts = {site: each for site, each in parts.items() if not each["withheld"]}
         sent = list(parts) if federation.aggregator.shows_each_site else heard
         changed, compared = map(int, sums.get("changed", (0, 0)))
-        alone_at = {site: _over_alone([each], classes) for site, each in parts.items()}
+        cases = scoring.cases(sums)
+        alone_at = {site: _over_alone([each], scoring) for site, each in parts.items()}
         return {
-            "evaluation": Evaluation.of_sums(sums, classes),
-            "per_site": {site: Evaluation.of_sums(each, classes) for site, each in parts.items()},
+            "evaluation": scoring.evaluation(sums),
+            "per_site": {site: scoring.evaluation(each) for site, each in parts.items()},
             "evaluated_on": sent,
             "withheld": int(sums["withheld"]) + unheard,
             "withheld_by": [site for site in holding if site not in sent],
-            **{name: Paired.of(sums[name], classes) for name in EARLIER_MODELS if name in sums},
-            "over_alone": _over_alone([*parts.values()] or [sums], classes),
+            **{name: scoring.paired(sums[name], cases) for name in EARLIER_MODELS if name in sums},
+            "over_alone": _over_alone([*parts.values()] or [sums], scoring),
             "over_alone_per_site": {site: own for site, own in alone_at.items() if own},
             "by_patient": not sums["no_patients"],
             "changed": (changed, compared) if compared else None,
@@ -143,19 +145,19 @@ class Scorer:
         self, test: Split, model: Weights, earlier: Sequence[Weights]
     ) -> dict[str, Any]:
         """The fields of a `Cycle` that a central test set gives."""
-        classes = self._federation.run.classes
+        scoring = scoring_for(self._federation.run.form, self._federation.run.classes)
         probs = self._probabilities(model)
         patients = np.arange(len(test)) if test.groups is None else test.groups
         tuning = self._federation.settings.dataset.validation_images
         scores: dict[str, Any] = {
-            "evaluation": Evaluation.exact(probs, test.labels, classes, patients),
+            "evaluation": scoring.exact(probs, test.labels, patients),
             "evaluated_on": [VALIDATION_SET if tuning else TEST_SET],
             "by_patient": test.patients_known,
         }
         for name, weights in zip(EARLIER_MODELS, earlier, strict=False):
-            before = self._probabilities(weights).argmax(axis=1)
-            sums = changes(probs.argmax(axis=1), before, test.labels, patients, len(classes))
-            scores[name] = Paired.of(sums, classes)
+            before = scoring.answers(self._probabilities(weights))
+            sums = scoring.changes(scoring.answers(probs), before, test.labels, patients)
+            scores[name] = scoring.paired(sums, len(test))
         return scores
 
     def _may_compare(self, progress: Progress) -> bool:
@@ -188,9 +190,9 @@ class Scorer:
         return encoder.features(shared_folder(), name, ids, frames, np.arange(len(ids)), precision)
 
 
-def _over_alone(parts: Sequence[NamedArrays], classes: Sequence[str]) -> OverAlone | None:
+def _over_alone(parts: Sequence[NamedArrays], scoring: Scoring) -> OverAlone | None:
     """Of those parts that have a comparison. A site with no model of its own sends zeros."""
     if not (known := [each for each in parts if np.any(each.get("over_alone", 0))]):
         return None
-    right = sum(ByPatient(*each["by_patient"][0].tolist()).gained for each in known)
-    return OverAlone.of(right, np.sum([each["over_alone"] for each in known], axis=0), classes)
+    total = {name: np.sum([each[name] for each in known], axis=0) for name in known[0]}
+    return scoring.over_alone(total, total["over_alone"])

@@ -162,8 +162,8 @@ def beats_alone(cycle: Cycle) -> Answer:
     note = figures.against_alone(total, sites)
     if not sites:
         note += " The sites' scores were masked, so only the total is known."
-    worst = sorted(sites, key=lambda site: sites[site].accuracy.value)[: MOST_ROWS - 1]
-    shown = {site: sites[site].accuracy for site in worst} | {figures.IN_TOTAL: total.accuracy}
+    worst = sorted(sites, key=lambda site: sites[site].change.value)[: MOST_ROWS - 1]
+    shown = {site: sites[site].change for site in worst} | {figures.IN_TOTAL: total.change}
     svg = charts.gains(shown, "Gain in accuracy (points)")
     return Answer(question, figures.BEATS_ALONE[total.better], note, svg)
 

@@ -115,7 +115,7 @@ def against_alone(total: OverAlone, sites: Mapping[str, OverAlone]) -> str:
     parts = [
         f"On {total.gain.images} held-out images the federation's model is right for "
         f"{total.together:.0%}, and each site's own model for {total.alone:.0%}. "
-        f"That is {in_words(total.accuracy)}."
+        f"That is {in_words(total.change)}."
     ]
     if total.better is None:
         parts.append("So few images cannot tell that from no difference.")

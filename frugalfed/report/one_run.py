@@ -46,7 +46,8 @@ def _scores(run: StoredRun) -> Iterator[Block]:
         yield Table("Classes", [["Class", "Sensitivity"], *rows], note)
     elif last.evaluation.images and last.evaluation.is_whole:
         yield Table("Classes", figures.class_rows(last.evaluation, last.untrained))
-        yield from details.confusion(last.evaluation)
+        if not run.summary.form.findings:
+            yield from details.confusion(last.evaluation)
 
 
 def _bought(run: StoredRun) -> Iterator[Block]:

@@ -7,10 +7,13 @@ from typing import Any, Self
 from pydantic import Field
 
 from frugalfed.core.settings import Params
-from frugalfed.results.evaluation import HEADLINE, Evaluation
+from frugalfed.data.cases import Form
+from frugalfed.results.evaluation import HEADLINE
+from frugalfed.results.findings import FindingsEvaluation
 from frugalfed.results.forecast import Forecast
 from frugalfed.results.noised import NoisedLabels, NoisedScores
 from frugalfed.results.paired import OverAlone, Paired
+from frugalfed.results.scoring import AnyEvaluation, Scoring, scoring_for
 
 TEST_SET = "test set"
 VALIDATION_SET = "validation set"
@@ -22,11 +25,13 @@ class Cycle(Params):
 
     labels: int  # the hold-outs included
     label_counts: dict[str, list[int]]  # trained on, per site and class
+    # The cases behind those counts, per site. Counts of findings do not add up to them.
+    labelled: dict[str, int] | None = None
     accuracy: float | None
     balanced_accuracy: float | None
     auc: float | None
-    evaluation: Evaluation
-    per_site: dict[str, Evaluation]  # where sites score their own hold-outs
+    evaluation: AnyEvaluation
+    per_site: dict[str, AnyEvaluation]  # where sites score their own hold-outs
     withheld: int  # labelled held-out images whose scores did not come
     withheld_by: list[str] = Field(default_factory=list)  # unless the replies are masked
     evaluated_on: list[str]
@@ -40,7 +45,7 @@ class Cycle(Params):
     hold_out_left: int | None = None  # the sites' held-out images that can still be labelled
     by_patient: bool = False  # whether patients are known wherever it was scored
     unlabelled: int | None = None  # images for training that have no label
-    # Of the training images, labelled or not: those whose answer this cycle changed, and all.
+    # Of the answers for the training cases, labelled or not: those that changed, and all.
     changed: tuple[int, int] | None = None
     forecast: Forecast | None = None
     noised: NoisedScores | None = None  # in a private run, in place of `evaluation`
@@ -48,7 +53,14 @@ class Cycle(Params):
 
     @property
     def training_labels(self) -> int:
-        return sum(map(sum, self.label_counts.values()))
+        if self.labelled is None:  # an earlier release's, with one class per case
+            return sum(map(sum, self.label_counts.values()))
+        return sum(self.labelled.values())
+
+    @property
+    def scoring(self) -> Scoring:
+        form = Form(findings=isinstance(self.evaluation, FindingsEvaluation))
+        return scoring_for(form, list(self.evaluation.per_class))
 
     @property
     def untrained(self) -> list[str]:
@@ -62,7 +74,7 @@ class Cycle(Params):
         scored = self.evaluation
         update: dict[str, Any] = {}
         if self.withheld or not scored.is_whole:
-            scored = Evaluation.empty(list(scored.per_class)) if self.withheld else scored.given()
+            scored = self.scoring.empty() if self.withheld else scored.given()
             update |= scored.headline()
             update |= {"evaluation": scored, "gain": None, "since_first": None, "over_alone": None}
             # Where no site is named, any of them may have sent only a part of its hold-out.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -60,13 +60,42 @@ class ClassFigures(Params):
     auc: Figure | None
 
 
-class Evaluation(Params):
-    """None stands for too few images to tell. Means are over the classes that have a figure."""
+class Scores(Params):
+    """What every kind of label has. None stands for too few cases to tell."""
 
-    images: int
+    lead: ClassVar[str]  # the figure that stands for all
+    images: int  # the cases that were scored
     accuracy: Figure | None
     balanced_accuracy: Figure | None
     auc: Figure | None
+
+    @property
+    def leading(self) -> Figure | None:
+        figure: Figure | None = getattr(self, self.lead)
+        return figure
+
+    @property
+    def only_class(self) -> str | None:
+        """The class of all the cases, if they have but one."""
+        return None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the classes' figures cover every case. A stored run's may not."""
+        return True
+
+    def given(self) -> Self:
+        """Without the figures that are of only some of its cases."""
+        return self
+
+    def headline(self) -> dict[str, float | None]:
+        return {name: (figure := getattr(self, name)) and figure.value for name in HEADLINE}
+
+
+class Evaluation(Scores):
+    """Of one class per case. Means are over the classes that have a figure."""
+
+    lead: ClassVar = "accuracy"
     per_class: dict[str, ClassFigures]
     confusion: list[list[int]]
 
@@ -134,13 +163,11 @@ class Evaluation(Params):
 
     @property
     def only_class(self) -> str | None:
-        """The class of all the images, if they have but one."""
         whole = (name for name, each in self.per_class.items() if 0 < each.images == self.images)
         return next(whole, None)
 
     @property
     def is_whole(self) -> bool:
-        """Whether the classes' figures cover every image. A stored run's may not."""
         return sum(map(sum, self.confusion)) == self.images
 
     @classmethod
@@ -148,11 +175,7 @@ class Evaluation(Params):
         return cls.of(Tally.total([], len(classes)), classes)
 
     def given(self) -> Self:
-        """Without the figures that are of only some of its images."""
         if self.is_whole:
             return self
         kept = {"images": self.images, "accuracy": self.accuracy}
         return self.empty(list(self.per_class)).model_copy(update=kept)
-
-    def headline(self) -> dict[str, float | None]:
-        return {name: (figure := getattr(self, name)) and figure.value for name in HEADLINE}

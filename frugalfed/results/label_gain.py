@@ -47,7 +47,7 @@ class Gain:
 
     @property
     def labels(self) -> int:
-        return sum(self.labels_per_class)
+        return self.after.training_labels - self.before.training_labels
 
     @property
     def accuracy(self) -> Figure | None:

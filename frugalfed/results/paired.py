@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
+from pydantic import Field
+
 from frugalfed.core.arrays import Integers
 from frugalfed.core.settings import Params
 from frugalfed.results.by_patient import ByPatient, across_classes, per_class
-from frugalfed.results.evaluation import Figure, Z, mean_of
+from frugalfed.results.evaluation import Figure, Scores, Z, mean_of
+from frugalfed.results.findings import Sides
 
 
 def difference(sums: ByPatient) -> Figure | None:
@@ -37,6 +40,7 @@ class Paired(Params):
     accuracy: Figure | None
     balanced_accuracy: Figure | None
     sensitivity: dict[str, Figure | None]
+    specificity: dict[str, Figure | None] = Field(default_factory=dict)  # of findings
 
     @classmethod
     def of(cls, sums: Integers, classes: Sequence[str]) -> Self:
@@ -50,11 +54,39 @@ class Paired(Params):
             sensitivity=each,
         )
 
+    @classmethod
+    def of_findings(cls, sums: Integers, findings: Sequence[str], cases: int) -> Self:
+        sides = Sides(sums)
+        sensitivity = [difference(each) for each in sides.present]
+        specificity = [difference(each) for each in sides.absent]
+        return cls(
+            images=cases,
+            accuracy=None,
+            balanced_accuracy=sides.means(sensitivity, specificity)[-1],
+            sensitivity=dict(zip(findings, sensitivity, strict=True)),
+            specificity=dict(zip(findings, specificity, strict=True)),
+        )
+
+    @property
+    def score(self) -> Literal["accuracy", "balanced_accuracy"]:
+        """The one that models are judged by. Findings have no accuracy."""
+        return "balanced_accuracy" if self.specificity else "accuracy"
+
+    @property
+    def score_name(self) -> str:
+        return self.score.replace("_", " ")
+
+    @property
+    def leading(self) -> Figure | None:
+        """The change in that score."""
+        figure: Figure | None = getattr(self, self.score)
+        return figure
+
 
 class OverAlone(Params):
     """The federation's model against a site's own on its hold-out, or the total of such pairs."""
 
-    together: float  # the accuracy of each
+    together: float  # the score of each, which `gain` names
     alone: float
     gain: Paired
 
@@ -68,14 +100,20 @@ class OverAlone(Params):
             gain=Paired.of(sums, classes),
         )
 
+    @classmethod
+    def between(cls, together: Scores, gain: Paired) -> Self | None:
+        """From the figures of the federation's model, and its gain on the same cases."""
+        if (score := getattr(together, gain.score)) is None or gain.leading is None:
+            return None
+        return cls(together=score.value, alone=score.value - gain.leading.value, gain=gain)
+
     @property
-    def accuracy(self) -> Figure:
-        """The gain in it."""
-        assert self.gain.accuracy is not None
-        return self.gain.accuracy
+    def change(self) -> Figure:
+        assert self.gain.leading is not None
+        return self.gain.leading
 
     @property
     def better(self) -> Literal["together", "alone"] | None:
-        """In accuracy, if the interval can tell."""
-        gain = self.accuracy
+        """If the interval can tell."""
+        gain = self.change
         return "together" if gain.low > 0 else "alone" if gain.high < 0 else None

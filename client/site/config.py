@@ -54,6 +54,7 @@ class SiteConfig(Naming):
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
     parts: tuple[str, ...] = ()  # the views or phases that keep their places within a case
     one_case_per_patient: bool = False  # an image with no patient id is that patient's only one
+    distinct_patients: bool = False  # none of them is in another folder of the same node
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     hold_out_key: str = "frugalfed"  # sites that share it put a patient on the same side
     read_twice: Annotated[float, Field(ge=0, le=1)] = 0  # the share of requests

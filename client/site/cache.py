@@ -19,6 +19,7 @@ from frugalfed.data import feature_cache, images
 from frugalfed.data.cache_table import cache_table
 
 ARRAYS_KEPT = 2
+GONE = "An image of this cycle has gone. Restore it, or start a new run."
 
 
 def _thumbnails(site: SiteFolder) -> AbstractContextManager[sqlite3.Connection]:
@@ -116,6 +117,18 @@ def pixel_array(
     return pixels
 
 
+def fitted(site: SiteFolder, image: str, size: int, channels: int, decoder: int) -> Pixels:
+    """One image as `pixel_array` has it."""
+    small = size <= images.THUMBNAIL_SIDE
+    if small and decoder == images.DECODER:
+        picture = thumbnail(site, image)
+    else:
+        picture = original(site, image, small, decoder)
+    if picture is None:
+        raise Refusal(GONE)
+    return images.fit(picture, size, channels)
+
+
 def _is_whole(path: Path, shape: tuple[int, ...]) -> bool:
     try:
         return bool(np.load(path, mmap_mode="r").shape == shape)
@@ -134,7 +147,7 @@ def _fitted(
 
     def decoded(image: str) -> tuple[str, Image.Image]:
         if (found := original(site, image, small, decoder)) is None:
-            raise Refusal("An image of this cycle has gone. Restore it, or start a new run.")
+            raise Refusal(GONE)
         return image, found
 
     if not small or decoder != images.DECODER:  # thumbnails are the newest decoder's

@@ -13,6 +13,7 @@ from frugalfed.client.site.patients import patients
 from frugalfed.client.store import images, labels
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
 from frugalfed.core.errors import Refusal
+from frugalfed.targets.labels import Findings
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,15 @@ def deal(patient: str, config: SiteConfig) -> str:
 def _class_of(label: str | None, config: SiteConfig) -> str | None:
     if label is None:
         return None
-    if (name := config.class_named(label)) is None:
+    if config.findings:
+        found = Findings.from_text(label)
+        present = frozenset(_class_named(name, config) for name in found.present)
+        unsure = frozenset(_class_named(name, config) for name in found.unsure)
+        return str(Findings(present, unsure - present))
+    return _class_named(label, config)
+
+
+def _class_named(text: str, config: SiteConfig) -> str:
+    if (name := config.class_named(text)) is None:
         raise Refusal("A label names a class that site.yaml lacks. See `frugalfed site check`.")
     return name

@@ -8,24 +8,25 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from frugalfed.client.interface import UNLABELLED, PatientsKnown, SiteImages
+from frugalfed.client.interface import PatientsKnown, SiteImages
 from frugalfed.client.pick import Pick
-from frugalfed.client.site import cache, hold_out, missing, patients, pinned, restored
+from frugalfed.client.site import hold_out, missing, patients, pinned, restored
 from frugalfed.client.site.check import NO_LABEL_YET, check
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.frames import SiteFrames
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, labels, pins, requests
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Preprocessing
-from frugalfed.data.frames import FrameArray
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol.messages import RunSpec
+from frugalfed.targets.labels import UNLABELLED, encoded, is_labelled
 
 
 def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
-    """The site's images as they are now, with labels as positions in `classes`."""
+    """The site's cases as they are now, with labels in the order of `classes`."""
     if differing := set(classes) ^ set(site.config.classes):
         raise Refusal(
             f"The model's classes are not the site's: only one has {', '.join(sorted(differing))}. "
@@ -36,10 +37,9 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
     missing.refuse_if_vanished(site)
     with site.writing() as db:
         found = hold_out.records(db, site.config)
-    position = {None: UNLABELLED} | {name: index for index, name in enumerate(classes)}
     return {
         "ids": pinned.as_array(each.image for each in found),
-        "labels": np.array([position[each.label] for each in found], np.int64),
+        "labels": encoded([each.label for each in found], classes, site.config.findings),
         "skipped": np.array([each.skipped for each in found], bool),
         "held_out": np.array([each.held_out for each in found], bool),
         "patients": np.unique([each.patient for each in found], return_inverse=True)[1],
@@ -48,20 +48,20 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
 
 
 def held_out_of(site: SiteFolder, taken: NamedArrays, inputs: Preprocessing) -> SiteImages:
-    return _images(site, taken, taken["held_out"] & (taken["labels"] != UNLABELLED), inputs)
+    return images_of(site, taken, taken["held_out"] & is_labelled(taken["labels"]), inputs)
 
 
-def _images(
+def images_of(
     site: SiteFolder, taken: NamedArrays, wanted: Mask, inputs: Preprocessing
 ) -> SiteImages:
+    """The `wanted` cases of a snapshot."""
     cases = pinned.cases_of(taken)
-    pixels = cache.pixel_array(site, cases.ids, inputs.size, inputs.channels, inputs.decoder)
     every = SiteImages(
         ids=cases.ids,
         labels=cases.labels,
         patients=cases.patients,
         patient_keys=pinned.ids_of(taken, "patient_keys"),
-        source=FrameArray(pixels),
+        source=SiteFrames(site, cases.ids, inputs),
         rows=np.arange(len(cases)),
     )
     return every.take(np.flatnonzero(wanted))
@@ -111,13 +111,13 @@ class RealSite:
             # A run that stopped for want of labels must see those that have come since. In a
             # private run, whether there were any is an exact fact, which nothing may depend on.
             taken = pinned.read(first)
-            if (taken["labels"][~taken["held_out"]] == UNLABELLED).all():
+            if not is_labelled(taken["labels"][~taken["held_out"]]).any():
                 first.unlink()
 
     def candidates(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)
         wanted = ~taken["held_out"] & ~taken["skipped"]
-        return _images(self._site, taken, wanted, self._run.settings.dataset)
+        return images_of(self._site, taken, wanted, self._run.settings.dataset)
 
     def hold_out_candidates(self) -> Sequence[str]:
         with self._site.writing() as db:
@@ -137,7 +137,7 @@ class RealSite:
     def hold_out_pool(self, cycle: int) -> SiteImages:
         taken = snapshot(self._site, self._run.classes)
         wanted = self._scored(taken) & ~taken["skipped"]
-        return _images(self._site, taken, wanted, self._run.settings.dataset)
+        return images_of(self._site, taken, wanted, self._run.settings.dataset)
 
     def hold_out_part(self, budget: int) -> int:
         config = self._site.config
@@ -163,7 +163,7 @@ class RealSite:
 
     def pinned(self, cycle: int) -> SiteImages:
         taken = self._pin(cycle)
-        return _images(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
+        return images_of(self._site, taken, ~taken["held_out"], self._run.settings.dataset)
 
     def revision(self, cycle: int) -> int:
         path = self._pin_file(cycle)
@@ -174,17 +174,18 @@ class RealSite:
             guesses = requests.guessed_classes(db, self._run.id, cycle)
         cases = pinned.cases_of(self._pin(cycle))
         guessed = np.array([image in guesses for image in cases.ids], bool)
-        cases = cases.take(np.flatnonzero(guessed & (cases.labels != UNLABELLED)))
+        cases = cases.take(np.flatnonzero(guessed & is_labelled(cases.labels)))
         if len(np.unique(cases.patients)) < self.min_images:
             return None
-        answers = (self._run.classes[label] for label in cases.labels)
-        pairs = zip(cases.ids, answers, strict=True)
-        return len(cases), sum(guesses[image] != answer for image, answer in pairs)
+        texts = [guesses[image] for image in cases.ids]
+        guessed_labels = encoded(texts, self._run.classes, self.form.findings)
+        differs = (guessed_labels != cases.labels) & (cases.labels != UNLABELLED)
+        return len(cases), int(differs.reshape(len(cases), -1).any(axis=1).sum())
 
     def held_out(self, cycle: int) -> SiteImages:
         taken = self._pin(cycle)
-        wanted = self._scored(taken) & (taken["labels"] != UNLABELLED)
-        return _images(self._site, taken, wanted, self._run.settings.dataset)
+        wanted = self._scored(taken) & is_labelled(taken["labels"])
+        return images_of(self._site, taken, wanted, self._run.settings.dataset)
 
     def audit(self, cycle: int, guesses: Integers) -> None:
         """Nobody knows the unlabelled images' classes."""

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.site import pinned
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import images, labels
 from frugalfed.client.store.images import TRAIN
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
+from frugalfed.targets.labels import is_labelled
 
 # Files in a run's state folder, which hold the cycle that the site has no true record of.
 NOTICED, ACCEPTED = "restored", "restored-accepted"
@@ -41,11 +41,11 @@ def _agrees(site: SiteFolder, file: Path) -> bool:
     taken = pinned.read(file)
     with site.reading() as db:
         side_of, answered = {e.id: e.side for e in images.known(db)}, labels.ever_answered(db)
-    rows = zip(pinned.ids_of(taken), taken["held_out"], taken["labels"], strict=True)
+    rows = zip(pinned.ids_of(taken), taken["held_out"], is_labelled(taken["labels"]), strict=True)
     return all(
         (side_of.get(image) is not None if held_out else side_of.get(image) == TRAIN)
-        and (label == UNLABELLED or image in answered)
-        for image, held_out, label in rows
+        and (not labelled or image in answered)
+        for image, held_out, labelled in rows
     )
 
 

@@ -50,6 +50,8 @@ class Scorer:
         if not federation.aggregator.is_exact:
             scores |= self._with_noise(progress, ends_cycle)
         unlabelled = sum(each.unlabelled for each in held.values())
+        if ends_cycle and federation.run.form.findings:
+            scores["thresholds"] = progress.description.decision.thresholds(federation.run.classes)
         census = progress.pins.census
         cycle = Cycle(
             labelled={site: census.sizes.get(site, census.together).labelled for site in held},

@@ -1,27 +1,104 @@
 """A report's first screen: each question with an answer in plain words, and one picture."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from frugalfed.core.arrays import Floats, Mask
+from frugalfed.core.settings import Params
 from frugalfed.report import charts, figures
 from frugalfed.report.figures import in_range, listed
-from frugalfed.report.page import Answer
+from frugalfed.report.page import Answer, Block
 from frugalfed.results import curves
 from frugalfed.results.cycle import Cycle
-from frugalfed.results.evaluation import Evaluation, Figure, wilson
-from frugalfed.results.label_gain import change
-from frugalfed.results.noised import NoisedScores
+from frugalfed.results.evaluation import FEW, Evaluation, Figure
 
 HOW_GOOD = "How good is the model?"
 WHERE_WEAK = "Where is it weak?"
 NOT_KNOWN = "Not known yet."
-NO_PATIENTS = "Patients are not known. If one has several images, the score may be too high."
+NO_PATIENTS = "Patients are not known. If one has several cases, the score may be too high."
 MOST_ROWS = 7  # in a picture of the first screen
 MOST_NAMED = 3  # classes in an answer's lead
-WEAK = 0.8  # a sensitivity below this is named
-FEW = 10  # images of a class, below which its sensitivity is only a hint
+WEAK = 0.8  # a class's sensitivity, or a finding's AUC, below this is named
+WIDE = 0.3  # an interval of the leading figure that says next to nothing
+
+
+@dataclass(frozen=True)
+class View(ABC):
+    """How one kind of scores is shown. `view.view_of` chooses the kind."""
+
+    heading: ClassVar[str] = "Classes"
+    noun: ClassVar[str] = "Class"
+    scored: Params
+    untrained: Collection[str]  # the classes that had no label to learn from
+    thresholds: Mapping[str, float]  # of findings, on the probabilities that the model shows
+
+    @abstractmethod
+    def how_good(self, scored_on: str, caveats: Sequence[str] = ()) -> Answer:
+        """`scored_on` names the cases, as in "30 held-out cases at north and west"."""
+
+    @abstractmethod
+    def where_weak(self, of_sites: str = "") -> Answer:
+        """`of_sites` ends the answer, as paragraphs."""
+
+    @abstractmethod
+    def headline_rows(self) -> list[list[str]]:
+        """Each figure of the whole model, after its name."""
+
+    @abstractmethod
+    def class_rows(self) -> list[list[str]]:
+        """A header, and a row for each class."""
+
+    # Scores with noise have none of these three.
+
+    def mistakes(self) -> Iterator[Block]:
+        yield from ()
+
+    def site_row(self) -> dict[str, str]:
+        """The figures by which sites are compared, under their headings."""
+        return {}
+
+    def weakest_site(self, sites: Mapping[str, Any]) -> str:
+        """A paragraph, from each site's scores of this kind."""
+        return ""
+
+    def _doubts(self, few: Sequence[str], untested: Sequence[str]) -> str:
+        unlearnt = ""
+        if untrained := list(self.untrained):
+            unlearnt = f"It has not learnt {listed(untrained)}: there was no label to train on."
+        unsure = [
+            f"Too few cases to be sure of: {listed(few)}." if few else "",
+            f"Not tested, for lack of cases: {listed(untested)}." if untested else "",
+        ]
+        return paragraphs(unlearnt, joined(unsure))
+
+    @staticmethod
+    def _least_well(site: str, scores: str, gap: Figure | None) -> str:
+        """`gap` is that site's score, less the others'."""
+        if gap is None or not gap.value:
+            return "It did equally well at every site."
+        text = f"It did least well at {site}: {scores} elsewhere."
+        return text if gap.high < 0 else f"{text} That may be chance."
+
+    @staticmethod
+    def _caution(leading: Figure | None) -> list[list[str]]:
+        is_wide = leading is not None and leading.high - leading.low > WIDE
+        return [["Caution", "too few cases to tell models apart"]] if is_wide else []
+
+    @staticmethod
+    def _lost_in_noise() -> Answer:
+        note = "Too few held-out patients have a label for a score to stand out from the noise."
+        return Answer(HOW_GOOD, NOT_KNOWN, note)
+
+    @staticmethod
+    def _hidden(figures: Mapping[str, Figure | None]) -> str:
+        hidden = [name for name, each in figures.items() if each is None]
+        if len(hidden) in (0, len(figures)):
+            return ""
+        return f"Too few held-out patients to stand out from the noise: {listed(hidden)}."
 
 
 def how_good(scored: Evaluation, scored_on: str, caveats: Sequence[str] = ()) -> Answer:
@@ -44,7 +121,7 @@ def how_good(scored: Evaluation, scored_on: str, caveats: Sequence[str] = ()) ->
     if (balanced := scored.balanced_accuracy) and all(c.images for c in scored.per_class.values()):
         rows["Mean of the classes"] = balanced
         context.append(f"With every class counted alike, it is right for {balanced.value:.0%}.")
-    note = paragraphs(measured, _joined(context), *caveats)
+    note = paragraphs(measured, joined(context), *caveats)
     lead = f"It is right for {accuracy.value:.0%} of images."
     return Answer(HOW_GOOD, lead, note, charts.intervals(rows, "Right (%)"))
 
@@ -56,24 +133,6 @@ def _against_guessing(scored: Evaluation, accuracy: Figure) -> str:
     if share < min(0.5, accuracy.low):
         return ""
     return f"Always answering {name} would be right for {share:.0%}."
-
-
-def how_good_with_noise(scored: NoisedScores) -> Answer:
-    if (accuracy := scored.accuracy) is None:
-        note = "Too few held-out patients have a label for a score to stand out from the noise."
-        return Answer(HOW_GOOD, NOT_KNOWN, note)
-    measured = (
-        f"It was scored on about {scored.patients} held-out patients, and the counts have noise "
-        f"for privacy. On new patients like those, expect {in_range(accuracy)}."
-    )
-    rows = {"All patients": accuracy}
-    context = ""
-    if balanced := scored.balanced_accuracy:
-        rows["Mean of the classes"] = balanced
-        context = f"With every class counted alike, it is right for about {balanced.value:.0%}."
-    lead = f"It is right for about {accuracy.value:.0%} of patients."
-    svg = charts.intervals(rows, "Right (%)")
-    return Answer(HOW_GOOD, lead, paragraphs(measured, context), svg)
 
 
 def where_weak(scored: Evaluation, untrained: Sequence[str] = (), of_sites: str = "") -> Answer:
@@ -90,18 +149,7 @@ def where_weak(scored: Evaluation, untrained: Sequence[str] = (), of_sites: str 
         unsure.append(f"Too few images to be sure of: {listed(few)}.")
     if found and (absent := [name for name in counts if name not in found]):
         unsure.append(f"Not tested, for lack of images: {listed(absent)}.")
-    return _weak(found, tallies, counts, [unlearnt, _joined(unsure), of_sites])
-
-
-def where_weak_with_noise(scored: NoisedScores, thin: str, of_sites: str) -> Answer:
-    """`thin` is a paragraph on the classes with too few patients to be learnt."""
-    found = {name: each for name, each in scored.sensitivity.items() if each}
-    ranked = sorted(found, key=lambda name: (found[name].value, found[name].high))
-    tallies = {name: f"about {found[name].value:.0%} of {name}" for name in ranked}
-    unsure = ""
-    if found and (hidden := [name for name in scored.classes if name not in found]):
-        unsure = f"Too few held-out patients to stand out from the noise: {listed(hidden)}."
-    return _weak(found, tallies, scored.classes, [thin, unsure, of_sites])
+    return _weak(found, tallies, counts, [unlearnt, joined(unsure), of_sites])
 
 
 def _weak(
@@ -133,26 +181,6 @@ def _weak(
     return Answer(WHERE_WEAK, lead, paragraphs(shares, *notes), svg)
 
 
-def weakest_site(sites: Mapping[str, Evaluation]) -> str:
-    """By accuracy on all of a site's held-out images, against that of the other sites together."""
-    scores = {site: each.accuracy for site, each in sites.items() if each.accuracy}
-    if len(scores) < 2:
-        return ""
-    site = min(scores, key=lambda site: (scores[site].value, -sites[site].images))
-    others = [sites[name] for name in scores if name != site]
-    right = sum(each.right for each in others)
-    images = sum(each.images for each in others)
-    gap = change(wilson(right, images), scores[site])
-    assert gap is not None
-    if not gap.value:
-        return "It did equally well at every site."
-    text = (
-        f"It did least well at {site}: right for {sites[site].right} of {sites[site].images}, "
-        f"against {right} of {images} elsewhere."
-    )
-    return text if gap.high < 0 else f"{text} That may be chance."
-
-
 def beats_alone(cycle: Cycle) -> Answer:
     question = "Did the federation beat each site alone?"
     if (total := cycle.over_alone) is None:
@@ -164,7 +192,7 @@ def beats_alone(cycle: Cycle) -> Answer:
         note += " The sites' scores were masked, so only the total is known."
     worst = sorted(sites, key=lambda site: sites[site].change.value)[: MOST_ROWS - 1]
     shown = {site: sites[site].change for site in worst} | {figures.IN_TOTAL: total.change}
-    svg = charts.gains(shown, "Gain in accuracy (points)")
+    svg = charts.gains(shown, f"Gain in {total.gain.score_name} (points)")
     return Answer(question, figures.BEATS_ALONE[total.better], note, svg)
 
 
@@ -181,5 +209,5 @@ def paragraphs(*texts: str) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _joined(sentences: Iterable[str]) -> str:
+def joined(sentences: Iterable[str]) -> str:
     return " ".join(filter(None, sentences))

@@ -12,7 +12,7 @@ from frugalfed.targets.decision import Decision
 
 MOST_LISTED = 30
 LIMITS = (
-    "The scores hold for images like those that were scored, and take their labels as true. "
+    "The scores hold for cases like those that were scored, and take their labels as true. "
     "The model is no approved medical device."
 )
 NO_IMAGE_LEFT = "No image left a site, but a model can give away something of its images."
@@ -25,19 +25,20 @@ def name_of(saved: SavedModel) -> str:
 def calibration_of(decision: Decision) -> str:
     if (fitted := decision.calibration) is None:
         return "It has not been calibrated."
-    how = f"on {fitted.images} images" if fitted.images else "in training"
+    how = f"on {fitted.images} cases" if fitted.images else "in training"
     return f"It was calibrated {how}."
 
 
 def of_model(saved: SavedModel) -> list[list[str]]:
     decision = saved.decision
     classes = saved.blueprint.classes
+    rule = decision.rule(classes, saved.blueprint.form.findings)
     rows = [
         ["Model", name_of(saved)],
         *_of_blueprint(saved.blueprint),
-        ["It answers", str(decision.point or "The likeliest class")],
+        ["It answers", rule[0].upper() + rule[1:] if decision.point is None else rule],
         ["Confidence", f"{calibration_of(decision)} {decision.assumption(classes)}"],
-        ["Unfamiliar images", "Get no label" if saved.familiar else "Get a label like any other"],
+        ["Unfamiliar cases", "Get no label" if saved.familiar else "Get a label like any other"],
     ]
     return [*rows, ["Privacy", str(saved.guarantee)]] if saved.guarantee else rows
 
@@ -45,9 +46,12 @@ def of_model(saved: SavedModel) -> list[list[str]]:
 def _of_blueprint(blueprint: Blueprint) -> list[list[str]]:
     inputs = blueprint.preprocessing
     model = blueprint.model
+    kind = "Findings" if blueprint.form.findings else "Classes"
     colour = "grey" if inputs.channels == 1 else "colour"
+    parts = [["Parts of a case", listed(blueprint.parts, MOST_LISTED)]] if blueprint.parts else []
     return [
-        ["Classes", listed(blueprint.classes, MOST_LISTED)],
+        [kind, listed(blueprint.classes, MOST_LISTED)],
+        *parts,
         ["Network", str(model.options.get("architecture") or model.name)],
         ["Images", f"Resized to {inputs.size} by {inputs.size} pixels, in {colour}"],
     ]
@@ -81,15 +85,13 @@ def of_run(run: StoredRun) -> list[list[str]]:
     trained = "The whole network"
     if settings.model.frozen:
         trained = "The last layer alone, on an encoder that stays as it was"
-    asked = f"Images to label were chosen by the query {settings.query.name}"
+    labels = f"{last.training_labels} for training" + f", {scoring} held out" * (scoring > 0)
+    asked = f"Cases to label were chosen by the query {settings.query.name}"
     return [
         ["Data", source],
         ["Sites", sites or "Only their totals are known"],
-        [
-            "Labels",
-            f"{last.training_labels} for training" + f", {scoring} held out" * (scoring > 0),
-        ],
-        *_of_blueprint(Blueprint.of(settings, run.summary.classes)),
+        ["Labels", labels + figures.weak_labels(last)],
+        *_of_blueprint(Blueprint.of(settings, run.summary.classes, run.summary.form)),
         ["Trained", f"{trained}, by the strategy {settings.strategy.name}, seed {settings.seed}"],
         ["Requests", "None were made" if settings.query.name == "none" else asked],
         ["Cycles", f"{len(cycles)} of {settings.cycles}"],

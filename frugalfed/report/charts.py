@@ -84,6 +84,17 @@ def intervals(figures: Mapping[str, evaluation.Figure], x: str) -> bytes:
     return out.getvalue()
 
 
+def steps(at: Sequence[int], figures: Sequence[evaluation.Figure], x: str, y: str) -> bytes:
+    """Shares along a line, each with its interval."""
+    out, (value, errors) = io.BytesIO(), _errors(figures)
+    with _axes(out, *SMALL) as axes:
+        axes.errorbar(at, value, errors, fmt="o-", ms=4, capsize=3, elinewidth=1)
+        axes.set(xlabel=x, ylabel=y, xlim=(0, 1.08 * max(1, *at)))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        _plain(axes)
+    return out.getvalue()
+
+
 def gains(figures: Mapping[str, evaluation.Figure], x: str) -> bytes:
     """A dot per difference, with its interval, and a line at no difference."""
     out, (value, errors) = io.BytesIO(), _errors([*figures.values()])
@@ -97,7 +108,7 @@ def gains(figures: Mapping[str, evaluation.Figure], x: str) -> bytes:
 
 
 def reliability(confidence: Floats, right: Floats, counts: Integers) -> bytes:
-    """A dot's area shows its images. A calibrated model's dots lie on the line."""
+    """A dot's area shows its cases. A calibrated model's dots lie on the line."""
     out = io.BytesIO()
     with _axes(out, *SMALL) as axes:
         axes.plot([0, 100], [0, 100], ":", color="grey")

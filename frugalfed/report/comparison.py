@@ -10,6 +10,7 @@ from frugalfed.report.charts import Series
 from frugalfed.report.figures import mean_and_spread
 from frugalfed.report.page import Block, Chart, Heading, Table, check_out, write_page
 from frugalfed.report.runs import Methods, StoredRun, curves, grouped, run_paths
+from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.table_plan import PATTERN
 
 
@@ -64,10 +65,12 @@ def _compared(
 
 
 def _means(methods: Methods) -> Iterator[Block]:
-    shown = figures.names_for(
-        min(r.settings.eval_last for s in methods.values() for r in s.values())
-    )
-    shown |= {"local_emd": "Local EMD", "global_emd": "Global EMD"}
+    runs = [run for seeds in methods.values() for run in seeds.values()]
+    first = min(runs, key=lambda run: run.settings.eval_last)
+    shown = first.headings
+    lead = shown[first.lead]
+    if not first.summary.form.findings:  # whose counts are no shares of the labels
+        shown |= {"local_emd": "Local EMD", "global_emd": "Global EMD"}
     labels = {name: curves(seeds, "labels").mean(axis=0) for name, seeds in methods.items()}
     scores = {name: curves(seeds) for name, seeds in methods.items()}
     rows = (
@@ -79,7 +82,7 @@ def _means(methods: Methods) -> Iterator[Block]:
     cycles = range(1, len(next(iter(labels.values()))) + 1)
     if len(cycles) == 1:
         last = {name: (100 * each[:, 0]).tolist() for name, each in scores.items()}
-        yield Chart("Accuracy per seed", charts.dots(last, "Accuracy (%)"))
+        yield Chart(f"{lead} per seed", charts.dots(last, f"{lead} (%)"))
         return
     series = {
         name: Series(
@@ -91,8 +94,8 @@ def _means(methods: Methods) -> Iterator[Block]:
         )
         for name, each in scores.items()
     }
-    yield Chart("Accuracy against labels", charts.lines(series, "Labels", "Accuracy (%)"))
-    for figure in [each for each in shown if each not in ("balanced_accuracy", "auc")]:
+    yield Chart(f"{lead} against labels", charts.lines(series, "Labels", f"{lead} (%)"))
+    for figure in [each for each in shown if each == first.lead or each not in HEADLINE]:
         rows = (
             [
                 name,
@@ -102,7 +105,7 @@ def _means(methods: Methods) -> Iterator[Block]:
         )
         yield Table(f"{shown[figure]} per cycle", [["Method", *cycles], *rows])
     if saved := list(_labels_saved(methods)):
-        note = "To reach the last accuracy of the same method with random queries, on common seeds."
+        note = "To reach the last score of the same method with random queries, on common seeds."
         yield Table(
             "Labels saved", [["Method", "Random's labels", "Needed", "Saved"], *saved], note
         )
@@ -119,7 +122,7 @@ def _labels_saved(methods: Methods) -> Iterator[list[str]]:
         if not (is_random and common and apart_from_query(own) == apart_from_query(other)):
             continue
         (labels, scores), (spent, target) = (
-            [curves({s: runs[s] for s in common}, f).mean(axis=0) for f in ("labels", "accuracy")]
+            [curves({s: runs[s] for s in common}, f).mean(axis=0) for f in ("labels", None)]
             for runs in (own, other)
         )
         needed = statistics.labels_to_reach(target[-1], labels, scores)
@@ -130,11 +133,13 @@ def _labels_saved(methods: Methods) -> Iterator[list[str]]:
 
 
 def _every_run(groups: dict[str, Methods]) -> Iterator[list[object]]:
-    yield ["Run", "Setting", "Method", "Seed", "Accuracy per cycle", "Balanced accuracy", "AUC"]
+    runs = (run for methods in groups.values() for s in methods.values() for run in s.values())
+    leads = " or ".join(dict.fromkeys(figures.HEADINGS[run.lead] for run in runs))
+    yield ["Run", "Setting", "Method", "Seed", f"{leads} per cycle", "Balanced accuracy", "AUC"]
     for setting, methods in enumerate(groups.values(), 1):
         for name, seeds in methods.items():
             for seed, run in sorted(seeds.items()):
-                cycles = " ".join(_exact(each.accuracy) for each in run.summary.cycles)
+                cycles = " ".join(_exact(getattr(each, run.lead)) for each in run.summary.cycles)
                 others = map(_exact, (run.summary.balanced_accuracy, run.summary.auc))
                 yield [run.folder.path.name, setting, name, seed, cycles, *others]
 

@@ -15,7 +15,7 @@ from frugalfed.results.table_plan import JOINT
 Differences = dict[tuple[str, str], Floats]  # (method, other) -> [cycles, common seeds]
 
 
-def differences_of(methods: Methods, figure: str = "accuracy") -> Differences:
+def differences_of(methods: Methods, figure: str | None = None) -> Differences:
     found: Differences = {}
     for (name, own), (other, theirs) in permutations(methods.items(), 2):
         if len(common := sorted(own.keys() & theirs.keys())) > 1:

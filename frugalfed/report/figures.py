@@ -6,16 +6,16 @@ from statistics import fmean, stdev
 from frugalfed.results.cycle import CENTRAL_SETS, Cycle
 from frugalfed.results.evaluation import Evaluation, Figure
 from frugalfed.results.label_gain import in_points, in_words
-from frugalfed.results.noised import NoisedScores
 from frugalfed.results.paired import OverAlone
 
-TOO_FEW = "too few images to tell"
+TOO_FEW = "too few cases to tell"
 IN_THE_NOISE = "too few patients to tell"
 UNTRAINED = "not learnt"
 WIDE = 0.3  # an interval of accuracy that says next to nothing
 BRACKETS = "Brackets give 95% intervals."
 IN_TOTAL = "all of these"
-ALONE = "Accuracy on the same held-out images. Gains are in points, with 95% intervals."
+ALONE = "Scores on the same held-out cases. Gains are in points, with 95% intervals."
+HEADINGS = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
 BEATS_ALONE = {"together": "Yes, in total.", "alone": "No, not in total.", None: "Not known yet."}
 
 
@@ -54,23 +54,6 @@ def headline_rows(scored: Evaluation) -> list[list[str]]:
     return rows
 
 
-def noised_rows(scored: NoisedScores) -> list[list[str]]:
-    return [
-        ["Accuracy", with_interval(scored.accuracy, IN_THE_NOISE)],
-        ["Balanced accuracy", with_interval(scored.balanced_accuracy, IN_THE_NOISE)],
-    ]
-
-
-def cycle_rows(cycle: Cycle) -> list[list[str]]:
-    """A cycle's headline figures, and what they were measured on."""
-    rows = []
-    if cycle.noised is not None:
-        rows = noised_rows(cycle.noised)
-    elif cycle.evaluation.images:
-        rows = headline_rows(cycle.evaluation)
-    return [*rows, ["Scored on", scored_on(cycle)]]
-
-
 def scored_on(cycle: Cycle) -> str:
     if cycle.noised is not None:
         return f"about {cycle.noised.patients} held-out patients, counted with noise"
@@ -79,13 +62,18 @@ def scored_on(cycle: Cycle) -> str:
     if not cycle.evaluation.images:
         return "nothing, since no site sent scores of a labelled hold-out"
     if cycle.evaluated_on[0] in CENTRAL_SETS:
-        return f"{cycle.evaluation.images} images of the {cycle.evaluated_on[0]}"
-    return f"{cycle.evaluation.images} held-out images at {listed(cycle.evaluated_on)}"
+        return f"{cycle.evaluation.images} cases of the {cycle.evaluated_on[0]}"
+    return f"{cycle.evaluation.images} held-out cases at {listed(cycle.evaluated_on)}"
+
+
+def weak_labels(cycle: Cycle) -> str:
+    """What follows a count of labels."""
+    return f", and {cycle.weak} weak labels" if cycle.weak else ""
 
 
 def missing(cycle: Cycle) -> str:
     where = f" at {listed(cycle.withheld_by)}" if cycle.withheld_by else ""
-    return f"no scores of {cycle.withheld} held-out images{where}"
+    return f"no scores of {cycle.withheld} held-out cases{where}"
 
 
 def class_rows(scored: Evaluation, untrained: Collection[str] = ()) -> list[list[str]]:
@@ -99,26 +87,16 @@ def class_rows(scored: Evaluation, untrained: Collection[str] = ()) -> list[list
     return rows
 
 
-def site_rows(cycle: Cycle) -> list[list[str]]:
-    """Means over different classes cannot be compared, so a site that lacks one has none."""
-    rows = [["Site", "Images", "Accuracy", "Balanced accuracy", "AUC"]]
-    for site, each in cycle.per_site.items():
-        means = ["-", "-"]
-        if all(figures.images for figures in each.per_class.values()):
-            means = [with_interval(each.balanced_accuracy), with_interval(each.auc)]
-        rows.append([site, str(each.images), with_interval(each.accuracy), *means])
-    return rows + [[site, "withheld", "-", "-", "-"] for site in cycle.withheld_by]
-
-
 def against_alone(total: OverAlone, sites: Mapping[str, OverAlone]) -> str:
     """The federation's model against the sites' own, in sentences."""
+    scores = "is right for" if total.gain.accuracy else f"has a {total.gain.score_name} of"
     parts = [
-        f"On {total.gain.images} held-out images the federation's model is right for "
-        f"{total.together:.0%}, and each site's own model for {total.alone:.0%}. "
+        f"On {total.gain.images} held-out cases the federation's model {scores} "
+        f"{total.together:.0%}, against {total.alone:.0%} for each site's own. "
         f"That is {in_words(total.change)}."
     ]
     if total.better is None:
-        parts.append("So few images cannot tell that from no difference.")
+        parts.append("So few cases cannot tell that from no difference.")
     for side, words in (("together", "It is better at"), ("alone", "Their own model is better at")):
         if names := [site for site, each in sites.items() if each.better == side]:
             parts.append(f"{words}: {listed(names)}.")
@@ -126,11 +104,16 @@ def against_alone(total: OverAlone, sites: Mapping[str, OverAlone]) -> str:
 
 
 def alone_rows(compared: Mapping[str, OverAlone]) -> list[list[str]]:
-    rows = [["Site", "Images", "Together", "Alone", "Gain", "Balanced gain", "Better"]]
+    """The scores are those that the gain is in. Beside accuracy stands the balanced gain."""
+    score = next(iter(compared.values())).gain.score
+    gains = {f"Gain in {score.replace('_', ' ')}": score}
+    if score == "accuracy":
+        gains["Balanced gain"] = "balanced_accuracy"
+    rows = [["Site", "Cases", "Together", "Alone", *gains, "Better"]]
     for name, each in compared.items():
-        gains = map(in_points, (each.gain.accuracy, each.gain.balanced_accuracy))
         scores = map(percent, (each.together, each.alone))
-        rows.append([name, str(each.gain.images), *scores, *gains, each.better or "cannot tell"])
+        points = (in_points(getattr(each.gain, figure)) for figure in gains.values())
+        rows.append([name, str(each.gain.images), *scores, *points, each.better or "cannot tell"])
     return rows
 
 
@@ -138,14 +121,6 @@ def compared_with_alone(cycle: Cycle) -> list[list[str]]:
     """No rows, unless the run has compared."""
     total = cycle.over_alone
     return [] if total is None else alone_rows(cycle.over_alone_per_site | {IN_TOTAL: total})
-
-
-def names_for(last_rounds: int) -> dict[str, str]:
-    """The figures to show, with their headings."""
-    names = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
-    return names | (
-        {"last_rounds": f"Mean of last {last_rounds} rounds"} if last_rounds > 1 else {}
-    )
 
 
 def mean_and_spread(values: Iterable[float | None]) -> str:

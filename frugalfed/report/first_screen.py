@@ -9,13 +9,14 @@ from frugalfed.report import answers, charts, figures
 from frugalfed.report.answers import NOT_KNOWN, paragraphs
 from frugalfed.report.figures import listed
 from frugalfed.report.page import Answer
+from frugalfed.report.view import of_cycle
 from frugalfed.results.cycle import CENTRAL_SETS, Cycle, forecast_after
 from frugalfed.results.evaluation import Figure
 from frugalfed.results.forecast import Forecast
 from frugalfed.results.label_gain import Gain, in_words
 
 FIRM = 0.05  # half the width of an interval that people can decide on
-WORTH_IT = 0.015  # a gain in accuracy, read as 2 points, that most would label another batch for
+WORTH_IT = 0.015  # a gain, read as 2 points, that most would label another batch for
 FIRST_REQUEST = 50  # held-out labels, where no interval says how many it takes
 MASKED = "The sites' own scores are masked, so a weak site cannot be named."
 
@@ -26,7 +27,7 @@ def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
         yield from _with_noise(last)
     else:
         yield _with_advice(_how_good(last), last)
-        of_sites = answers.weakest_site(last.per_site)
+        of_sites = of_cycle(last).weakest_site(last.per_site)
         if settings.secure and last.evaluation.images and not _is_central(last):
             of_sites = MASKED
         yield _where_weak(last, of_sites)
@@ -43,11 +44,11 @@ def _how_good(cycle: Cycle) -> Answer:
         )
         return Answer(answers.HOW_GOOD, "Not given.", note)
     caveats = [] if cycle.by_patient or not cycle.evaluation.images else [answers.NO_PATIENTS]
-    return answers.how_good(cycle.evaluation, figures.scored_on(cycle), caveats)
+    return of_cycle(cycle).how_good(figures.scored_on(cycle), caveats)
 
 
 def _where_weak(cycle: Cycle, of_sites: str) -> Answer:
-    answer = answers.where_weak(cycle.evaluation, cycle.untrained, of_sites)
+    answer = of_cycle(cycle).where_weak(of_sites)
     if not cycle.evaluation.is_whole:
         note = "Some classes' scores were withheld, so none is shown. Score the run again."
         return replace(answer, note=paragraphs(note, answer.note))
@@ -59,16 +60,12 @@ def _with_noise(cycle: Cycle) -> Iterator[Answer]:
     if (labels := cycle.noised_labels) is not None and labels.thin_classes:
         thin = (
             f"Too few labelled patients to be learnt under privacy: {listed(labels.thin_classes)}. "
-            f"A class needs about {labels.needed}."
+            f"Each needs about {labels.needed}."
         )
-    if cycle.noised is not None:
-        yield answers.how_good_with_noise(cycle.noised)
-        of_sites = "A private run has no score per site."
-        yield answers.where_weak_with_noise(cycle.noised, thin, of_sites)
-    elif cycle.evaluation.images:  # a simulation's test set, which needs no noise
+    if cycle.is_scored:  # a simulation's test set needs no noise
         yield _how_good(cycle)
-        answer = answers.where_weak(cycle.evaluation)
-        yield replace(answer, note=paragraphs(answer.note, thin))
+        of_sites = "" if cycle.noised is None else "A private run has no score per site."
+        yield of_cycle(cycle).where_weak(paragraphs(thin, of_sites))
     else:
         note = "The sites sent no scores. Each can score the model for itself:"
         command = "frugalfed evaluate MODEL SITE --out FILE.html"
@@ -85,17 +82,17 @@ def _with_advice(answer: Answer, cycle: Cycle) -> Answer:
     scored = cycle.evaluation
     wanted = FIRST_REQUEST
     advice = "It takes more held-out labels."
-    if scored.accuracy is not None and scored.only_class is None:
-        wanted = more_images(scored.accuracy, scored.images)
+    if (leading := cycle.leading) is not None:
+        wanted = more_cases(leading, scored.images)
         advice = f"To know it within {100 * FIRM:.0f} points takes about {wanted:,} more labels."
     if _is_central(cycle) or not wanted:
         return answer
     left = cycle.hold_out_left
     if left == 0 or (left is not None and 10 * left < scored.images):  # too few to matter
-        advice += " The hold-out is all but used up, so that takes images of new patients."
+        advice += " The hold-out is all but used up, so that takes cases of new patients."
         return replace(answer, note=paragraphs(answer.note, advice))
     if left is not None and left < wanted:
-        advice += f" The sites have only {left:,} held-out images left."
+        advice += f" The sites have only {left:,} held-out cases left."
         wanted = left
     advice += " Ask at each site, label, and score the finished run again:"
     each = math.ceil(wanted / max(1, len(cycle.evaluated_on) + len(cycle.withheld_by)))
@@ -103,9 +100,9 @@ def _with_advice(answer: Answer, cycle: Cycle) -> Answer:
     return replace(answer, note=paragraphs(answer.note, advice), commands=commands)
 
 
-def more_images(figure: Figure, images: int) -> int:
+def more_cases(figure: Figure, cases: int) -> int:
     """About how many more would make an interval firm. Its square shrinks with their count."""
-    more = math.ceil(images * ((figure.high - figure.low) / 2 / FIRM) ** 2) - images
+    more = math.ceil(cases * ((figure.high - figure.low) / 2 / FIRM) ** 2) - cases
     step = 10 ** max(1, len(str(more)) - 2)
     return max(0, math.ceil(more / step) * step)
 
@@ -115,7 +112,7 @@ def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
     last = cycles[-1]
     if last.unlabelled == 0:
         lead = "Nothing is left to label."
-        return Answer(question, lead, "More labels for training would take new images.")
+        return Answer(question, lead, "More labels for training would take new cases.")
     if (forecast := last.forecast or forecast_after(cycles, planned)) is None:
         note = (
             f"There is one model so far, from {last.training_labels} labels for training. "
@@ -124,8 +121,8 @@ def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
         return Answer(question, NOT_KNOWN, note)
     lead, reason = _judged(forecast, last)
     measured = Gain(*cycles[-2:]).in_words()
-    if last.since_first is not None and (since := last.since_first.accuracy):
-        measured += f" Since cycle 1, on the same images, it has changed by {in_words(since)}."
+    if last.since_first is not None and (since := last.since_first.leading):
+        measured += f" Since cycle 1, on the same cases, it has changed by {in_words(since)}."
     shown = {}
     for name, paired in (("Since cycle 1", last.since_first), ("Last cycle", last.gain)):
         if paired is not None and (gain := getattr(paired, forecast.score)):
@@ -149,7 +146,7 @@ def _with_next_step(answer: Answer, cycles: Sequence[Cycle], settings: Settings)
 
 def _judged(forecast: Forecast, last: Cycle) -> tuple[str, str]:
     """The answer, and any reason for it besides the forecast."""
-    if last.gain is not None and last.gain.accuracy and last.gain.accuracy.high < 0:
+    if last.gain is not None and last.gain.leading and last.gain.leading.high < 0:
         balanced = last.gain.balanced_accuracy
         if balanced is None or balanced.value < 0:
             reason = "The last cycle made it worse. The command frugalfed review checks labels."

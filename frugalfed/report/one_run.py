@@ -1,14 +1,11 @@
 """The report of one run."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile, pairwise
 
-import numpy as np
-
-from frugalfed.report import card, charts, details, figures, first_screen
+from frugalfed.report import card, charts, details, figures, first_screen, learning, per_site, view
 from frugalfed.report.charts import Series
-from frugalfed.report.figures import percent, with_interval
+from frugalfed.report.figures import HEADINGS, percent
 from frugalfed.report.page import Block, Chart, Facts, Heading, Table, write_page
 from frugalfed.report.runs import StoredRun
 from frugalfed.results.label_gain import Gain, in_points
@@ -16,8 +13,8 @@ from frugalfed.results.run_folder import RunFolder
 
 
 def write_report(folder: RunFolder) -> None:
-    folder.report_file.unlink(missing_ok=True)
     run = StoredRun(folder.path)
+    folder.report_file.unlink(missing_ok=True)
     write_page(folder.report_file, folder.path.name, blocks(run), about=card.about(run))
 
 
@@ -26,11 +23,10 @@ def blocks(run: StoredRun) -> Iterator[Block]:
     yield from _scores(run)
     if not run.settings.is_private:
         yield from _bought(run)
-    yield Heading("Sites", folded=True)
-    yield from _sites(run)
+    yield from per_site.blocks(run)
     yield from _learning(run)
     yield from _pseudo_labels(run)
-    yield from details.words()
+    yield from details.words(run.summary.form.findings)
     yield Heading("Model card")
     yield Facts("", card.of_run(run))
 
@@ -38,32 +34,29 @@ def blocks(run: StoredRun) -> Iterator[Block]:
 def _scores(run: StoredRun) -> Iterator[Block]:
     last = run.cycles[-1]
     yield Heading("Scores", figures.BRACKETS, folded=True)
-    yield Facts("The last model", figures.cycle_rows(last))
-    if last.noised is not None:
-        found = last.noised.sensitivity
-        rows = [[name, with_interval(each, figures.IN_THE_NOISE)] for name, each in found.items()]
+    yield Facts("The last model", view.cycle_rows(last))
+    if last.is_scored and last.evaluation.is_whole:
+        shown = view.of_cycle(last)
         note = "Each patient counts once. The intervals allow for the noise."
-        yield Table("Classes", [["Class", "Sensitivity"], *rows], note)
-    elif last.evaluation.images and last.evaluation.is_whole:
-        yield Table("Classes", figures.class_rows(last.evaluation, last.untrained))
-        if not run.summary.form.findings:
-            yield from details.confusion(last.evaluation)
+        yield Table(shown.heading, shown.class_rows(), note if last.noised else "")
+        yield from shown.mistakes()
 
 
 def _bought(run: StoredRun) -> Iterator[Block]:
     if not (gains := [Gain(*pair) for pair in pairwise(run.cycles)]):
         return
-    last, how = gains[-1], "Both models are scored on the same images."
+    last, how = gains[-1], "Both models are scored on the same cases."
     if not all(each.after.gain for each in gains):
-        how = "The two models may have been scored on different images."
+        how = "The two models may have been scored on different cases."
     yield Heading("What the last labels bought", folded=True)
+    scores = [name for name in ("accuracy", "balanced_accuracy") if name in run.headings]
     rows = (
-        [number, each.labels, in_points(each.accuracy), in_points(each.balanced_accuracy)]
+        [number, each.labels, *(in_points(getattr(each, name)) for name in scores)]
         for number, each in enumerate(gains, 2)
     )
     yield Table(
         "Gain per cycle",
-        [["Cycle", "New labels", "Accuracy", "Balanced accuracy"], *rows],
+        [["Cycle", "New labels", *(HEADINGS[name] for name in scores)], *rows],
         f"The new labels for training, and the gain over the cycle before, in points. {how} "
         "Chance in training moves these too.",
     )
@@ -76,33 +69,38 @@ def _bought(run: StoredRun) -> Iterator[Block]:
         yield Table(
             "Guesses corrected",
             [["Cycle", *sites], *rows],
-            "Answers that differed from the model's guess. Queries seek out hard images, so this "
+            "Answers that differed from the model's guess. Queries seek out hard cases, so this "
             "is no error rate. Where it nears zero, labels tell the model little that is new.",
         )
+    yield _gain_per_class(last, run.summary.classes)
+
+
+def _gain_per_class(gain: Gain, classes: Sequence[str]) -> Table:
+    columns = {"Sensitivity": {name: gain.sensitivity(name) for name in classes}}
+    if (paired := gain.after.gain) is not None and paired.specificity:
+        columns["Specificity"] = paired.specificity
     rows = (
-        [name, count, in_points(last.sensitivity(name))]
-        for name, count in zip(run.summary.classes, last.labels_per_class, strict=True)
+        [name, count, *(in_points(each[name]) for each in columns.values())]
+        for name, count in zip(classes, gain.labels_per_class, strict=True)
     )
-    yield Table("Last gain per class", [["Class", "New labels", "Sensitivity"], *rows])
+    noun = view.of_cycle(gain.after).noun
+    return Table(f"Last gain per {noun.lower()}", [[noun, "New labels", *columns], *rows])
 
 
 def _learning(run: StoredRun) -> Iterator[Block]:
     yield Heading("Training", "A round is one update of the model.", folded=True)
     cycles = run.cycles
-    shown = figures.names_for(run.settings.eval_last)
+    shown = run.headings
     rows = (
         [number, c.labels, c.training_labels, *(percent(run.figure(n, number)) for n in shown)]
         for number, c in enumerate(cycles, 1)
     )
     yield Table("Cycles", [["Cycle", "Labels", "Of those, for training", *shown.values()], *rows])
-    scored = [(c.training_labels, 100 * c.accuracy) for c in cycles if c.accuracy is not None]
-    if len(scored) > 1:
-        curve = Series(*zip(*scored, strict=True))
-        svg = charts.lines({"": curve}, "Labels for training", "Accuracy (%)")
-        note = "The cycles were scored on different images, so a step here is no measure of a gain."
-        yield Chart("Learning curve", svg, note * (len({c.evaluation.images for c in cycles}) > 1))
-    if sum("accuracy" in line for line in run.metrics) > len(cycles):
-        yield _over_rounds(run, "Accuracy over rounds", "accuracy", "Accuracy (%)", 100)
+    if len(cycles) > 1 and (curve := learning.curve_of(cycles)):
+        yield curve
+    if sum(run.lead in line for line in run.metrics) > len(cycles):
+        name = HEADINGS[run.lead]
+        yield _over_rounds(run, f"{name} over rounds", run.lead, f"{name} (%)", 100)
     if any("loss" in line for line in run.metrics):
         yield _over_rounds(run, "Training loss", "loss", "Loss")
 
@@ -119,53 +117,11 @@ def _over_rounds(run: StoredRun, title: str, key: str, label: str, scale: float 
     return Chart(title, charts.lines(series, "Round", label))
 
 
-def _sites(run: StoredRun) -> Iterator[Block]:
-    classes, last = run.summary.classes, run.cycles[-1]
-    if rows := figures.compared_with_alone(last):
-        note = "A site with no labels for training, or too few held-out ones, has no row."
-        left_out = last.per_site.keys() - last.over_alone_per_site.keys()
-        yield Table("Against each site alone", rows, figures.ALONE + f" {note}" * bool(left_out))
-    if last.per_site:
-        note = (
-            "Sites differ in their mix of classes, which moves accuracy too. Balanced accuracy "
-            "and AUC are given only for a site that has held-out images of every class."
-        )
-        yield Table("Sites", figures.site_rows(last), note)
-        for site, scored in last.per_site.items():
-            shown = {name for name, each in scored.per_class.items() if each.images}
-            header, *rows = figures.class_rows(scored, last.untrained)
-            if rows := [row for row in rows if row[0] in shown]:
-                note = "The others have no held-out image here." if len(rows) < len(classes) else ""
-                yield Table(f"Classes at {site}", [header, *rows], note)
-    if (partition := run.folder.path / "partition.json").exists():
-        mixes = json.loads(partition.read_bytes())
-        counts = np.array(list(mixes.values()))
-        yield Chart("Class mix", charts.grid(counts, list(mixes), classes, "Images", ""))
-        recalls = [each.sensitivity for each in last.evaluation.per_class.values()]
-        weights = counts * [each is not None for each in recalls]
-        expected = weights @ [each.value if each else 0 for each in recalls]
-        expected /= np.maximum(weights.sum(axis=1), 1)
-        yield Table(
-            "Recall per site",
-            [["Site", "Recall"], *zip(mixes, map(percent, expected), strict=True)],
-            "The classes' sensitivities on the test images, weighted by each site's class mix.",
-        )
-    labels = last.label_counts
-    yield Chart(
-        "Labels per site",
-        charts.grid([*labels.values()], [*labels], classes, "Labels for training", ""),
-    )
-    rows = [["Site", *classes], *([site, *map(str, own)] for site, own in labels.items())]
-    if len(classes) > len(labels) and not Table("", rows).fits_paper:
-        rows = [list(each) for each in zip(["Class", *classes], *rows[1:], strict=True)]
-    yield Table("Label counts", rows)
-
-
 def _pseudo_labels(run: StoredRun) -> Iterator[Block]:
     if not any("pseudo_labels" in line for line in run.metrics):
         return
     yield Heading("Pseudo-labels", folded=True)
-    yield _over_rounds(run, "Pseudo-label count", "pseudo_labels", "Images")
+    yield _over_rounds(run, "Pseudo-label count", "pseudo_labels", "Cases")
     if any("pseudo_precision" in line for line in run.metrics):
         yield _over_rounds(run, "Pseudo-label precision", "pseudo_precision", "Right (%)", 100)
     last = len(run.cycles)

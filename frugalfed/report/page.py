@@ -75,6 +75,7 @@ class Chart:
     title: str
     svg: bytes
     note: str = ""
+    small: bool = False  # it fits a phone
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import numpy as np
 from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import InputError
 from frugalfed.report import statistics
+from frugalfed.report.figures import HEADINGS
 from frugalfed.results.run_folder import RunFolder
 
 # Runs with equal values here have, seed by seed, the same sites and first labels.
@@ -30,11 +31,27 @@ class StoredRun:
         values = dict(_flat(self.settings.deciding()))
         if self.settings.dataset.name == "folder":  # then the path is all that names the data
             values["dataset.folder"] = self.settings.dataset.path
+        if self.summary.form.findings:  # however it came to be, as at sites
+            values["dataset.findings"] = True
         self.values = {key: value for key, value in values.items() if key not in IGNORED}
 
     @cached_property
     def metrics(self) -> list[dict[str, Any]]:
         return self.folder.metrics()
+
+    @property
+    def lead(self) -> str:
+        """The name of the figure that stands for all."""
+        return self.cycles[-1].evaluation.lead
+
+    @property
+    def headings(self) -> dict[str, str]:
+        """The figures that it has, the leading one first."""
+        names = [self.lead, "balanced_accuracy", "auc"]
+        shown = {name: HEADINGS[name] for name in names}
+        if (rounds := self.settings.eval_last) > 1:
+            shown["last_rounds"] = f"Mean of last {rounds} rounds"
+        return shown
 
     def figure(self, name: str, cycle: int | None = None) -> float | None:
         """After that cycle, from 1, or the last."""
@@ -45,7 +62,7 @@ class StoredRun:
         if name in ("local_emd", "global_emd"):
             return float(getattr(statistics, name)(ended.label_counts.values()))
         if name == "last_rounds":
-            scores = [line.get("accuracy") for line in self.metrics if line["cycle"] == cycle]
+            scores = [line.get(self.lead) for line in self.metrics if line["cycle"] == cycle]
             known = [each for each in scores[-self.settings.eval_last :] if each is not None]
             return fmean(known) if known else None
         value: float | None = getattr(ended, name)
@@ -55,9 +72,11 @@ class StoredRun:
 Methods = dict[str, dict[int, StoredRun]]  # a method's name -> seed -> run
 
 
-def curves(seeds: Mapping[int, StoredRun], figure: str = "accuracy") -> Floats:
-    """[seeds, cycles], with NaN where a run has no figure."""
-    cycles = range(1, next(iter(seeds.values())).settings.cycles + 1)
+def curves(seeds: Mapping[int, StoredRun], figure: str | None = None) -> Floats:
+    """[seeds, cycles] of that figure or the leading one, with NaN where a run has none."""
+    first = next(iter(seeds.values()))
+    figure = figure or first.lead
+    cycles = range(1, first.settings.cycles + 1)
     return np.array([[run.figure(figure, at) for at in cycles] for run in seeds.values()], float)
 
 

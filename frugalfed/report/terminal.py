@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from frugalfed.report import figures
-from frugalfed.report.figures import percent
+from frugalfed.results.evaluation import score_text
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.results.tail import Tail
 
@@ -57,8 +57,8 @@ class _Follower:
         for line in self._new_rounds():
             place, left = self._advance(line)
             if "accuracy" in line:
-                score = f"accuracy {percent(line['accuracy'])} with {line['labels']} labels"
-                self._console.print(f"{place}: {score}")
+                score = score_text(line["accuracy"], line.get("auc")) or "no score"
+                self._console.print(f"{place}: {score} with {line['labels']} labels")
             elif not self._live and time.monotonic() - self._printed_at > LINE_SECONDS:
                 self._console.print(f"{place}, {left}")
                 self._printed_at = time.monotonic()
@@ -106,17 +106,21 @@ def following(folder: RunFolder, rounds: int) -> Iterator[None]:
 
 
 def show_result(folder: RunFolder) -> None:
+    from frugalfed.report import view  # slow to import, so a run does not wait for it
+
     summary = folder.summary()
     last = summary.cycles[-1].given()
+    if summary.form.findings and last.is_scored:
+        show_rows(view.of_cycle(last).class_rows())
     if len(last.per_site) + len(last.withheld_by) > 1:
-        show_rows(figures.site_rows(last))
+        show_rows(view.site_rows(last))
     if rows := figures.compared_with_alone(last):
         show_rows(rows)
         console().print(figures.ALONE)
     show_rows(
         [
-            *figures.cycle_rows(last),
-            ["Labels", str(summary.labels)],
+            *view.cycle_rows(last),
+            ["Labels", f"{summary.labels}{figures.weak_labels(last)}"],
             ["Training time", str(timedelta(seconds=round(summary.seconds)))],
             ["Run folder", str(folder.path)],
             ["Model", str(folder.model_file)],

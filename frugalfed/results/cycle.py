@@ -8,7 +8,7 @@ from pydantic import Field
 
 from frugalfed.core.settings import Params
 from frugalfed.data.cases import Form
-from frugalfed.results.evaluation import HEADLINE
+from frugalfed.results.evaluation import HEADLINE, Figure
 from frugalfed.results.findings import FindingsEvaluation
 from frugalfed.results.forecast import Forecast
 from frugalfed.results.noised import NoisedLabels, NoisedScores
@@ -25,6 +25,7 @@ class Cycle(Params):
 
     labels: int  # the hold-outs included
     label_counts: dict[str, list[int]]  # trained on, per site and class
+    weak: int = 0  # cases that were trained on with only a weak label, if the run may know
     # The cases behind those counts, per site. Counts of findings do not add up to them.
     labelled: dict[str, int] | None = None
     accuracy: float | None
@@ -36,6 +37,8 @@ class Cycle(Params):
     withheld_by: list[str] = Field(default_factory=list)  # unless the replies are masked
     evaluated_on: list[str]
     model_sha256: str
+    # From which of the probabilities that it shows the model answers each finding.
+    thresholds: dict[str, float] = Field(default_factory=dict)
     # Per real site: its new labels that the model before had a guess for, and the wrong guesses.
     corrections: dict[str, tuple[int, int]] = Field(default_factory=dict)
     gain: Paired | None = None  # over the model of the cycle before, on this cycle's images
@@ -58,13 +61,26 @@ class Cycle(Params):
         return sum(self.labelled.values())
 
     @property
+    def is_scored(self) -> bool:
+        return self.noised is not None or self.evaluation.images > 0
+
+    @property
+    def leading(self) -> Figure | None:
+        """The figure that stands for all, with its interval."""
+        lead = self.evaluation.lead
+        figure: Figure | None = getattr(self.noised or self.evaluation, lead)
+        return None if getattr(self, lead) is None else figure
+
+    @property
     def scoring(self) -> Scoring:
         form = Form(findings=isinstance(self.evaluation, FindingsEvaluation))
         return scoring_for(form, list(self.evaluation.per_class))
 
     @property
     def untrained(self) -> list[str]:
-        """The classes with no label for training."""
+        """The classes with no label for training, where the counts can tell."""
+        if self.weak or self.noised_labels is not None:
+            return []
         totals = map(sum, zip(*self.label_counts.values(), strict=True))
         counts = zip(self.evaluation.per_class, totals, strict=True)
         return [name for name, count in counts if not count]

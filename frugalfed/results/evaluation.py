@@ -14,6 +14,7 @@ from frugalfed.results.metrics import Tally, exact_areas
 
 Z = NormalDist().inv_cdf(0.975)
 HEADLINE = ("accuracy", "balanced_accuracy", "auc")
+FEW = 10  # cases of a class, below which its figures are only a hint
 
 
 class Figure(Params):
@@ -51,6 +52,13 @@ def mean_of(figures: Sequence[Figure], independent: bool, effect: float = 1) -> 
     low = max(value - below * scale, fmean(each.low for each in figures))
     high = min(value + above * scale, fmean(each.high for each in figures))
     return Figure(value=value, low=low, high=high)
+
+
+def score_text(accuracy: float | None, auc: float | None) -> str:
+    """The leading figure for a line of text, if there is one. Findings have no accuracy."""
+    if accuracy is not None:
+        return f"accuracy {accuracy:.1%}"
+    return "" if auc is None else f"mean AUC {auc:.1%}"
 
 
 class ClassFigures(Params):
@@ -160,6 +168,11 @@ class Evaluation(Scores):
     def right(self) -> int:
         """How many of the images the model got right."""
         return round(self.accuracy.value * self.images) if self.accuracy else 0
+
+    @property
+    def untested(self) -> list[str]:
+        """The classes that no scored case has."""
+        return [name for name, each in self.per_class.items() if not each.images]
 
     @property
     def only_class(self) -> str | None:

@@ -8,9 +8,7 @@ import numpy as np
 from frugalfed.core.arrays import Integers
 from frugalfed.results.areas import area_with_interval
 from frugalfed.results.by_patient import ByPatient, across_classes
-from frugalfed.results.evaluation import ClassFigures, Figure, Scores, mean_of, share
-
-FEW = 10  # cases with a finding, or without it, below which its figures are only a hint
+from frugalfed.results.evaluation import FEW, ClassFigures, Figure, Scores, mean_of, share
 
 
 class FindingFigures(ClassFigures):
@@ -19,8 +17,12 @@ class FindingFigures(ClassFigures):
     without: int
 
     @property
-    def has_both_sides(self) -> bool:
-        return bool(self.images and self.without)
+    def found(self) -> int:
+        return round(self.sensitivity.value * self.images) if self.sensitivity else 0
+
+    @property
+    def false_alarms(self) -> int:
+        return round((1 - self.specificity.value) * self.without) if self.specificity else 0
 
 
 class FindingsEvaluation(Scores):
@@ -78,7 +80,7 @@ class FindingsEvaluation(Scores):
     @property
     def untested(self) -> list[str]:
         """The findings that no scored case has, or that all have."""
-        return [name for name, each in self.per_class.items() if not each.has_both_sides]
+        return [name for name, each in self.per_class.items() if each.auc is None]
 
     @property
     def too_few(self) -> list[str]:

@@ -81,10 +81,10 @@ class Gain:
         """What the last cycle's labels bought, as far as the scored images can tell."""
         if self.labels <= 0:
             return "The last cycle added no labels for training."
-        if self.after.gain is None or self.after.gain.accuracy is None:
+        if (gain := self.after.gain) is None or gain.leading is None:
             return ""
-        gain = in_words(self.after.gain.accuracy)
-        return f"The last {self.labels} labels changed accuracy by {gain}."
+        change = in_words(gain.leading)
+        return f"The last {self.labels} labels changed {gain.score_name} by {change}."
 
     def verdict(self) -> str:
         """For the run's log, at a cycle's end."""

@@ -63,7 +63,7 @@ def test_the_hold_out_grows_and_earlier_models_are_scored_on_it():
     assert last["by_patient"]
     page = Path("run/report.html").read_text()
     assert f"<span>--request</span> <span>{len(held) - len(scored)}</span></code>" in page
-    assert "Since cycle 1, on the same images" in page
+    assert "Since cycle 1, on the same cases" in page
     forecast = f"The next {last['forecast']['labels']} labels are likely"
     assert forecast in shown
     assert page.index(forecast) < page.index("<details>") < page.index("Model card")
@@ -73,12 +73,12 @@ def test_the_hold_out_grows_and_earlier_models_are_scored_on_it():
 
     cli("site", "hold-out", "site", "--request", len(held) - len(scored))
     answer_requests("site")
-    assert f"{len(held)} held-out images" in cli("resume", "run", "--score")
+    assert f"{len(held)} held-out cases" in cli("resume", "run", "--score")
     again = summary_of("run")
     assert (again["status"], again["model_sha256"]) == ("finished", last["model_sha256"])
     assert again["accuracy"] == np.mean(answers(held, 3) == [truth(path) for path in held])
     assert again["cycles"][-1]["since_first"]["images"] == len(held)
-    assert f"of {len(held)} held-out images" in Path("run/report.html").read_text()
+    assert f"of {len(held)} held-out cases" in Path("run/report.html").read_text()
 
 
 @pytest.mark.parametrize("secure", [True, False])

@@ -7,8 +7,9 @@ from kit import configured
 
 from frugalfed.assess.cases import ScoredCases
 from frugalfed.assess.trial import Trial
-from frugalfed.report import answers, card, details, figures, first_screen
+from frugalfed.report import card, first_screen
 from frugalfed.report.page import Table, write_page
+from frugalfed.report.view import cycle_rows, of_cycle, site_rows, view_of
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.noised import NoisedLabels, NoisedScores
@@ -54,8 +55,8 @@ MIXED = scored([19, 1, 0], [5, 0, 0], [0, 0, 5])
 
 def test_a_score_comes_with_its_counts_and_with_what_guessing_gets():
     good, _, _ = screen(cycle(MIXED, hold_out_left=40))
-    assert good.lead == "It is right for 80% of images."
-    assert "24 of 30 held-out images at north" in good.note
+    assert good.lead == "It is right for 80% of cases."
+    assert "24 of 30 held-out cases at north" in good.note
     assert "Always answering a would be right for 67%." in good.note
     assert "every class counted alike, it is right for 65%." in good.note
     assert good.commands == [
@@ -67,7 +68,7 @@ def test_a_score_comes_with_its_counts_and_with_what_guessing_gets():
 
 
 def test_a_rare_class_that_is_missed_is_named_before_a_common_one():
-    weak = answers.where_weak(scored([30, 10, 0], [1, 1, 1], [0, 0, 9]))
+    weak = view_of(scored([30, 10, 0], [1, 1, 1], [0, 0, 9])).where_weak()
     assert weak.lead == "It misses most often: b, a."
     assert "It found 1 of 3 b, 30 of 40 a." in weak.note
 
@@ -78,13 +79,13 @@ def test_the_weakest_site_is_named_unless_the_sites_are_masked():
     assert weak.note.endswith("at west: right for 4 of 10, against 40 of 40 elsewhere.")
     sites["west"] = scored([5, 0], [1, 4])
     sites["north"] = scored([5, 0], [0, 5])
-    assert answers.weakest_site(sites).endswith("That may be chance.")
+    assert view_of(MIXED).weakest_site(sites).endswith("That may be chance.")
     assert "masked" in screen(cycle(MIXED), settings="sites=[a,b,c] secure=true")[1].note
 
 
 def test_sites_are_not_ranked_on_different_classes():
     sites = {"north": MIXED, "west": scored([4, 1, 0], [0, 5, 0], [0, 0, 0])}
-    _, north, west = figures.site_rows(cycle(MIXED, per_site=sites))
+    _, north, west = site_rows(cycle(MIXED, per_site=sites))
     assert (north[3][:5], west[2][:5], west[3:]) == ("65.0%", "90.0%", ["-", "-"])
 
 
@@ -93,7 +94,7 @@ def test_a_class_with_no_training_label_is_said_to_be_unlearnt():
     _, weak, more = screen(cycle(MIXED, labels=(10, 10, 0)), last)
     assert "It has not learnt c" in weak.note
     assert (more.lead, "needs labels of: c." in more.note) == ("Yes.", True)
-    row = figures.class_rows(last.evaluation, last.untrained)[-1]
+    row = of_cycle(last).class_rows()[-1]
     assert row == ["c", "0", "-", "not learnt", "not learnt"]
 
 
@@ -101,7 +102,7 @@ def test_images_of_one_class_give_no_score():
     only = cycle(scored([9, 0, 0], [0, 0, 0], [0, 0, 0]), labels=(30, 0, 0))
     good, weak, _ = screen(only)
     assert (only.accuracy, good.lead, weak.lead) == (None, "Not known yet.", "Not known yet.")
-    assert "100" not in f"{good.note} {weak.note} {figures.cycle_rows(only)}"
+    assert "100" not in f"{good.note} {weak.note} {cycle_rows(only)}"
 
 
 def test_a_stored_score_of_only_some_images_is_not_shown():
@@ -111,7 +112,7 @@ def test_a_stored_score_of_only_some_images_is_not_shown():
     assert screen(partial)[0].lead == "Not given."
     pooled = cycle(MIXED.model_copy(update={"images": 35}))  # five count for accuracy alone
     good, weak, _ = screen(pooled)
-    assert (good.lead, pooled.balanced_accuracy) == ("It is right for 80% of images.", None)
+    assert (good.lead, pooled.balanced_accuracy) == ("It is right for 80% of cases.", None)
     assert (weak.lead, "withheld" in weak.note) == ("Not known yet.", True)
 
 
@@ -142,14 +143,14 @@ def test_a_private_run_shows_its_noised_scores_and_its_thin_classes():
 def test_among_many_weak_classes_the_three_weakest_are_named():
     labels = np.repeat(range(5), 100)
     said = np.where(np.arange(500) % 100 < 50 - 10 * labels, labels, (labels + 1) % 5)
-    weak = answers.where_weak(Evaluation.exact(np.eye(5)[said], labels, "abcde"))
+    weak = view_of(Evaluation.exact(np.eye(5)[said], labels, "abcde")).where_weak()
     assert weak.lead == "It misses most often: e, d, c."
     assert "5 classes are weak: it finds less than 80% of each." in weak.note
 
 
 def test_the_commonest_mistakes_come_first():
     scored = Evaluation.exact(np.eye(3)[[0, 1, 2, 2, 0]], np.array([0, 0, 1, 1, 0]), "abc")
-    mistakes, _ = (each.rows for each in details.confusion(scored) if isinstance(each, Table))
+    mistakes, _ = (each.rows for each in view_of(scored).mistakes() if isinstance(each, Table))
     assert mistakes[1:] == [["b", "c", 2], ["a", "b", 1]]
 
 

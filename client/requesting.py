@@ -5,10 +5,9 @@ import torch
 
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.pick import Pick
-from frugalfed.client.query.pool import Pool, Query, Surveying, choose
+from frugalfed.client.query.pool import Pool, Query, Surveying, choose, query_for
 from frugalfed.client.query.random import at_random
 from frugalfed.client.training.local_round import SiteData
-from frugalfed.core.registry import QUERIES
 from frugalfed.core.seeds import draw_seed, stream
 from frugalfed.core.settings import whole_count
 from frugalfed.nn.device import seeded
@@ -32,8 +31,7 @@ def request(run: LocalRun, task: messages.Request, packet: Packet) -> messages.R
 
 
 def _query(run: LocalRun) -> Query:
-    wanted = run.settings.query
-    return run.parts.query or QUERIES.build(wanted.name, wanted.options)
+    return run.parts.query or query_for(run.settings, run.spec.form)
 
 
 def _survey(run: LocalRun, task: messages.Request, packet: Packet) -> float | None:

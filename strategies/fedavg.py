@@ -37,6 +37,7 @@ class FedAvg(Method):
 
     objectives: ClassVar[tuple[str, ...]] = ("supervised",)
     sends = MODEL_CHANGE
+    serves_findings = True
 
     def plan(self, round_: int, census: Census) -> Plan:
         return Plan("supervised", {}, averaging.terms(self.network.layout))

@@ -11,7 +11,6 @@ from flwr.serverapp.strategy import Strategy
 
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import GridTransport
-from frugalfed.results.evaluation import Evaluation
 from frugalfed.rounds import cycle
 from frugalfed.rounds.exchange import Checked, Exchange
 from frugalfed.rounds.federation import Federation
@@ -74,7 +73,7 @@ class FlowerStrategy(Strategy):
         if (scoring := self._scoring) is None:
             return None
         total, _ = scoring.finish(self._checked(scoring.exchange, replies))
-        figures = Evaluation.of_sums(total, self.inner.classes).headline()
+        figures = scoring.scoring.evaluation(total).headline()
         return MetricRecord({k: v for k, v in figures.items() if v is not None}) or None
 
     @property

@@ -10,6 +10,7 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import STRATEGIES
 from frugalfed.core.settings import Params, SiteSettings, validated
+from frugalfed.data.cases import Form
 from frugalfed.nn.description import Description
 from frugalfed.nn.encoder import Encoder
 from frugalfed.nn.model import Inherited
@@ -18,6 +19,7 @@ from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Sizes
 from frugalfed.protocol.sums import Schema
 from frugalfed.protocol.weights import Weights
+from frugalfed.targets.decision import Decision
 
 Metrics = dict[str, Any]
 
@@ -69,6 +71,8 @@ class Method(ABC):
     # the sentence "In each round, this site sends".
     objectives: ClassVar[tuple[str, ...] | None] = None
     sends: ClassVar[str | None] = None
+    serves_findings: ClassVar[bool] = False  # labels of the shape [N, C]; likewise not inherited
+    uses_weak_labels: ClassVar[bool] = False
 
     def __init__(self, setup: Setup) -> None:
         self.settings = setup.settings
@@ -114,7 +118,10 @@ class Method(ABC):
 
     def description(self, census: Census) -> Description:
         """What the model's file is to say, after the cycle's last update."""
-        return Description.of_labels(census.label_counts)
+        if not self.network.blueprint.form.findings:
+            return Description.of_labels(census.label_counts)
+        shares = (census.label_counts + 0.5) / (census.together.labelled + 1)
+        return Description(decision=Decision(prevalences=tuple(shares.tolist())))
 
     def state(self) -> NamedArrays:
         """What `load_state` needs to go on from here."""
@@ -144,6 +151,15 @@ class Method(ABC):
 def method_of(settings: SiteSettings) -> type[Method]:
     method: type[Method] = STRATEGIES.find(settings.strategy.name)
     return method
+
+
+def check_serves(settings: SiteSettings, form: Form) -> None:
+    """Refuse a strategy that knows only one class per case, if the cases have findings."""
+    if form.findings and not vars(method_of(settings)).get("serves_findings"):
+        raise InputError(
+            f"strategy={settings.strategy.name} learns one class per case, and these cases have "
+            "findings. Use experiment=medical, or strategy=fedavg."
+        )
 
 
 def rounds_per_cycle(settings: SiteSettings) -> int:

@@ -1,9 +1,14 @@
 """Request the images whose predicted distribution is most spread out."""
 
+from typing import ClassVar
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from frugalfed.client.query.selector import Uncertainty
+from frugalfed.client.query.pool import Pool
+from frugalfed.client.query.selector import WithSelector, highest_first
+from frugalfed.nn.network import Network
 
 
 def entropy(probs: Tensor) -> Tensor:
@@ -12,9 +17,18 @@ def entropy(probs: Tensor) -> Tensor:
     return values
 
 
-class Entropy(Uncertainty):
-    def uncertainty(self, probs: Tensor) -> Tensor:
-        return entropy(probs)
+class Entropy(WithSelector):
+    """Of findings, it adds up each one's entropy."""
+
+    serves_findings: ClassVar[bool] = True
+
+    def select(
+        self, pool: Pool, network: Network, budget: int, rng: np.random.Generator
+    ) -> list[int]:
+        probs = pool.scores(network).probs
+        if network.blueprint.form.findings:
+            probs = torch.cat([probs, 1 - probs], dim=1)
+        return highest_first(entropy(probs))[:budget]
 
 
 QUERY = Entropy

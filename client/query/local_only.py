@@ -12,6 +12,8 @@ from frugalfed.core.seeds import draw_seed
 from frugalfed.core.settings import Params, Share
 from frugalfed.nn.image_set import Images
 from frugalfed.nn.network import Network
+from frugalfed.targets.decision import Decision
+from frugalfed.targets.labels import UNLABELLED
 
 
 class LocalOnly(Params):
@@ -41,7 +43,9 @@ class LocalOnly(Params):
             checked: Images = data.labelled
             if self.check_augmented:
                 checked = Views.draw(data.labelled, settings.augment, rng)
-            correct = network.score(checked).probs.argmax(dim=1) == data.labels
+            probs = network.score(checked).probs
+            answers = network.target.decide(probs, Decision(), network.blueprint.classes)
+            correct = (answers == data.labels) | (data.labels == UNLABELLED)
             if correct.float().mean() >= self.enough_accuracy:
                 break
         return network

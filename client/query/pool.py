@@ -9,8 +9,12 @@ from torch import Tensor
 
 from frugalfed.client.training.local_round import SiteData
 from frugalfed.core.errors import Refusal
+from frugalfed.core.registry import QUERIES
 from frugalfed.core.settings import SiteSettings
+from frugalfed.data.cases import Form
 from frugalfed.nn.network import Network, Scores
+
+FOR_ANY_LABEL = ("random", "doubt")  # other queries say so by `serves_findings`
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,19 @@ class Surveying(Protocol):
     """A query that needs one number from every site. Their mean is taken once, and then frozen."""
 
     def survey(self, pool: Pool) -> float: ...
+
+
+def query_for(settings: SiteSettings, form: Form) -> Query:
+    """The query that the settings name, if it serves that kind of label."""
+    wanted = settings.query
+    query: Query = QUERIES.build(wanted.name, wanted.options)
+    serves = getattr(query, "serves_findings", wanted.name in FOR_ANY_LABEL)
+    if form.findings and not serves:
+        raise Refusal(
+            f"query={wanted.name} chooses among cases of one class each, and these have findings. "
+            "Use query=variance, entropy or random."
+        )
+    return query
 
 
 def choose(query: Query, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:

@@ -46,6 +46,7 @@ def most_informative(covariance: Tensor, weights: Tensor, count: int, noise: flo
 
 class Variance(Params):
     needs_labels: ClassVar[bool] = False
+    serves_findings: ClassVar[bool] = True
 
     noise: PositiveFloat = 0.2  # a label's variance, where an image's own is 1
 

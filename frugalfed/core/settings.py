@@ -187,6 +187,8 @@ class EngineSettings(Params):
 class PrivacySettings(Params):
     epsilon: Epsilon | None  # None is no differential privacy
     delta: Delta
+    # The cycles after which `resume --cycles` gave each patient a new budget. It is no override.
+    renewed_after: tuple[PositiveInt, ...] = ()
 
 
 class SiteSettings(Params):

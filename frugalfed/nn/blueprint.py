@@ -33,6 +33,7 @@ class Blueprint(Params):
     preprocessing: Preprocessing
     target: str = "one_class"  # the kind of label, in `targets.target.TARGETS`
     parts: tuple[str, ...] = ()  # as in a `Form`
+    cases: str | None = None  # likewise
 
     @classmethod
     def of(
@@ -45,6 +46,7 @@ class Blueprint(Params):
             preprocessing=settings.dataset.preprocessing,
             target="findings" if form.findings else "one_class",
             parts=form.parts,
+            cases=getattr(form, "cases", None),
         )
 
     @property
@@ -88,7 +90,7 @@ def _format_3(stored: dict[str, Any]) -> dict[str, Any]:
         decision = decision.with_point(old.point)
     values = json.loads(stored["blueprint"])
     values["preprocessing"] |= {"decoder": 2, "window": "auto", "frames": 16}
-    blueprint = Blueprint.model_validate(values)
+    blueprint = Blueprint.model_validate(values | {"cases": "file"})
     return stored | {
         "blueprint": blueprint.model_dump_json(),
         "tensors": with_published_names(stored["tensors"], blueprint.model_type),

@@ -107,7 +107,8 @@ def _carried_over(network: Network, saved: SavedModel) -> SavedModel:
         rows = dict(zip(theirs.classes, tensors[name], strict=False))
         mean = tensors[name].mean(axis=0)
         tensors[name] = np.stack([rows.get(each, mean) for each in classes])
-    is_alike = theirs.model_copy(update={"classes": classes}) == network.blueprint
+    may_differ = {"classes": classes, "cases": network.blueprint.cases}
+    is_alike = theirs.model_copy(update=may_differ) == network.blueprint
     if not is_alike or _shapes(tensors) != _shapes(network.tensors_of(network.layout.empty())):
         raise InputError(
             f"start_from holds another model: {theirs.model}, {theirs.preprocessing}. "

@@ -17,7 +17,6 @@ from torch import Tensor, nn
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import CUSTOM, MODELS
-from frugalfed.data.cases import PLAIN
 from frugalfed.data.frames import CaseFrames
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, reuse_freed_memory, seeded
@@ -98,8 +97,8 @@ class Network:
         )
         scaling = inputs.model_dump(include={"size", "channels", "mean", "std"})
         contract = [DIGEST_FORMAT, astuple(self.layout), blueprint.classes, scaling]
-        if blueprint.form != PLAIN:
-            contract.append(blueprint.form.model_dump())
+        if blueprint.form.findings or blueprint.parts:
+            contract += [blueprint.target, blueprint.parts]
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
 
     def _pooling(self) -> Pooling:

@@ -25,7 +25,7 @@ _LEFT_UNSAID_BY_2: Values = {
     "dataset": {
         "decoder": 2,
         "groups": None,
-        "cases": None,
+        "cases": "file",
         "findings": False,
         "frames": 16,
         "window": "auto",

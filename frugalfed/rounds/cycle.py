@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.settings import NO_QUERY
@@ -72,7 +73,9 @@ def pin(federation: Federation, progress: Progress) -> Progress:
         run=federation.run, cycle=cycle, terms=terms, attempt=progress.attempt, step=cycle
     )
     tasks = progress.reminding(task, missing)
-    exchange = federation.exchange(tasks, messages.Sizes, possible=adds_up)
+    exchange = federation.exchange(
+        tasks, messages.Sizes, possible=partial(adds_up, federation.run.form)
+    )
     found = dict(federation.replies(exchange, have=len(known)))
     pins = Pins.of({**known, **found}, aggregator, task, progress.done)
     aggregator.check_contributors(pins.census.labelled_sites)
@@ -129,7 +132,7 @@ def save_site_state(federation: Federation, progress: Progress) -> None:
 
 def _check_labels(federation: Federation, census: Census, cycle: int) -> None:
     counts = census.label_counts
-    if not counts.any():
+    if not census.together.labelled:
         raise InputError("No site has a label. Label some images, or add query=logo to ask.")
     classes = federation.run.classes
     if missing := [name for name, count in zip(classes, counts, strict=True) if not count]:

@@ -14,7 +14,7 @@ from frugalfed.protocol.messages import RunSpec
 from frugalfed.protocol.transport import Transport
 from frugalfed.protocol.weights import Weights
 from frugalfed.rounds.exchange import Checked, Exchange, Possible
-from frugalfed.strategies.method import Setup
+from frugalfed.strategies.method import Setup, check_serves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ class Federation(Setup):
         """Complete `run` with the model that the sites must agree on."""
         network = model.network
         blueprint = network.blueprint
+        check_serves(run.settings, blueprint.form)
         agreed = {"classes": blueprint.classes, "form": blueprint.form, "digest": network.digest}
         if model.encoder is not None:
             agreed["encoder"] = model.encoder.name

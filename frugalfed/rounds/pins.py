@@ -6,6 +6,7 @@ from typing import cast
 
 from frugalfed.aggregate.plain import Aggregator
 from frugalfed.core.arrays import NamedArrays
+from frugalfed.data.cases import Form
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Holdings, Pin, Sizes
 from frugalfed.rounds.exchange import Checked
@@ -47,11 +48,13 @@ class Pins:
         return left if told == len(self.replies) else None
 
 
-def adds_up(site: str, reply: Checked) -> bool:
+def adds_up(form: Form, site: str, reply: Checked) -> bool:
     """Whether a site's counts agree with each other."""
     guessed, wrong = reply.sums["corrections"]
     labelled = cast(Sizes, reply.header).labelled
-    return bool(wrong <= guessed and reply.sums["label_counts"].sum() == labelled)
+    counts = reply.sums["label_counts"]
+    fits = counts.max() <= labelled if form.findings else counts.sum() == labelled
+    return bool(wrong <= guessed and fits)
 
 
 def _holdings(sizes: Sizes, sums: NamedArrays) -> Holdings:

@@ -10,7 +10,7 @@ from pathlib import Path
 from flwr.serverapp import Grid
 
 from frugalfed.aggregate.choice import aggregator_for
-from frugalfed.client.query.pool import Query
+from frugalfed.client.query.pool import Query, query_for
 from frugalfed.client.site.check import check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.overlap import leave_out_shared
@@ -18,6 +18,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_json
 from frugalfed.core.registry import QUERIES
 from frugalfed.core.settings import ALL_SITES, NO_QUERY, Settings
+from frugalfed.data.cases import Form
 from frugalfed.data.dataset import Dataset, Split, load_dataset
 from frugalfed.nn.build import build_model
 from frugalfed.nn.device import check_support, pick_device
@@ -33,7 +34,7 @@ from frugalfed.simulation.local_engine import local_grid
 from frugalfed.simulation.ray_engine import ray_grid
 from frugalfed.simulation.shares import Shares
 from frugalfed.simulation.sites import SimulatedSites, shares_folder
-from frugalfed.strategies.method import rounds_per_cycle
+from frugalfed.strategies.method import check_serves, rounds_per_cycle
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Simulation:
         self._test: Split | None = None
         if not settings.sites:
             dataset = load_dataset(settings.dataset, settings.seed, custom.dataset)
+            _check_form(settings, custom, dataset.form)
             self._shares = Shares.deal(dataset, settings)
             self._model = build_model(
                 settings, dataset.classes, custom.model, device, kept, dataset.form
@@ -78,6 +80,7 @@ class Simulation:
             )
         elif settings.superlink is None:
             classes, form = _check_sites(settings)
+            _check_form(settings, custom, form)
             self._model = build_model(settings, classes, custom.model, device, kept, form)
 
     def run(self, folder: RunFolder, grid: Grid | None = None) -> None:
@@ -139,6 +142,12 @@ def _check_methods(settings: Settings, custom: Custom) -> None:
         )
     elif settings.cycles > 1:
         raise InputError("query=none has one cycle, since no labels are added. Set cycles=1.")
+
+
+def _check_form(settings: Settings, custom: Custom, form: Form) -> None:
+    check_serves(settings, form)
+    if settings.query.name != NO_QUERY and custom.query is None:
+        query_for(settings, form)
 
 
 def _check_sites(settings: Settings) -> Agreement:

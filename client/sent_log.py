@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from frugalfed.protocol.messages import SUMS, Packet, SumTask
 
 SENT_FILE = "sent.jsonl"
+PRIVACY_KEYS = ("epsilon", "delta", "renewed_after")
 MOST_VALUES = 1000  # of a term that is written out; the hash covers the others
 
 
@@ -28,7 +29,7 @@ def logging_replies(answer: Callable[[Packet], Packet], folder: Path) -> Callabl
             "asked": asked.get("kind"),
             **{key: asked[key] for key in ("cycle", "round", "objective") if key in asked},
             **{key: settings.get(key) for key in ("name", "secure")},
-            **{key: settings.get("privacy", {}).get(key) for key in ("epsilon", "delta")},
+            **{key: settings.get("privacy", {}).get(key) for key in PRIVACY_KEYS},
             **{key: settings.get(key, {}).get("name") for key in ("strategy", "query", "model")},
             "header": json.loads(reply.header),
             "sums": {} if settings.get("secure") else _small_sums(task, reply),

@@ -175,12 +175,15 @@ class Sizes(Reply):
     labelled: NonNegativeInt
     unlabelled: NonNegativeInt
     held_out: NonNegativeInt
+    weak: NonNegativeInt = 0  # of the unlabelled, those with a weak label
 
 
 class Holdings(Params):
     """One site's own counts, as a method that needs each site's model is given them."""
 
     label_counts: list[NonNegativeInt]
+    # Cases. With findings, the counts do not add up to it.
+    labelled: NonNegativeInt = Field(default_factory=lambda known: sum(known["label_counts"]))
     unlabelled: NonNegativeInt
     held_out: NonNegativeInt
     corrections: tuple[NonNegativeInt, NonNegativeInt] | None = None

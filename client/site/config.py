@@ -20,7 +20,7 @@ from frugalfed.data.table import as_text
 from frugalfed.data.text import folded
 
 CONFIG_FILE = "site.yaml"
-_OPTIONAL = ("aliases", "guide", "groups", "cases", "hold_out_key", "max_requests")
+_OPTIONAL = ("aliases", "guide", "groups", "cases", "hold_out_key", "max_requests", "project")
 _NAME = re.compile(r"\w[\w .-]*")
 
 
@@ -50,6 +50,7 @@ class SiteConfig(Naming):
     format: int = FORMAT
     name: Annotated[str, Field(max_length=64)]
     images: str  # absolute, or relative to the site folder
+    project: Annotated[str, Field(pattern=r"^[\w.+-]+$")] | None = None  # that its runs name
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
     parts: tuple[str, ...] = ()  # the views or phases that keep their places within a case

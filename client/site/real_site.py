@@ -154,8 +154,13 @@ class RealSite:
 
     def progress(self, cycle: int) -> tuple[int, int]:
         scan(self._site)
-        if not (too_late := self._pin_file(cycle).exists()):
+        if not self._pin_file(cycle).exists():
             missing.refuse_if_vanished(self._site)
+        return self.recorded_progress(cycle)
+
+    def recorded_progress(self, cycle: int) -> tuple[int, int]:
+        """As `progress`, without a look at the image folder."""
+        too_late = self._pin_file(cycle).exists()
         with self._site.reading() as db:
             states = requests.states(db, self._run.id, cycle) or {}
             labelled = labels.count_for_training(db)

@@ -68,7 +68,7 @@ class Private(Method):
 
     def begin(self, cycle: int, carried: NamedArrays) -> None:
         super().begin(cycle, carried)
-        self._kept = dict(carried)
+        self._kept = _lasting(carried)  # a run that was ended early has left a cycle's state
 
     def plan(self, round_: int, census: Census) -> Plan:
         if "schedule" not in self._kept:
@@ -120,8 +120,7 @@ class Private(Method):
         self._kept = dict(state)
 
     def carried(self) -> NamedArrays:
-        names = self._kept.keys() & {"centre", "scale", "boost", "cut", "weights"}
-        return {name: self._kept[name] for name in sorted(names)}
+        return _lasting(self._kept)
 
     @cached_property
     def _reference(self) -> private_pictures.Reference:
@@ -145,7 +144,8 @@ class Private(Method):
     def _means(self) -> Means:
         labelled, unlabelled = self._kept["patients"].tolist()
         classes = len(self.classes)
-        return Means(labelled, unlabelled, classes, self._noise, self.cycle, self.settings.cycles)
+        period = privacy.Period.of(self.settings, self.cycle)
+        return Means(labelled, unlabelled, classes, self._noise, period.cycle, period.cycles)
 
     @property
     def _schedule(self) -> list[Round]:
@@ -227,6 +227,11 @@ class Private(Method):
         weight = privacy.boosted(logits, self._axes) / self._scale
         tensors = {"weight": weight, "bias": -weight @ kept["centre"]}
         return self.network.layout.join({n: each.astype(np.float32) for n, each in tensors.items()})
+
+
+def _lasting(state: NamedArrays) -> NamedArrays:
+    names = state.keys() & {"centre", "scale", "boost", "cut", "weights"}
+    return {name: state[name] for name in sorted(names)}
 
 
 def shrunk(vector: Floats, dimensions: int, noise: float) -> Floats:

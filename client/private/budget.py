@@ -9,7 +9,7 @@ import numpy as np
 from frugalfed.client.gate.policy import Policy
 from frugalfed.client.private import spending
 from frugalfed.client.private.clipping import Contributions, clipped_sum
-from frugalfed.client.private.ledger import BEHIND, Account, Ledger, logged_runs
+from frugalfed.client.private.ledger import BEHIND, Account, Ledger, account_key, logged_runs
 from frugalfed.client.private.noise import Reals, noised
 from frugalfed.client.private.spending import Identities, Spending
 from frugalfed.core.errors import Refusal
@@ -32,13 +32,19 @@ class Sum:
         return cls(who, (1, counts.shape[1]), [rows], lambda left: np.full(len(left), share))
 
 
-class RunBudget:
-    """One run's budgets at one site. The folder `site` outlasts runs, and `state` does not."""
+class Budget:
+    """The budgets of one site's patients in one period of a run.
 
-    def __init__(self, run: RunSpec, site: Path, state: Path, policy: Callable[[], Policy]) -> None:
+    The folder `site` outlasts runs, and `state` does not.
+    """
+
+    def __init__(
+        self, run: RunSpec, period: int, site: Path, state: Path, policy: Callable[[], Policy]
+    ) -> None:
         self._run = run
+        self._key = account_key(run.id, period)
         self._site = site
-        self._state = state
+        self._file = spending.file_of(state, period)
         self._policy = policy
         self._known_releases: int | None = None  # by the log, and by what has been sent since
 
@@ -48,7 +54,7 @@ class RunBudget:
         A sum that is to leave the site names its `task`, by kind and hash. If that is the last
         task of its kind, the same values come back, at no cost.
         """
-        with spending.lock(self._state):
+        with spending.lock(self._file.parent):
             account, record = self._opened()
             if task is not None and (last := record.replies.get(task[0])) and last[0] == task[1]:
                 return last[1]
@@ -65,27 +71,25 @@ class RunBudget:
             if task is not None:
                 record.replies[task[0]] = task[1], total
                 record.releases += 1
-            record.write(self._state)
+            record.write(self._file)
             self._known_releases = record.releases
         return total
-
-    def close(self) -> None:
-        """Delete the patients' record. The run's account stays, so it can never go on."""
-        (self._state / spending.FILE).unlink(missing_ok=True)
 
     def _opened(self) -> tuple[Account, Spending]:
         with Ledger.changing(self._site) as ledger:
             if self._known_releases is None:
-                logged = logged_runs(self._site)
-                if ledger.lacks(logged):
+                if ledger.is_behind(self._site):
                     raise Refusal(BEHIND)
-                own = logged.get(self._run.id)
+                own = logged_runs(self._site).get(self._key)
                 self._known_releases = len(own.releases) if own else 0
-            account = ledger.charge(self._run, self._policy())
-            if not account.has_spending and not (self._state / spending.FILE).exists():
-                Spending().write(self._state)
+            ledger.charge(self._run, self._policy())
+            account = ledger.runs[self._key]
+            if account.cycles is None:
+                raise Refusal(spending.LOST)
+            if not account.has_spending and not self._file.exists():
+                Spending().write(self._file)
             account.has_spending = True
-        record = Spending.read(self._state)
+        record = Spending.read(self._file)
         if record.releases < self._known_releases:
             raise Refusal(spending.LOST)
         return account, record

@@ -15,7 +15,7 @@ from frugalfed.core import formats
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.files import locked_when_free, write_bytes
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.protocol.privacy import cost_of, epsilon_of
+from frugalfed.protocol.privacy import cost_of, epsilon_of, period_number
 
 FILE = "privacy/budget.json"
 FORMAT_1_FILE = "secure/privacy.json"
@@ -40,11 +40,11 @@ STEPS: formats.Steps = {2: _with_one_budget_per_run}
 
 
 class Account(BaseModel):
-    """A run is charged in full with its first release."""
+    """Of one period of a run. A run is charged in full with its first release."""
 
     epsilon: float
     delta: float
-    cycles: int | None  # None in an account that was taken from the log
+    cycles: int | None  # the period's last; None in an account that was taken from the log
     # The share that every patient may have spent before the run had a record of each one.
     spent_before: float = 0
     has_spending: bool = False  # whether that record has been made
@@ -59,8 +59,12 @@ class Logged:
     releases: set[str] = field(default_factory=set)  # hashes, so that one sent twice counts once
 
 
+def account_key(run: str, period: int) -> str:
+    return f"{run}+{period}" if period else run
+
+
 def logged_runs(site: Path) -> dict[str, Logged]:
-    """The private runs to which the site has sent numbers."""
+    """The private runs to which the site has sent numbers, by the keys of their accounts."""
     found: dict[str, Logged] = {}
     if not (site / SENT_FILE).exists():
         return found
@@ -72,7 +76,8 @@ def logged_runs(site: Path) -> dict[str, Logged]:
                 continue
             if line.get("epsilon") and line["arrays"]:
                 asked = Logged(line["epsilon"], line.get("delta") or Policy().delta)
-                logged = found.setdefault(line["run"], asked)
+                period = period_number(line.get("renewed_after") or (), line.get("cycle", 1))
+                logged = found.setdefault(account_key(line["run"], period), asked)
                 if "delta" in line:  # a line without it is paid for by `Account.spent_before`
                     logged.releases.add("".join(a["sha256"] for a in line["arrays"].values()))
     return found
@@ -99,24 +104,39 @@ class Ledger(BaseModel):
                 write_bytes(site / FILE, ledger.model_dump_json(indent=2).encode(), private=True)
                 (site / FORMAT_1_FILE).unlink(missing_ok=True)
 
-    def charge(self, run: RunSpec, policy: Policy) -> Account:
-        """The run's account, opened if it is new. Refuse if the budget does not cover it."""
+    def charge(self, run: RunSpec, policy: Policy) -> None:
+        """Open those of the run's accounts that are new. Refuse if the budget is too small."""
         privacy = run.settings.privacy
         assert privacy.epsilon is not None
-        asked = Account(epsilon=privacy.epsilon, delta=privacy.delta, cycles=run.settings.cycles)
-        account = self.runs.setdefault(run.id, asked)
-        terms = {"epsilon", "delta", "cycles"}
-        if account.model_dump(include=terms) != asked.model_dump(include=terms):
-            raise Refusal("The run's privacy or cycles have changed. That takes a new run.")
+        for period, last in enumerate([*privacy.renewed_after, run.settings.cycles]):
+            asked = Account(epsilon=privacy.epsilon, delta=privacy.delta, cycles=last)
+            account = self.runs.setdefault(account_key(run.id, period), asked)
+            is_same = (account.epsilon, account.delta) == (asked.epsilon, asked.delta)
+            if not is_same or last > (account.cycles or last):
+                raise Refusal("The run's privacy or cycles have changed. That takes a new run.")
         if policy.epsilon and self.cost() > cost_of(policy.epsilon, policy.delta) * (1 + ROUNDING):
+            fix = (
+                "End it with `resume --finish`"
+                if privacy.renewed_after
+                else "Lower privacy.epsilon"
+            )
             raise Refusal(
                 f"Its policy.epsilon allows {policy.epsilon:g} over all runs, and this one would "
-                f"bring that to {self.epsilon(policy.delta):.2f}. Lower privacy.epsilon."
+                f"bring that to {self.epsilon(policy.delta):.2f}. {fix}."
             )
-        return account
 
     def lacks(self, logged: dict[str, Logged]) -> set[str]:
         return logged.keys() - self.runs.keys()
+
+    def is_behind(self, site: Path) -> bool:
+        """Whether the site's log shows a run that this record lacks."""
+        return bool(self.lacks(logged_runs(site)))
+
+    @classmethod
+    def share(cls, site: Path) -> None:
+        """Bring the record up to date on disk."""
+        with cls.changing(site):
+            pass
 
     @classmethod
     def recharge(cls, site: Path) -> None:

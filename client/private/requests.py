@@ -9,7 +9,7 @@ import numpy as np
 
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.pick import Pick
-from frugalfed.client.private.budget import RunBudget, Sum
+from frugalfed.client.private.budget import Budget, Sum
 from frugalfed.client.private.noise import Reals, uniform
 from frugalfed.client.private.patients import Patients
 from frugalfed.client.query.doubt import doubt_of
@@ -22,7 +22,7 @@ MOST_PICKS = 3  # of one patient's images in a request
 LABELLED_CHANCE = 0.15  # of a patient who has a label, where another's is 1
 
 
-def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tuple[list[Pick], str]:
+def choose(run: LocalRun, budget: Budget, cycle: int, packet: Packet) -> tuple[list[Pick], str]:
     """The images to request, in order of id, and the query that chose them."""
     query = run.settings.query
     images = run.site.candidates(cycle)
@@ -33,7 +33,7 @@ def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tupl
     if probs is not None and query.name != how and cycle > query.random_cycles:
         weights, how = doubt_of(probs), query.name
     to_score, for_scores = _held_out(run, budget, cycle)
-    chosen, _ = _draw(run, budget, patients, weights, query.budget - for_scores)
+    chosen, _ = _draw(run, budget, cycle, patients, weights, query.budget - for_scores)
     picks = [*map(Pick, to_score)]
     for rank, row in enumerate(chosen):
         guess = None
@@ -43,7 +43,7 @@ def choose(run: LocalRun, budget: RunBudget, cycle: int, packet: Packet) -> tupl
     return sorted(picks, key=lambda pick: pick.image), how
 
 
-def _held_out(run: LocalRun, budget: RunBudget, cycle: int) -> tuple[list[str], float]:
+def _held_out(run: LocalRun, budget: Budget, cycle: int) -> tuple[list[str], float]:
     """Random held-out images, and about how much of the request they take."""
     query = run.settings.query
     first_part = run.site.hold_out_part(int(query.budget)) if cycle == 1 else 0
@@ -51,18 +51,18 @@ def _held_out(run: LocalRun, budget: RunBudget, cycle: int) -> tuple[list[str], 
     if not (wanted and run.site.is_real):
         return [], 0
     patients = Patients(run.site.hold_out_pool(cycle))
-    chosen, total = _draw(run, budget, patients, np.ones(len(patients.of_image)), wanted)
+    chosen, total = _draw(run, budget, cycle, patients, np.ones(len(patients.of_image)), wanted)
     return [patients.images.ids[row] for row in chosen], min(wanted, total)
 
 
 def _draw(
-    run: LocalRun, budget: RunBudget, patients: Patients, weights: Reals, wanted: float
+    run: LocalRun, budget: Budget, cycle: int, patients: Patients, weights: Reals, wanted: float
 ) -> tuple[Integers, float]:
     """About that many rows, and how many patients there seem to be to ask.
 
     The site acts on its totals of the weights alone, so they have the whole noise.
     """
-    share = privacy.request_share(run.settings)
+    share = privacy.request_share(privacy.Period.of(run.settings, cycle))
     noise = privacy.whole_noise(run.settings)
     columns = np.stack([patient_weights(patients, each) for each in (weights, 1 - weights)], 1)
     totals = budget.release(Sum.of_counts(patients.who, columns, share), noise)[0]

@@ -1,4 +1,4 @@
-"""What each patient has spent of their budget for one run. The guarantee rests on this record.
+"""What each patient has spent of one budget of a run. The guarantee rests on this record.
 
 A release takes from a patient only what they have left, so no number or order of tasks can take
 more than the whole (Feldman and Zrnic, 2021; for Gaussian noise, Koskela, Tobaben and Honkela,
@@ -21,7 +21,7 @@ from frugalfed.core.arrays import Integers
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import locked_when_free, write_bytes
 
-FILE = "spending.safetensors"
+FILES = "spending*.safetensors"
 FORMAT = 1
 LOST = (
     "Its record of what each patient has spent in this private run is lost, or older than its "
@@ -75,9 +75,9 @@ class Spending:
         self.spent = spent[used]
 
     @classmethod
-    def read(cls, folder: Path) -> "Spending":
+    def read(cls, path: Path) -> "Spending":
         try:
-            with safe_open(folder / FILE, "np") as file:
+            with safe_open(path, "np") as file:
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                 facts = json.loads(file.metadata()["facts"])
         except (FileNotFoundError, SafetensorError):
@@ -87,26 +87,36 @@ class Spending:
         replies = {kind: (task, arrays[f"reply/{kind}"]) for kind, task in facts["tasks"].items()}
         return cls(arrays["marks"], arrays["entry"], arrays["spent"], facts["releases"], replies)
 
-    def write(self, folder: Path) -> None:
+    def write(self, path: Path) -> None:
         """In one file, so that a charge and its reply are kept together or not at all."""
         arrays = {"marks": self.marks, "entry": self.entry, "spent": self.spent}
         arrays |= {f"reply/{kind}": values for kind, (_, values) in self.replies.items()}
         tasks = {kind: task for kind, (task, _) in self.replies.items()}
         facts = {"format": FORMAT, "releases": self.releases, "tasks": tasks}
-        write_bytes(folder / FILE, save(arrays, {"facts": json.dumps(facts)}), private=True)
+        write_bytes(path, save(arrays, {"facts": json.dumps(facts)}), private=True)
+
+
+def file_of(folder: Path, period: int) -> Path:
+    return folder / (f"spending-{period}.safetensors" if period else "spending.safetensors")
 
 
 def lock(folder: Path) -> AbstractContextManager[object]:
     return locked_when_free(folder / ".spending.lock")
 
 
+def close(folder: Path) -> None:
+    """Delete a run's records. Its accounts stay, so those budgets can never be used again."""
+    for path in folder.glob(FILES):
+        path.unlink()
+
+
 def forget(site: Path, names: Iterable[str]) -> None:
     """Remove those images' ids and patients' keys, and the saved replies, from every open run."""
     erased = _marks(list(names))
-    for path in site.glob(f"state/*/{FILE}"):
+    for path in site.glob(f"state/*/{FILES}"):
         with lock(path.parent):
             try:
-                spending = Spending.read(path.parent)
+                spending = Spending.read(path)
             except Refusal:  # no run can go on with it, and it may hold them
                 path.unlink(missing_ok=True)
                 continue
@@ -114,7 +124,7 @@ def forget(site: Path, names: Iterable[str]) -> None:
             spending.marks = spending.marks[kept]
             spending.entry = spending.entry[kept]
             spending.replies = {}
-            spending.write(path.parent)
+            spending.write(path)
 
 
 def _marks(names: Sequence[str]) -> Integers:

@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from frugalfed.client.local_run import LocalRun
-from frugalfed.client.private import objectives, requests
-from frugalfed.client.private.budget import RunBudget, Sum
+from frugalfed.client.private import objectives, requests, spending
+from frugalfed.client.private.budget import Budget, Sum
 from frugalfed.client.private.noise import uniform
 from frugalfed.client.private.patients import Patients
 from frugalfed.client.release.exact import Outlet, Release
@@ -27,7 +27,7 @@ class Noised(Release):
 
     def __init__(self, run: LocalRun, outlet: Outlet) -> None:
         super().__init__(run, outlet)
-        self._budget = RunBudget(run.spec, outlet.keys.parent, outlet.replies.parent, outlet.policy)
+        self._budgets: dict[int, Budget] = {}
         self._pinned: tuple[tuple[int, int], Patients] | None = None
 
     def problems(self) -> int:
@@ -46,7 +46,8 @@ class Noised(Release):
                 "a private run forbids. Remove it from site.yaml, or use query=none."
             )
         if site.requested(task.cycle) is None:
-            site.request(task.cycle, *requests.choose(self.run, self._budget, task.cycle, packet))
+            chosen = requests.choose(self.run, self._budget(task.cycle), task.cycle, packet)
+            site.request(task.cycle, *chosen)
         is_labelling = site.progress(task.cycle)[1] > 0 or self._seems_to_label(task.cycle)
         budget = int(query.budget)
         return messages.Requested(count=budget, owed=budget * is_labelling, labelled=1)
@@ -62,13 +63,13 @@ class Noised(Release):
         noise = privacy.site_noise(self.run.settings, len(self.run.spec.roster), shared)
         # New masks get new noise: if one share served two totals, it would cancel between them.
         asked = packet.kind, masks.context(task, packet).hex()
-        total = self._budget.release(wanted, noise, asked)
+        total = self._budget(task.cycle).release(wanted, noise, asked)
         header = ANY_SIZES if isinstance(task, messages.Pin) else messages.Summed()
         return Part(header, sums.zeros(task.terms) | {privacy.NOISED: total})
 
     def finish(self) -> None:
         super().finish()
-        self._budget.close()
+        spending.close(self.outlet.replies.parent)
         self._pinned = None
 
     def _check(self, cycle: int) -> None:
@@ -76,14 +77,24 @@ class Noised(Release):
         if not 1 <= cycle <= self.run.settings.cycles:
             raise Refusal("A private run asked for a cycle that it has no budget for.")
 
+    def _budget(self, cycle: int) -> Budget:
+        period = privacy.Period.of(self.run.settings, cycle).number
+        if period not in self._budgets:
+            outlet = self.outlet
+            self._budgets[period] = Budget(
+                self.run.spec, period, outlet.keys.parent, outlet.replies.parent, outlet.policy
+            )
+        return self._budgets[period]
+
     def _wanted(self, task: messages.SumTask, packet: Packet) -> Sum:
         run = self.run
         classes = len(run.spec.classes)
+        period = privacy.Period.of(run.settings, task.cycle)
         match task:
             case messages.Count():
                 return Patients(run.site.candidates(task.cycle)).head_count(privacy.COUNT_SHARE)
             case messages.Pin():
-                share = privacy.census_share(run.settings, task.cycle)
+                share = privacy.census_share(period)
                 return Patients(run.site.pinned(task.cycle)).census(classes, share)
             case messages.Train() if not task.models:
                 width = run.network.head.in_features
@@ -93,7 +104,7 @@ class Noised(Release):
                 network = run.loaded(packet)
                 held = run.inputs(run.site.held_out(task.cycle))
                 answers = probabilities(network, held).argmax(axis=1)
-                share = privacy.scoring_share(run.settings, task.cycle)
+                share = privacy.scoring_share(period)
                 return Patients(held).score(answers, classes, share)
         raise Refusal("A private run gets no models from a site.")
 

@@ -37,7 +37,7 @@ class Noised(Aggregator):
     def census(
         self, cycle: int, sizes: Mapping[str, Sizes], sums: NamedArrays
     ) -> privacy.NoisedCensus:
-        weight = math.sqrt(privacy.census_share(self.settings, cycle))
+        weight = math.sqrt(privacy.census_share(privacy.Period.of(self.settings, cycle)))
         counts = sums[privacy.NOISED][0] / weight
         return privacy.NoisedCensus(
             sizes,

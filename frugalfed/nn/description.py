@@ -8,6 +8,7 @@ from pydantic import PositiveFloat
 from frugalfed.core.arrays import Integers
 from frugalfed.core.settings import Params, SiteSettings
 from frugalfed.nn.familiar import Familiar
+from frugalfed.protocol.privacy import run_epsilon
 from frugalfed.targets.decision import Decision, shares_of
 
 
@@ -31,7 +32,7 @@ class Guarantee(Params):
             )
         sentences = [
             "The model was trained with differential privacy, at epsilon "
-            f"{self.epsilon:.3g} and delta {self.delta:.3g} per patient.",
+            f"{self.epsilon:g} and delta {self.delta:.3g} per patient.",
             f"That does not cover {_listed(self.outside)}." if self.outside else "",
             self.statement,
         ]
@@ -69,9 +70,9 @@ class Description(Params):
         origin = Origin(run=settings.name, run_id=run_id, cycle=cycle)
         guarantee = Guarantee()
         if settings.is_private:
+            epsilon = run_epsilon(settings, cycle)
             outside = ("the images on which its encoder was trained",)
-            privacy = settings.privacy
-            guarantee = Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, outside=outside)
+            guarantee = Guarantee(epsilon=epsilon, delta=settings.privacy.delta, outside=outside)
         return self.model_copy(update={"origin": origin, "guarantee": guarantee})
 
     def started_from_another(self) -> Self:

@@ -7,15 +7,16 @@ whole budget. So a part's squared length is the share of the budget that it take
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Self
 
 from scipy.special import log_ndtr, ndtr
 
 from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import Refusal
-from frugalfed.core.settings import NO_QUERY, SiteSettings
+from frugalfed.core.settings import NO_QUERY, Params, Settings, SiteSettings
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.messages import Sizes
 from frugalfed.protocol.roster import FEWEST_SITES
@@ -50,6 +51,62 @@ class NoisedCensus(Census):
         return Sizes(labelled=labelled, unlabelled=max(0, round(self.unlabelled)), held_out=0)
 
 
+@dataclass(frozen=True)
+class Period:
+    """A cycle's place among those that share one budget. More cycles get a new period."""
+
+    number: int  # from 0
+    cycle: int  # within the period, from 1
+    cycles: int  # in the period
+
+    @classmethod
+    def of(cls, settings: SiteSettings, cycle: int) -> Self:
+        ends = 0, *settings.privacy.renewed_after, settings.cycles
+        number = period_number(settings.privacy.renewed_after, cycle)
+        return cls(number, cycle - ends[number], ends[number + 1] - ends[number])
+
+    @property
+    def is_ending(self) -> bool:
+        return self.cycle == self.cycles
+
+
+class Promise(Params):
+    """The guarantee of a run, with all of its periods together."""
+
+    epsilon: float | None  # None: the run has no noise
+    delta: float
+
+    @classmethod
+    def of(cls, settings: SiteSettings) -> Self:
+        epsilon = run_epsilon(settings) if settings.is_private else None
+        return cls(epsilon=epsilon, delta=settings.privacy.delta)
+
+
+def period_number(renewed_after: Sequence[int], cycle: int) -> int:
+    return sum(end < cycle for end in renewed_after)
+
+
+def with_more_cycles(settings: Settings, total: int, ended: int | None) -> Settings:
+    """The settings of a run that goes on to that total. `ended` is None unless it has finished."""
+    privacy = settings.privacy
+    if settings.is_private:
+        last = settings.cycles if ended is None else ended
+        ends = *(min(end, last) for end in privacy.renewed_after), last
+        privacy = privacy.model_copy(update={"renewed_after": ends})
+    return settings.model_copy(update={"cycles": total, "privacy": privacy})
+
+
+def run_epsilon(settings: SiteSettings, cycle: int | None = None) -> float:
+    """Of all that a private run releases, or of that up to the end of this cycle's period."""
+    privacy = settings.privacy
+    assert privacy.epsilon is not None
+    periods = 1 + period_number(privacy.renewed_after, cycle or settings.cycles)
+    if periods == 1:
+        return privacy.epsilon
+    combined = epsilon_of(periods * cost_of(privacy.epsilon, privacy.delta), privacy.delta)
+    return math.ceil(100 * combined) / 100
+
+
 def shape_of(objective: str, classes: int, width: int) -> tuple[int, int]:
     """Of that objective's sum, for features of that width."""
     rows = {CENTRE: (1, width + 1), SPREAD: (1, 2), GUESSES: (1, classes)}
@@ -61,20 +118,20 @@ def boosted(rows: Floats, axes: Floats) -> Floats:
     return rows + (rows @ axes.T) @ axes if len(axes) else rows
 
 
-def request_share(settings: SiteSettings) -> float:
+def request_share(period: Period) -> float:
     """Of a patient's budget, for the count by which a site sizes one request."""
-    return 0.03 / max(3, settings.cycles)
+    return 0.03 / max(3, period.cycles)
 
 
-def census_share(settings: SiteSettings, cycle: int) -> float:
-    """Of a patient's budget, for that cycle's count of patients per class."""
-    return 0.02 if cycle == settings.cycles else 0.02 / max(2, settings.cycles - 1)
+def census_share(period: Period) -> float:
+    """Of a patient's budget, for a cycle's count of patients per class."""
+    return 0.02 if period.is_ending else 0.02 / max(2, period.cycles - 1)
 
 
-def scoring_share(settings: SiteSettings, cycle: int) -> float:
-    """Of a held-out patient's budget, for scoring that cycle's model."""
-    last = 0.6 if settings.cycles > 1 else 0.95
-    return last if cycle == settings.cycles else (0.95 - last) / (settings.cycles - 1)
+def scoring_share(period: Period) -> float:
+    """Of a held-out patient's budget, for scoring a cycle's model."""
+    last = 0.6 if period.cycles > 1 else 0.95
+    return last if period.is_ending else (0.95 - last) / (period.cycles - 1)
 
 
 def delta_at(cost: float, epsilon: float) -> float:
@@ -126,7 +183,11 @@ def patients_to_learn(noise: float) -> int:
 
 def check_private(settings: SiteSettings) -> None:
     """Refuse what would break the guarantee. The server asks, and so does every site."""
-    query, asks = settings.query, settings.query.name != NO_QUERY
+    query = settings.query
+    asks = query.name != NO_QUERY
+    ends = [*settings.privacy.renewed_after, settings.cycles - 1]
+    if ends != sorted(ends):
+        raise Refusal("privacy.renewed_after is not for a user to set. Use `resume --cycles`.")
     if not settings.model.frozen:
         problem = "needs a frozen encoder. Use experiment=medical, or add model.frozen=true"
     elif settings.strategy.name != STRATEGY:

@@ -79,7 +79,8 @@ def scores(federation: Federation, progress: Progress) -> NoisedScores:
         step=progress.done,
     )
     total, noise = _total(federation, progress, task, progress.model)
-    weight = math.sqrt(privacy.scoring_share(federation.settings, progress.cycle))
+    period = privacy.Period.of(federation.settings, progress.cycle)
+    weight = math.sqrt(privacy.scoring_share(period))
     right, wrong = (total.reshape(2, -1) / weight).tolist()
     return NoisedScores(classes=classes, right=right, wrong=wrong, deviation=noise / weight)
 

@@ -12,7 +12,7 @@ from unruly_grid import changed
 
 import frugalfed
 from frugalfed.client.private import budget, noise
-from frugalfed.client.private.spending import Spending
+from frugalfed.client.private.spending import Spending, file_of
 from frugalfed.core.settings import PrivacySettings
 from frugalfed.data.images import content_id
 from frugalfed.nn.blueprint import SavedModel
@@ -168,7 +168,7 @@ def test_a_site_keeps_the_guarantee_whatever_the_task_says(monkeypatch, watched)
         for attempt in range(1, 6):  # each has new noise, and there is nothing left to show
             greedy = answer(attempt=attempt, options={"labelled": 1, "unlabelled": 1})
             assert dict(greedy.arrays) != dict(first.arrays)
-        spent = Spending.read(worker._open[1].outlet.replies.parent).spent
+        spent = Spending.read(file_of(worker._open[1].outlet.replies.parent, 0)).spent
         assert 0.999 < spent.max() <= 1 + 1e-12
         more = PrivacySettings(epsilon=50, delta=1e-5)
         other = run.settings.strategy.model_copy(update={"name": "fedavg"})

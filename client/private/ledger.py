@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from frugalfed.client.gate.policy import Policy
+from frugalfed.client.private import copies
 from frugalfed.client.sent_log import SENT_FILE
+from frugalfed.client.site import projects
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError, Refusal
 from frugalfed.core.files import locked_when_free, write_bytes
@@ -84,25 +86,44 @@ def logged_runs(site: Path) -> dict[str, Logged]:
 
 
 class Ledger(BaseModel):
+    """One site folder's runs. Those of the folders that share its patients count with them."""
+
     format: int = formats.newest(STEPS)
     runs: dict[str, Account] = Field(default_factory=dict)
+    shared: dict[str, float] = Field(default_factory=dict, exclude=True)  # the cost of each
 
     @classmethod
     def read(cls, site: Path) -> "Ledger":
-        """From the site's folder. Where a restore has left two records, it has the runs of both."""
-        return cls(runs=_accounts(site, FORMAT_1_FILE) | _accounts(site, FILE))
+        sharing = _sharing(site)
+        known = _known(sharing)
+        shared = {key: cost for each in sharing for key, cost in known.get(each, {}).items()}
+        return cls(runs=_own_accounts(site), shared=shared)
 
     @classmethod
     @contextmanager
     def changing(cls, site: Path) -> Iterator["Ledger"]:
         """It is on disk when the block has ended, unless that was by an error."""
-        with locked_when_free((site / FILE).with_name(".lock")):
+        site.mkdir(parents=True, exist_ok=True)  # a virtual site has no folder before this
+        present = _present(_sharing(site))
+        with ExitStack() as locks:
+            for folder in present:  # always in one order, so no two runs wait for each other
+                locks.enter_context(locked_when_free((folder / FILE).with_name(".lock")))
             ledger = cls.read(site)
             before = ledger.model_copy(deep=True)
             yield ledger
             if ledger != before or (site / FORMAT_1_FILE).exists():
                 write_bytes(site / FILE, ledger.model_dump_json(indent=2).encode(), private=True)
                 (site / FORMAT_1_FILE).unlink(missing_ok=True)
+            if len(present) > 1:
+                known = _known(present)
+                for folder in present:
+                    copies.write(folder, known)
+
+    @classmethod
+    def share(cls, site: Path) -> None:
+        """Copy what has been spent between folders that have just been tied together."""
+        with cls.changing(site):
+            pass  # leaving the block writes the copies
 
     def charge(self, run: RunSpec, policy: Policy) -> None:
         """Open those of the run's accounts that are new. Refuse if the budget is too small."""
@@ -115,47 +136,40 @@ class Ledger(BaseModel):
             if not is_same or last > (account.cycles or last):
                 raise Refusal("The run's privacy or cycles have changed. That takes a new run.")
         if policy.epsilon and self.cost() > cost_of(policy.epsilon, policy.delta) * (1 + ROUNDING):
-            fix = (
-                "End it with `resume --finish`"
-                if privacy.renewed_after
-                else "Lower privacy.epsilon"
-            )
+            fix = "Use `resume --finish`" if privacy.renewed_after else "Lower privacy.epsilon"
             raise Refusal(
                 f"Its policy.epsilon allows {policy.epsilon:g} over all runs, and this one would "
                 f"bring that to {self.epsilon(policy.delta):.2f}. {fix}."
             )
 
-    def lacks(self, logged: dict[str, Logged]) -> set[str]:
-        return logged.keys() - self.runs.keys()
-
-    def is_behind(self, site: Path) -> bool:
-        """Whether the site's log shows a run that this record lacks."""
-        return bool(self.lacks(logged_runs(site)))
-
-    @classmethod
-    def share(cls, site: Path) -> None:
-        """Bring the record up to date on disk."""
-        with cls.changing(site):
-            pass
+    @staticmethod
+    def is_behind(site: Path) -> bool:
+        """Whether a log shows a run that its folder's record lacks, here or at a partner."""
+        folders = _present(_sharing(site))
+        return any(logged_runs(each).keys() - _own_accounts(each).keys() for each in folders)
 
     @classmethod
     def recharge(cls, site: Path) -> None:
-        """Charge the runs that only the log shows. They cannot go on."""
-        with cls.changing(site) as ledger:
-            logged = logged_runs(site)
-            for run in sorted(ledger.lacks(logged)):
-                each = logged[run]
-                ledger.runs[run] = Account(epsilon=each.epsilon, delta=each.delta, cycles=None)
+        """Charge the runs that only a log shows. They cannot go on."""
+        for folder in _present(_sharing(site)):
+            with cls.changing(folder) as ledger:
+                for key, each in logged_runs(folder).items():
+                    account = Account(epsilon=each.epsilon, delta=each.delta, cycles=None)
+                    ledger.runs.setdefault(key, account)
+
+    def lacks(self, logged: dict[str, Logged]) -> set[str]:
+        return logged.keys() - self.runs.keys()
 
     def cost(self) -> float:
-        return sum(cost_of(each.epsilon, each.delta) for each in self.runs.values())
+        return sum((self.shared | _costs(self.runs)).values())
 
     def epsilon(self, delta: float) -> float:
         return epsilon_of(self.cost(), delta)
 
     def standing(self, policy: Policy) -> str:
         """For `site audit` and `site approve`."""
-        spent = f"Private runs have spent epsilon {self.epsilon(policy.delta):.2f}"
+        whose = ", with other projects'," if self.shared.keys() - self.runs.keys() else ""
+        spent = f"Private runs{whose} have spent epsilon {self.epsilon(policy.delta):.2f}"
         if policy.epsilon is None:
             return f"{spent}, at delta {policy.delta:g}. The policy sets no budget."
         left = max(0, cost_of(policy.epsilon, policy.delta) - self.cost())
@@ -163,6 +177,30 @@ class Ledger(BaseModel):
         return f"{spent} of this site's {policy.epsilon:g}, at delta {policy.delta:g}. " + (
             f"One more run may have epsilon {most:g}." if most else "Nothing is left."
         )
+
+
+def _sharing(site: Path) -> list[Path]:
+    """The folder, and its partners: those of its node that may have the same patients."""
+    return sorted([site.resolve(), *projects.partners(site)])
+
+
+def _present(folders: list[Path]) -> list[Path]:
+    return [each for each in folders if each.is_dir()]
+
+
+def _known(folders: list[Path]) -> copies.Costs:
+    """All that those folders know to have been spent, by themselves or by others."""
+    own = {each: _costs(_own_accounts(each)) for each in folders}
+    return copies.merged(*map(copies.read, folders), own)
+
+
+def _costs(runs: dict[str, Account]) -> dict[str, float]:
+    return {key: cost_of(each.epsilon, each.delta) for key, each in runs.items()}
+
+
+def _own_accounts(site: Path) -> dict[str, Account]:
+    """Where a restore has left two records, it has the runs of both."""
+    return _accounts(site, FORMAT_1_FILE) | _accounts(site, FILE)
 
 
 def _accounts(site: Path, name: str) -> dict[str, Account]:

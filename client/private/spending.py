@@ -7,7 +7,7 @@ more than the whole (Feldman and Zrnic, 2021; for Gaussian noise, Koskela, Tobab
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +74,24 @@ class Spending:
         used, self.entry = np.unique(entry[first], return_inverse=True)
         self.spent = spent[used]
 
+    def bequeath(self, heirs: Mapping[str, Sequence[str]]) -> None:
+        """Let each new name take on the entries of its old names, which become one entry."""
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
+        new = _marks(list(heirs))
+        old = _marks([name for heir, names in heirs.items() for name in (heir, *names)])
+        heir = np.repeat(np.arange(len(new)), [1 + len(names) for names in heirs.values()])
+        known = np.isin(old, self.marks)
+        entries = len(self.spent)
+        # Entries and heirs are the nodes of one graph.
+        links = self.entry[self.marks.searchsorted(old[known])], entries + heir[known]
+        graph = coo_array((np.ones(known.sum()), links), (entries + len(new),) * 2)
+        count, joined = csgraph.connected_components(graph, directed=False)
+        self.spent = np.bincount(joined[:entries], self.spent, count).astype(np.float64)
+        entry = np.concatenate([joined[self.entry], joined[entries:]])
+        self.marks, first = np.unique(np.concatenate([self.marks, new]), return_index=True)
+        self.entry = entry[first].astype(np.int64)
+
     @classmethod
     def read(cls, path: Path) -> "Spending":
         try:
@@ -113,17 +131,30 @@ def close(folder: Path) -> None:
 def forget(site: Path, names: Iterable[str]) -> None:
     """Remove those images' ids and patients' keys, and the saved replies, from every open run."""
     erased = _marks(list(names))
+    for spending in _changing(site):
+        kept = ~np.isin(spending.marks, erased)
+        spending.marks = spending.marks[kept]
+        spending.entry = spending.entry[kept]
+        spending.replies = {}
+
+
+def follow(site: Path, heirs: Mapping[str, Sequence[str]]) -> None:
+    """In every open run, have each of these new ids owe what the old ids listed for it do."""
+    if heirs:
+        for spending in _changing(site):
+            spending.bequeath(heirs)
+
+
+def _changing(site: Path) -> Iterator[Spending]:
+    """Each open run's record, which is written when the next is asked for."""
     for path in site.glob(f"state/*/{FILES}"):
         with lock(path.parent):
             try:
                 spending = Spending.read(path)
-            except Refusal:  # no run can go on with it, and it may hold them
+            except Refusal:  # no run can go on with it, and it may hold erased patients
                 path.unlink(missing_ok=True)
                 continue
-            kept = ~np.isin(spending.marks, erased)
-            spending.marks = spending.marks[kept]
-            spending.entry = spending.entry[kept]
-            spending.replies = {}
+            yield spending
             spending.write(path)
 
 

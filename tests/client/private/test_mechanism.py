@@ -136,6 +136,14 @@ def test_what_a_patient_has_spent_follows_their_images_through_late_groups():
     assert record.of(known_as("abh", "c")).tolist() == [0.875, 0.125]
 
 
+def test_what_was_spent_follows_images_that_are_joined_into_a_case_or_divided():
+    record = Spending()
+    record.charge(known_as("abc", "d", "e"), np.array([0.25, 0.125, 0.5]))
+    record.bequeath({"X": "ab", "Y": "de", "Z": "c", "W": "c", "N": "n"})
+    assert record.of(known_as("X", "Y", "Z", "W", "N")).tolist() == [0.25, 0.625, 0.25, 0.25, 0]
+    assert record.of(known_as("XZWa")).tolist() == [0.25]  # one patient pays once
+
+
 def test_a_patients_picks_are_as_many_whatever_they_or_others_have():
     def picked(groups, rate, weights=None):
         patients = patients_of(groups, np.full(len(groups), -1))

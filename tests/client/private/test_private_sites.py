@@ -17,6 +17,7 @@ from frugalfed.client.private import budget
 from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.release import noised
 from frugalfed.client.release.exact import Outlet
+from frugalfed.client.site import projects
 from frugalfed.protocol.privacy import cost_of
 from frugalfed.results.run_folder import RunFolder
 
@@ -101,6 +102,22 @@ def test_a_sites_budget_holds_over_all_runs_and_outlasts_an_erasure():
     alone("privacy.epsilon=2")
     spent = json.loads(cli("site", "audit", "north", "--json"))["privacy"]["spent"]
     assert cost_of(spent, 1e-5) == pytest.approx(2 * cost_of(2, 1e-5))
+
+
+def test_folders_of_one_node_share_one_budget_unless_their_patients_are_distinct():
+    make_sites(labelled=True)
+    for name in NAMES:
+        edit_config("epsilon: null", "epsilon: 3", name)
+        pilot("privacy.epsilon=2", names=[name])
+    north, *others = map(Path, NAMES)
+    with (others[1] / "site.yaml").open("a") as file:
+        file.write("distinct_patients: true\n")
+    projects.tie([north, *others])
+    Ledger.share(north)
+    shutil.rmtree(others[0])  # what it spent before they were tied is not lost with it
+    assert "with other projects', have spent epsilon 2.95" in cli("site", "audit", north)
+    assert "allows 3 over all runs" in pilot("privacy.epsilon=2", 2, [north.name])
+    pilot("privacy.epsilon=2", names=[others[1].name])
 
 
 def test_a_site_whose_log_shows_more_than_its_record_serves_no_private_run():

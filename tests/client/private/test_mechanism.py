@@ -50,6 +50,19 @@ def test_the_accountant_covers_the_range_of_the_settings(epsilon, delta):
     assert epsilon_of(cost_of(epsilon, delta), delta) == pytest.approx(epsilon, rel=1e-4)
 
 
+def test_more_cycles_have_a_budget_of_their_own_and_add_to_the_epsilon():
+    first = configured("strategy=private", "privacy.epsilon=8", "cycles=3")
+    more = privacy.with_more_cycles(first, 5, ended=None)
+    periods = [tuple(vars(privacy.Period.of(more, cycle)).values()) for cycle in (3, 4, 5)]
+    assert periods == [(0, 3, 3), (1, 1, 2), (1, 2, 2)]
+    epsilons = privacy.run_epsilon(more, 3), privacy.run_epsilon(more)
+    assert epsilons == pytest.approx((8, 12.3), abs=0.05)
+    # Its sites were charged for the second budget, though the run was ended before it.
+    again = privacy.with_more_cycles(more, 4, ended=2)
+    assert privacy.Period.of(again, 3) == privacy.Period(2, 1, 2)
+    assert privacy.run_epsilon(again) == pytest.approx(15.9, abs=0.05)
+
+
 @pytest.mark.parametrize("sites", [1, 2, 3, 5, 50])
 def test_all_sites_but_any_one_add_the_whole_noise(sites):
     run = configured("strategy=private", "privacy.epsilon=8")

@@ -22,14 +22,14 @@ PROJECT = Path(__file__).parents[1] / "pyproject.toml"
 NATIVE_LIBRARIES = {
     "GPL-3.0 WITH GCC-exception-3.1": "gfortran gomp",
     "GPL-2.0": "x264 x265",
-    "LGPL": "de265 heif quadmath",
+    "LGPL": "avcodec avformat avutil de265 heif quadmath swresample swscale",
     "NVIDIA's own": "cudart nvjpeg",
     "permissive": """
-        aec aom avif blosc blosc2 brotlicommon brotlidec brotlienc charls cpcodec deflate freetype
-        gif harfbuzz jpeg jpegxr jxl jxl_cms jxl_threads jxrglue lcms2 Lerc lz4 lzfse lzhamcomp
-        lzhamdecomp lzhamdll lzma lzokay meshoptimizer openjp2 openjph png16 scipy_openblas
-        scipy_openblas64_ sharpyuv snappy SPERR sz SZ3c tiff uhdr webp webpdemux webpmux Xau xcb
-        z zfp zopfli zstd
+        aec aom avif blosc blosc2 brotlicommon brotlidec brotlienc charls cpcodec dav1d deflate
+        freetype gif harfbuzz jpeg jpegxr jxl jxl_cms jxl_threads jxrglue lcms2 Lerc lz4 lzfse
+        lzhamcomp lzhamdecomp lzhamdll lzma lzokay meshoptimizer openblasp openjp2 openjph png16
+        scipy_openblas scipy_openblas64_ sharpyuv snappy SPERR sz SZ3c tiff uhdr vpx webp webpdemux
+        webpmux Xau xcb z zfp zopfli zstd
     """,
 }
 LICENCE_OF = {name: key for key, names in NATIVE_LIBRARIES.items() for name in names.split()}

@@ -91,11 +91,12 @@ class Dataset:
     classes: tuple[str, ...]
     train: Split
     test: Split
-    parts: tuple[str, ...] = ()  # as in a `Form`
+    parts: tuple[str, ...] = ()  # these two are as in a `Form`
+    cases: str | None = None
 
     @property
     def form(self) -> Form:
-        return Form(findings=self.train.labels.ndim == 2, parts=self.parts)
+        return Form(findings=self.train.labels.ndim == 2, parts=self.parts, cases=self.cases)
 
     @classmethod
     def from_arrays(

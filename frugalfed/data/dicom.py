@@ -7,7 +7,8 @@ ignore a palette's byte order and refuse headers that scanners write.
 import io
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +16,16 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.encaps import generate_fragments
 from pydicom.pixels.processing import apply_color_lut
 
 from frugalfed.core.arrays import Floats, Mask
+from frugalfed.data.dicom_acquisition import (
+    acquisition,
+    anatomical_orientation,
+    frame_order,
+    laterality,
+)
 from frugalfed.data.dicom_geometry import pixel_sides, shutter_of
 from frugalfed.data.dicom_pixels import StoredFrames
 from frugalfed.data.dicom_tags import Frame, listed, number, text
@@ -25,6 +33,7 @@ from frugalfed.data.picture import (
     Between,
     Deep,
     Frames,
+    NotOfPatient,
     Origin,
     Picture,
     Reading,
@@ -49,20 +58,51 @@ _NO_PICTURES = {
     "RTDOSE": ("radiation dose map", (f"{_STORAGE}.481.2",)),
     "SEG": ("segmentation", (f"{_STORAGE}.66.4", f"{_STORAGE}.66.7", f"{_STORAGE}.66.8")),
 }
+# Waveforms, presentation states, raw data and registrations, reports, documents, and radiotherapy.
+_WITHOUT_PIXELS = tuple(f"{_STORAGE}.{kind}" for kind in ("9.", "11.", "66", "88.", "104.", "481."))
 
 # They name no file, and may quote a patient's details. What matters to the picture is an error.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 
 
-def read_dicom(content: bytes, reading: Reading) -> Frames:
+@contextmanager
+def open_dicom(content: bytes, reading: Reading) -> Iterator[Frames]:
     _check_inflated_size(content, most_bytes=reading.max_pixels)
     data = pydicom.dcmread(io.BytesIO(content), force=True)
     _check_is_picture(data)
-    reading.check_size(data.Columns, data.Rows)
-    data.NumberOfFrames = int(number(data, "NumberOfFrames") or 1)
+    data.NumberOfFrames = max(1, int(number(data, "NumberOfFrames") or 1))
+    reading.check_size(data.Columns, data.Rows, data.NumberOfFrames)
     _fill_in(data)
+    if data.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
+        with _open_clip(data, reading) as frames:
+            yield frames
+        return
     stored = StoredFrames(data)
-    return Frames(stored.count, lambda at: _picture(stored.values(at), Frame(data, at), reading))
+    reading.check_size(data.Columns, data.Rows, stored.count)
+    order, volumes = frame_order(data, stored.count)
+    yield Frames(
+        stored.count,
+        lambda at: _picture(stored.values(order[at]), Frame(data, order[at]), reading),
+        lambda: acquisition(data, stored.count, volumes),
+        lambda: next(data[key].value for key in _PIXELS if key in data),
+    )
+
+
+@contextmanager
+def _open_clip(data: Dataset, reading: Reading) -> Iterator[Frames]:
+    """The pixels are a video file, in one fragment or several."""
+    from frugalfed.data.video import open_video
+
+    _, *fragments = generate_fragments(data.PixelData)  # the first is a table of offsets
+    origin = _origin(Frame(data, 0))
+    with open_video(b"".join(fragments), reading) as clip:
+        about = acquisition(data, clip.count, volumes=1)
+        yield Frames(
+            clip.count,
+            lambda at: replace(clip.picture(at), origin=origin),
+            lambda: replace(about, rate=about.rate or clip.acquisition().rate),
+            lambda: data.PixelData,
+        )
 
 
 def _check_inflated_size(content: bytes, most_bytes: int) -> None:
@@ -83,10 +123,12 @@ def _check_inflated_size(content: bytes, most_bytes: int) -> None:
 def _check_is_picture(data: Dataset) -> None:
     for modality, (what, classes) in _NO_PICTURES.items():
         if text(data, "Modality") == modality or text(data, "SOPClassUID") in classes:
-            raise Unsupported(f"it is a DICOM {what}, and no picture of a patient. Remove it")
+            raise NotOfPatient(f"it is a DICOM {what}, and no picture of a patient")
     if not any(key in data for key in _PIXELS):
         if "Rows" in data and "BitsAllocated" in data:
             raise Unsupported("it has a DICOM header but no pixels. Copy it again, or remove it")
+        if text(data, "SOPClassUID").startswith(_WITHOUT_PIXELS):
+            raise NotOfPatient("it is a DICOM report, outline or plan, and no picture of a patient")
         raise Unsupported("it holds no DICOM picture. Remove it")
 
 
@@ -104,19 +146,19 @@ def _picture(values: Values, frame: Frame, reading: Reading) -> Picture:
         aspect=reading.aspect(*pixel_sides(frame)),
         shutter=shutter,
         origin=_origin(frame),
+        anatomical=anatomical_orientation(frame),
     )
 
 
 def _origin(frame: Frame) -> Origin:
     data = frame.data
-    of_frame = text(frame.group("FrameAnatomySequence"), "FrameLaterality")
     return Origin(
         patient=text(data, "PatientID"),
         issuer=text(data, "IssuerOfPatientID"),
         study=text(data, "StudyInstanceUID"),
         series=text(data, "SeriesInstanceUID"),
         instance=text(data, "SOPInstanceUID"),
-        laterality=text(data, "ImageLaterality") or of_frame or text(data, "Laterality"),
+        laterality=laterality(frame),
     )
 
 
@@ -238,7 +280,7 @@ def _grey(values: Values, frame: Frame, shutter: Shutter | None, reading: Readin
         window = Between(*in_units(reading.span(values, unseen)))
     if window and presentation(np.zeros(1)) > presentation(np.ones(1)):
         window = Between(window.white, window.black)
-    units = Units(window, rescaled, unit) if window else None
+    units = Units(window, rescaled, unit, named=voi is not None) if window else None
     return Deep(values, lambda stored: presentation(shade(rescaled(stored))), blank, units=units)
 
 

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from pydicom import Dataset
 
 from frugalfed.core.arrays import Mask
-from frugalfed.data.dicom_tags import Frame, listed, text
+from frugalfed.data.dicom_tags import Frame, numbers, text
 from frugalfed.data.picture import Shutter
 
 # The tags that give a pixel's height and width, each with its functional group. The first counts.
@@ -21,7 +21,7 @@ _SPACINGS = (
 def pixel_sides(frame: Frame) -> tuple[float, float]:
     """A pixel's width and height, in any one unit."""
     for key, group in _SPACINGS:
-        sides = _numbers(frame.group(group) if group else frame.data, key)
+        sides = numbers(frame.group(group) if group else frame.data, key)
         if len(sides) == 2 and min(sides) > 0:
             return sides[1], sides[0]
     return 1, 1
@@ -35,16 +35,8 @@ def shutter_of(frame: Frame) -> Shutter | None:
     usable = [opening for opening in openings if opening is not None and opening.any()]
     if not usable or not (visible := np.logical_and.reduce(usable)).any():
         return None
-    shade = next(iter(_numbers(tags, "ShutterPresentationValue")), 0) / (2**16 - 1)
+    shade = next(iter(numbers(tags, "ShutterPresentationValue")), 0) / (2**16 - 1)
     return Shutter(~visible, shade)
-
-
-def _numbers(data: Dataset, *keys: str) -> list[float]:
-    """Empty if one is no number, since a picture can be shown without these tags."""
-    try:
-        return [float(each) for key in keys for each in listed(data.get(key))]
-    except ValueError:
-        return []
 
 
 def _places(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +46,7 @@ def _places(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
 
 def _rectangle(tags: Dataset, frame: Frame) -> Mask | None:
     sides = ("LeftVertical", "RightVertical", "UpperHorizontal", "LowerHorizontal")
-    edges = _numbers(tags, *(f"Shutter{side}Edge" for side in sides))
+    edges = numbers(tags, *(f"Shutter{side}Edge" for side in sides))
     if len(edges) != 4:
         return None
     left, right, upper, lower = edges
@@ -65,7 +57,7 @@ def _rectangle(tags: Dataset, frame: Frame) -> Mask | None:
 
 def _circle(tags: Dataset, frame: Frame) -> Mask | None:
     """Round on the screen. Its radius counts the pixels along a row."""
-    given = _numbers(tags, "CenterOfCircularShutter", "RadiusOfCircularShutter")
+    given = numbers(tags, "CenterOfCircularShutter", "RadiusOfCircularShutter")
     if len(given) != 3 or given[2] <= 0:
         return None
     row, column, radius = given
@@ -75,7 +67,7 @@ def _circle(tags: Dataset, frame: Frame) -> Mask | None:
 
 
 def _polygon(tags: Dataset, frame: Frame) -> Mask | None:
-    given = _numbers(tags, "VerticesOfThePolygonalShutter")
+    given = numbers(tags, "VerticesOfThePolygonalShutter")
     if len(given) < 6 or len(given) % 2:
         return None
     corners = [(column - 1, row - 1) for row, column in zip(given[::2], given[1::2], strict=True)]

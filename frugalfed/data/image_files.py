@@ -2,26 +2,33 @@
 
 import os
 import re
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-KINDS = "JPEG, PNG, TIFF, DICOM, BMP, WebP, HEIC, AVIF, GIF, JPEG 2000, PNM, PCX or TGA"
-SUFFIXES = frozenset(
+KINDS = (
+    "JPEG, PNG, TIFF, DICOM, BMP, WebP, HEIC, AVIF, GIF, JPEG 2000, PNM, PCX, TGA, NIfTI or video"
+)
+_PICTURES = frozenset(
     {".bmp", ".dcm", ".dicom", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png"}
     | {".dib", ".hif", ".ima", ".mpo", ".tif", ".tiff", ".webp", ".avif", ".gif", ".pcx", ".tga"}
     | {".j2c", ".j2k", ".jp2", ".jpf", ".jpx", ".pbm", ".pfm", ".pgm", ".pnm", ".ppm"}
 )
+_NIFTI = (".nii", ".nii.gz")
+_VIDEOS = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
+SUFFIXES = _PICTURES | _VIDEOS | frozenset(_NIFTI)
 # Listed so that they are reported as unreadable, with the formats to convert them to.
-UNSUPPORTED = frozenset({".cr2", ".dng", ".jxl", ".ndpi", ".nef", ".nii", ".svs"})
+UNSUPPORTED = frozenset({".cr2", ".dng", ".jxl", ".ndpi", ".nef", ".svs"})
 DOCUMENTS = frozenset(
     {".csv", ".ini", ".json", ".log", ".md", ".ods", ".tab", ".tsv", ".txt", ".xls", ".xlsx"}
     | {".xml", ".yaml", ".yml"}
 )
 LEFTOVERS = (".bak", ".crdownload", ".old", ".orig", ".part", ".partial", ".thm", ".tmp", "~")
 DICOM_MARK = slice(128, 132)
-START = DICOM_MARK.stop  # the bytes that tell a file's kind
+GZIP_MARK = b"\x1f\x8b"
+START = 1024  # the bytes that tell a file's kind
 EXAMPLES = 3
 LONGEST_PATH = 4096  # bytes, that Linux opens
 
@@ -44,6 +51,10 @@ _SIGNATURES = {
     "WEBP": rb"RIFF.{4}WEBP",
     "AVIF": rb".{4}ftyp(avi[fs]|m[is]f1(.{4}){1,5}avi[fs])",
     "HEIF": rb".{4}ftyp(hei[cxms]|hev[cxms]|m[is]f1)",
+    # MP4 and QuickTime, but for sound and raw photos; AVI, Matroska, MPEG and WMV.
+    "VIDEO": rb".{4}ftyp(?!M4[ABP] |crx )|\0.{3}(moov|mdat|wide)|RIFF.{4}AVI |\x1aE\xdf\xa3"
+    rb"|\0\0\x01[\xb3\xba]|G@[\0\x11].{185}G.{187}G|0&\xb2u\x8ef\xcf\x11",
+    "NIFTI": rb"\x5c\x01\0\0|\0\0\x01\x5c|(\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2",
     "GIF": rb"GIF8[79]a",
     "JPEG2000": rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51",
     # A sheet may start with the patient P1, so a size or a comment must follow.
@@ -56,11 +67,13 @@ _KIND = re.compile(
     b"|".join(b"(?P<%s>%s)" % (kind.encode(), mark) for kind, mark in _SIGNATURES.items()),
     re.DOTALL,
 )
+_SUFFIX = re.compile(r"(.+?)(\.nii\.gz|\.(?!\d+$)[^./]+)", re.DOTALL)
 _MASK_WORD = r"(?:masks?|segs?|segmentations?|superpixels|gt|ground[ _-]?truths?)"
 _MASK_NAME = re.compile(rf"(.+?)[ _.-]+{_MASK_WORD}(?:[ _-]*\d+)?|{_MASK_WORD}[ _.-]+(.+)")
+_VOLUME_MASK = re.compile(rf"(?:.*[ _.-])?{_MASK_WORD}")
 _MASK_HINT = re.compile(rf"{_MASK_WORD}|labels|annotations")
-_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?(?:{_MASK_HINT.pattern})")
-_IMAGE_FOLDER = re.compile(r"(?:.*[ _-])?(?:images?|imgs?|originals?|input)")
+_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?(?:{_MASK_HINT.pattern})(?:t[rs])?")
+_IMAGE_FOLDER = re.compile(r"(?:.*[ _-])?(?:images?|imgs?|originals?|input)(?:t[rs])?")
 
 
 @dataclass(frozen=True)
@@ -88,16 +101,26 @@ def kind_of(start: bytes) -> str | None:
     """The format that a file's first bytes show. DICOM's preamble may pose as another."""
     if is_dicom(start):
         return "DICOM"
+    if start.startswith(GZIP_MARK):
+        return "NIFTI" if _is_packed_nifti(start) else None
     return match.lastgroup if (match := _KIND.match(start)) else None
+
+
+def _is_packed_nifti(start: bytes) -> bool:
+    try:
+        unpacked = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, 8)
+    except zlib.error:
+        return False
+    return bool(re.match(_SIGNATURES["NIFTI"], unpacked))
 
 
 def image_files(folder: Path) -> Iterator[Path]:
     """Images at any depth, in a fixed order. `listing` also tells what is left out."""
-    return (each for each in _walk(folder) if isinstance(each, Path))
+    return (each for each in walk(folder) if isinstance(each, Path))
 
 
 def listing(folder: Path) -> Listing:
-    found = list(_walk(folder))
+    found = list(walk(folder))
     return Listing(
         [each for each in found if isinstance(each, Path)],
         [each for each in found if isinstance(each, PassedOver)],
@@ -111,13 +134,14 @@ def summary(passed_over: Iterable[PassedOver], root: Path) -> list[str]:
         if not each.harmless:
             name = each.path.relative_to(root).as_posix()
             names[each.reason].append(name.encode(errors="backslashreplace").decode())
-    return [
-        f"{some[0]} is passed over: {reason}."
-        if len(some) == 1
-        else f"{len(some)} files are passed over, such as {', '.join(some[:EXAMPLES])}. "
-        f"Of each: {reason}."
-        for reason, some in names.items()
-    ]
+    return [files_line(some, "passed over", reason) for reason, some in names.items()]
+
+
+def files_line(names: Sequence[str], fate: str, reason: str) -> str:
+    if len(names) == 1:
+        return f"{names[0]} is {fate}: {reason}."
+    examples = ", ".join(names[:EXAMPLES])
+    return f"{len(names)} files are {fate}, such as {examples}. Of each: {reason}."
 
 
 @dataclass(frozen=True)
@@ -127,8 +151,9 @@ class _Folder:
     masked: frozenset[str] = frozenset()  # the stems of the images whose masks it is named for
 
 
-def _walk(top: Path) -> Iterator[Path | PassedOver]:
-    """Depth first and without recursion, since folders nest deeper than Python's calls can."""
+def walk(top: Path) -> Iterator[Path | PassedOver]:
+    """Each file in turn: an image's path, or why it is passed over."""
+    # Depth first and without recursion, since folders nest deeper than Python's calls can.
     opened = [_entries(_Folder(top, (str(top.resolve()),)))]
     while opened:
         found = next(opened[-1], None)
@@ -171,27 +196,30 @@ def _entries(within: _Folder) -> Iterator[Path | PassedOver | _Folder]:
             yield path
 
 
-def _split(name: str) -> tuple[str, str]:
-    stem, dot, suffix = name.lower().rpartition(".")
-    return (stem, dot + suffix) if stem else (name.lower(), "")
+def split_suffix(name: str) -> tuple[str, str]:
+    """Both in lower case. The end of a name such as `IM.0001` is no suffix."""
+    match = _SUFFIX.fullmatch(name.lower())
+    return (match[1], match[2]) if match else (name.lower(), "")
 
 
 def _stems(names: Iterable[str]) -> frozenset[str]:
     return frozenset(
-        stem for stem, suffix in map(_split, names) if suffix in SUFFIXES or not suffix
+        stem for stem, suffix in map(split_suffix, names) if suffix in SUFFIXES or not suffix
     )
 
 
 def _by_name(name: str) -> str | None:
     if name.startswith("."):
-        return _HIDDEN if _split(name)[1] in SUFFIXES and not name.startswith("._") else _SYSTEM
+        return (
+            _HIDDEN if split_suffix(name)[1] in SUFFIXES and not name.startswith("._") else _SYSTEM
+        )
     return _SYSTEM if name.startswith("@eaDir") or name.lower() in _SYSTEM_NAMES else None
 
 
 def _by_kind(path: Path) -> str | None:
     """Why a file is no image. Many have no extension, or a wrong one, so their start counts too."""
-    suffix = _split(path.name)[1]
-    if suffix in SUFFIXES or suffix in UNSUPPORTED:
+    suffix = split_suffix(path.name)[1]
+    if suffix in _PICTURES or suffix in UNSUPPORTED or suffix == ".nii":
         return None
     try:
         with path.open("rb") as file:
@@ -216,7 +244,10 @@ def _images_beside(
 
 
 def _is_mask(name: str, stems: frozenset[str], masked: frozenset[str]) -> bool:
-    stem = _split(name)[0]
+    stem, suffix = split_suffix(name)
+    # A volume's mask is seldom named after one image, as it may go with several.
+    if suffix in _NIFTI and (masked or (len(stems) > 1 and _VOLUME_MASK.fullmatch(stem))):
+        return True
     if match := _MASK_NAME.fullmatch(stem):
         image = match[1] or match[2]
         return image in stems or image in masked or stem in masked

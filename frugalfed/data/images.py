@@ -3,10 +3,11 @@
 import hashlib
 import io
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -14,14 +15,26 @@ from PIL import Image, UnidentifiedImageError
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import InputError
 from frugalfed.data import pillow_formats
+from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.image_files import KINDS, START, kind_of
-from frugalfed.data.picture import Depth, Frames, Origin, Picture, Reading, Unsupported, too_large
+from frugalfed.data.picture import (
+    Depth,
+    Frames,
+    NotOfPatient,
+    Origin,
+    Picture,
+    Reading,
+    Unsupported,
+    too_large,
+)
+
+T = TypeVar("T")
 
 # Goes up whenever some file decodes to other pixels, so that caches are renewed. A model records
 # the number that it was trained with, and `Reading` keeps the rules of each.
 DECODER = 3
 MAX_PIXELS = 250_000_000
-MAX_BYTES = 2**30
+MAX_BYTES = 2**32
 THUMBNAIL_SIDE = 256  # a site caches its images at this size at most
 
 _KIND_BY_SUFFIX = {".dcm": "DICOM", ".dicom": "DICOM", ".tga": "TGA"}  # which may have no mark
@@ -37,15 +50,20 @@ class Unreadable(InputError):
         self.reason = reason
 
 
+class NoPicture(Unreadable):
+    """A report or a segmentation, which belongs in an export and is only to be left out."""
+
+
 @dataclass(frozen=True)
 class Examined(Origin):
-    thumbnail: Image.Image
-    look: str  # the hash of the thumbnail
+    thumbnail: Image.Image  # of the middle frame
+    look: str  # the hash of the thumbnail; of a file of many frames, its `pixel_id`
     blank: bool  # all of one colour
     pixel_id: str  # of the stored pixels, so that it outlasts any change of metadata
+    acquisition: Acquisition
 
 
-def content_id(content: bytes) -> str:
+def content_id(content: bytes | memoryview) -> str:
     """An image's identity, which no rename or move changes."""
     return hashlib.sha256(content).hexdigest()[:32]
 
@@ -53,7 +71,7 @@ def content_id(content: bytes) -> str:
 def read_content(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise Unreadable(path, f"it is over {MAX_BYTES // 2**20} MB. Save it smaller")
+            raise Unreadable(path, f"it is over {MAX_BYTES // 2**30} GB. Save it smaller")
         return path.read_bytes()
     except MemoryError:
         raise Unreadable(path, _NO_MEMORY) from None
@@ -66,40 +84,76 @@ def decode(
 ) -> Image.Image:
     """A file's one picture as 8-bit grey or RGB; with `small`, at most THUMBNAIL_SIDE a side."""
     with _opened(path, content, small, decoder) as found:
-        return _detached(found.only(), small)
+        return detached(found.only(), small)
 
 
-def frames(
-    path: Path, content: bytes | None = None, small: bool = False, decoder: int = DECODER
-) -> Iterator[Image.Image]:
-    """Each of a file's pictures in turn, as `decode` would give it from a file of its own."""
-    with _opened(path, content, small, decoder) as found:
-        for at in range(found.count):
-            yield _detached(found.picture(at), small)
-
-
-def _detached(picture: Picture, small: bool) -> Image.Image:
+def detached(picture: Picture, small: bool = False) -> Image.Image:
     image = picture.shown(THUMBNAIL_SIDE if small else None)
     return image.copy() if image.format else image  # which lets go of the file
 
 
+def describe(path: Path, content: bytes | None = None) -> Acquisition:
+    """What a file's header says, with nothing decoded."""
+    with _opened(path, content, small=True) as found:
+        return found.acquisition()
+
+
 def examine(path: Path, content: bytes | None = None) -> Examined:
     """All that a site keeps of a file. A large JPEG is hashed at the scale of its decoding."""
+    content = read_content(path) if content is None else content
     with _opened(path, content, small=True) as found:
-        picture = found.only()
+        if found.count > 1:
+            return _examine_frames(found, content)
+        about = found.acquisition()
+        picture = found.picture(0)
         thumbnail = picture.shown(THUMBNAIL_SIDE)
         values = thumbnail.tobytes()
         look = content_id(values)
         stored = look if thumbnail is picture.stored else content_id(picture.stored_bytes())
         pixel_id = content_id(f"{picture.size()} {stored}".encode())
     blank = values.startswith(memoryview(values)[3:])  # each pixel is as the one before
-    return Examined(thumbnail, look, blank, pixel_id, **vars(picture.origin))
+    return Examined(thumbnail, look, blank, pixel_id, about, **vars(picture.origin))
+
+
+def _examine_frames(found: Frames, content: bytes) -> Examined:
+    """Two volumes may differ in any one slice, so all are hashed, but as they are stored."""
+    about = found.acquisition()
+    picture = found.picture(about.frames // about.volumes // 2)
+    thumbnail = detached(picture.in_volume(), small=True)
+    found.picture(found.count - 1)  # fails if the file is cut short
+    stored = content_id(found.values() if found.values else content)
+    pixel_id = content_id(f"{picture.size()} {found.count} {stored}".encode())
+    return Examined(thumbnail, pixel_id, False, pixel_id, about, **vars(picture.origin))
 
 
 def depth(path: Path, content: bytes | None = None) -> Depth | None:
     """`decode`'s picture in the file's own units. None if that adds nothing."""
     with _opened(path, content, small=False) as found:
         return found.only().depth()
+
+
+class OpenFile:
+    """A file whose frames are decoded as they are asked for."""
+
+    def __init__(self, path: Path, content: bytes, small: bool, decoder: int) -> None:
+        self.path = path
+        self._kind = _kind(path, content)
+        self._exits = ExitStack()
+        self._frames = self._exits.enter_context(_opened(path, content, small, decoder))
+
+    def acquisition(self) -> Acquisition:
+        with _errors_named(self.path, self._kind):
+            return self._frames.acquisition()
+
+    def use(self, at: int, work: Callable[[Picture], T]) -> T:
+        """What `work` makes of a frame."""
+        if at >= self._frames.count:
+            raise Unreadable(self.path, "it has fewer frames than it had. Restore it")
+        with _errors_named(self.path, self._kind):
+            return work(self._frames.picture(at))
+
+    def close(self) -> None:
+        self._exits.close()
 
 
 def decoded_otherwise_before(path: Path) -> bool:
@@ -138,15 +192,27 @@ def as_png(image: Image.Image, longest_side: int | None = None) -> bytes:
 def _opened(
     path: Path, content: bytes | None, small: bool, decoder: int = DECODER
 ) -> Iterator[Frames]:
-    """Whatever goes wrong with the picture, also while it is used, names the file."""
     content = read_content(path) if content is None else content
+    kind = _kind(path, content)
+    reading = Reading(decoder, MAX_PIXELS, 2 * THUMBNAIL_SIDE if small else None)
+    with _errors_named(path, kind), _open(kind, content, reading) as found:
+        yield found
+
+
+def _kind(path: Path, content: bytes) -> str:
     kind = kind_of(content[:START]) or _KIND_BY_SUFFIX.get(path.suffix.lower())
     if kind is None:
         raise Unreadable(path, f"it is no {KINDS} file. Convert or remove it")
-    reading = Reading(decoder, MAX_PIXELS, 2 * THUMBNAIL_SIDE if small else None)
+    return kind
+
+
+@contextmanager
+def _errors_named(path: Path, kind: str) -> Iterator[None]:
+    """Whatever goes wrong with the picture, also while it is used, names the file."""
     try:
-        with _open(kind, content, reading) as found:
-            yield found
+        yield
+    except NotOfPatient as error:
+        raise NoPicture(path, str(error)) from None
     except Unsupported as error:
         raise Unreadable(path, str(error)) from None
     except Image.DecompressionBombError:
@@ -174,11 +240,19 @@ def _is_for_lack_of_memory(error: Exception) -> bool:
 
 
 def _open(kind: str, content: bytes, reading: Reading) -> AbstractContextManager[Frames]:
-    """pydicom and tifffile are slow to import."""
+    """These readers' libraries are slow to import."""
     if kind == "DICOM":
-        from frugalfed.data.dicom import read_dicom
+        from frugalfed.data.dicom import open_dicom
 
-        return nullcontext(read_dicom(content, reading))
+        return open_dicom(content, reading)
+    if kind == "NIFTI":
+        from frugalfed.data.nifti import read_nifti
+
+        return nullcontext(read_nifti(content, reading))
+    if kind == "VIDEO":
+        from frugalfed.data.video import open_video
+
+        return open_video(content, reading)
     if kind == "TIFF":
         from frugalfed.data.tiff import open_tiff
 

@@ -1,18 +1,23 @@
 """What every format's reader gives: a file's stored pixels, and how a viewer would show them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from frugalfed.core.arrays import Floats, Mask
+from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.colour_profiles import in_srgb, plain, to_srgb
 from frugalfed.data.stretch import Span, Values, extremes, without_outliers
 
 Shade = Callable[[Floats], Floats]  # stored values to 0 (black) and 1 (white), not clipped
 
+# Of one file. A long functional MR has 100,000 frames, and a fine whole-body CT 3 billion voxels.
+MAX_FRAMES = 200_000
+MAX_VOXELS = 4 * 10**9
+MAX_UNPACKED = 8 * 10**9  # bytes
 MOST_OBLONG = 20  # no pixel's sides differ by more, so such a header is wrong
 MOST_ENLARGED = 50_000_000  # pixels; beyond this, oblong ones are made square by shrinking
 # By the orientation tag of EXIF and TIFF.
@@ -28,7 +33,11 @@ _TURNS = {
 
 
 class Unsupported(ValueError):
-    """A whole file that is no single picture within the limits. Its text includes the fix."""
+    """A whole file that is no picture within the limits. Its text includes the fix."""
+
+
+class NotOfPatient(Unsupported):
+    """What comes with an examination and shows no patient, such as a report."""
 
 
 def too_large(max_pixels: int) -> str:
@@ -48,9 +57,20 @@ class Reading:
         """Whether outliers, oblong pixels, shutters and the like are heeded. Not by decoder 2."""
         return self.decoder >= 3
 
-    def check_size(self, width: int, height: int) -> None:
+    def check_size(self, width: int, height: int, frames: int = 1) -> None:
         if width * height > self.max_pixels:
             raise Unsupported(too_large(self.max_pixels))
+        self.check_count(frames)
+        if width * height * frames > MAX_VOXELS:
+            raise Unsupported(f"it has over {MAX_VOXELS // 10**9} billion voxels. Save it smaller")
+
+    def check_count(self, frames: int) -> None:
+        if frames > MAX_FRAMES:
+            raise Unsupported(f"it has over {MAX_FRAMES:,} frames. Save it in shorter pieces")
+
+    def check_unpacked(self, size: int) -> None:
+        if size > MAX_UNPACKED:
+            raise Unsupported(f"it unpacks to over {MAX_UNPACKED // 10**9} GB. Save it smaller")
 
     def span(self, values: Values, blank: Mask | None) -> Span:
         """The values to show as black and white, where the file names none."""
@@ -90,6 +110,7 @@ class Units:
     window: Between  # in these units
     of_stored: Callable[[Floats], Floats] = unchanged
     name: str = ""
+    named: bool = False  # whether the file names the window
 
 
 @dataclass(frozen=True)
@@ -100,6 +121,7 @@ class Depth:
     black: float  # as it is usually shown; above `white` for a negative
     white: float
     unit: str  # HU for CT, and otherwise empty
+    named: bool = False  # whether the file names its black and white, or they are its extremes
 
 
 @dataclass(frozen=True)
@@ -114,15 +136,15 @@ class Deep:
 
     def image(self) -> Image.Image:
         if self.opacity is not None:
-            return Image.fromarray(_eight_bits(self.depth().values))
-        pixels = self._mapped(lambda values: _eight_bits(self.shade(values)))
+            return Image.fromarray(eight_bits(self.depth().values))
+        pixels = self._mapped(lambda values: eight_bits(self.shade(values)))
         if self.blank is not None:
             pixels[self.blank] = 0
         return Image.fromarray(pixels)
 
     def depth(self, hidden: Mask | None = None) -> Depth:
         units = self.units if self.opacity is None else None
-        units = units or Units(Between(0, 1), self.shade)
+        units = units or Units(Between(0, 1), self.shade, named=True)
         black, white = float(units.window.black), float(units.window.white)
         values = self._mapped(lambda stored: units.of_stored(stored).astype(np.float32))
         if self.blank is not None or hidden is not None:
@@ -133,7 +155,7 @@ class Deep:
                     values[mask] = darkest
         if self.opacity is not None:
             values *= self.opacity if values.ndim == 2 else self.opacity[..., None]
-        return Depth(values, black, white if white != black else black + 1, units.name)
+        return Depth(values, black, white if white != black else black + 1, units.name, units.named)
 
     def _mapped(self, work: Callable[[Floats], Values]) -> Values:
         values = self.values
@@ -146,7 +168,7 @@ class Deep:
             return work(np.nan_to_num(values.astype(np.float64), copy=False))
 
 
-def _eight_bits(levels: Floats) -> Values:
+def eight_bits(levels: Floats) -> Values:
     return np.asarray((levels.clip(0, 1) * 255).round(), np.uint8)
 
 
@@ -183,6 +205,11 @@ class Picture:
     aspect: float = 1  # a stored pixel's height over its width
     shutter: Shutter | None = None
     origin: Origin = field(default_factory=Origin)
+    anatomical: int | None = None  # the orientation that its place in the patient calls for
+
+    def in_volume(self) -> "Picture":
+        """Turned as a volume's slices are in every format. A lone image stays as it is stored."""
+        return replace(self, orientation=self.anatomical or self.orientation)
 
     def shown(self, longest_side: int | None = None) -> Image.Image:
         """Upright 8-bit grey or sRGB. Each side is shrunk to `longest_side` on its own."""
@@ -193,17 +220,17 @@ class Picture:
         image = self._placed(image, longest_side)
         return in_srgb(image, self.profile) if self.profile else image
 
-    def depth(self) -> Depth | None:
+    def depth(self, longest_side: int | None = None) -> Depth | None:
         """None if it would show no more than `shown` does."""
         if not isinstance(self.stored, Deep) or to_srgb(self.profile, self._mode()):
             return None
         found = self.stored.depth(self.shutter.hidden if self.shutter else None)
         planes = [
-            np.array(self._placed(Image.fromarray(plane)))
+            np.array(self._placed(Image.fromarray(plane), longest_side))
             for plane in np.atleast_3d(found.values).transpose(2, 0, 1)
         ]
         values = planes[0] if found.values.ndim == 2 else np.dstack(planes)
-        return Depth(values, found.black, found.white, found.unit)
+        return replace(found, values=values)
 
     def size(self) -> tuple[int, int]:
         """Width and height, as stored."""
@@ -245,10 +272,15 @@ class Frames:
 
     count: int
     picture: Callable[[int], Picture]
+    about: Callable[[], Acquisition] | None = None  # if the file says more than its count
+    values: Callable[[], bytes | memoryview] | None = None  # all frames as stored, with no header
+
+    def acquisition(self) -> Acquisition:
+        return self.about() if self.about else Acquisition(self.count)
 
     def only(self) -> Picture:
         if self.count > 1:
-            raise Unsupported(f"it has {self.count} frames. Save each as a file of its own")
+            raise Unsupported(f"it has {self.count} frames. Give a single picture here")
         return self.picture(0)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFile
 
+from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.colour_profiles import changes_colours
 from frugalfed.data.jpeg_header import FRAME_HEADERS, JPEG_LS, j2k_bits, segments
 from frugalfed.data.picture import (
@@ -33,8 +34,12 @@ def read(kind: str, content: bytes, reading: Reading) -> Frames:
         return Frames(1, lambda _: rare)
     file = Image.open(io.BytesIO(content), formats=[kind])
     places = _views(content) if file.format == "MPO" else range(getattr(file, "n_frames", 1))
+    reading.check_size(file.width, file.height, len(places))
 
     def picture(at: int) -> Picture:
+        nonlocal file
+        if places[at] < file.tell():  # Pillow cannot rewind every animation
+            file = Image.open(io.BytesIO(content), formats=[kind])
         if len(places) > 1:
             file.seek(places[at])
         reading.check_size(file.width, file.height)
@@ -43,7 +48,16 @@ def read(kind: str, content: bytes, reading: Reading) -> Frames:
         aspect = reading.aspect(*_pixel_sides(file, content))
         return Picture(stored, orientation, file.info.get("icc_profile"), aspect)
 
-    return Frames(len(places), picture)
+    rate = _rate(file) if len(places) > 1 else 0
+    return Frames(len(places), picture, lambda: Acquisition(len(places), rate=rate))
+
+
+def _rate(file: ImageFile.ImageFile) -> float:
+    """Frames a second, or 0 if it is no animation."""
+    if file.format in ("WEBP", "AVIF"):  # which tell it only with a frame
+        file.load()
+    milliseconds = file.info.get("duration")
+    return 1000 / milliseconds if milliseconds else 0
 
 
 def is_ordinary(source: BinaryIO) -> bool:

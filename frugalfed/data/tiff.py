@@ -2,13 +2,14 @@
 
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
+from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.picture import (
     Between,
     Deep,
@@ -50,7 +51,9 @@ class _Tiff:
     def frames(self) -> Frames:
         file = self._file
         if len(file.pages) > MOST_LEVELS:
-            return Frames(len(file.pages), lambda at: self._picture(file.pages[at].aspage()))
+            first = file.pages.first
+            self._reading.check_size(first.imagewidth, first.imagelength, len(file.pages))
+            return self._stack(len(file.pages), lambda at: self._picture(file.pages[at].aspage()))
         pages = self._full_size_pages()
         depths = [self._depth(page) for page in pages]
         starts = np.cumsum([0, *depths])
@@ -59,7 +62,19 @@ class _Tiff:
             index = int(np.searchsorted(starts, at, side="right")) - 1
             return self._picture(pages[index], at - int(starts[index]))
 
-        return Frames(sum(depths), picture)
+        return self._stack(sum(depths), picture)
+
+    def _stack(self, count: int, picture: Callable[[int], Picture]) -> Frames:
+        """ImageJ interleaves the channels, which are each made a volume."""
+        metadata = self._file.imagej_metadata or {}
+        channels = metadata.get("channels", 1)
+        slices = metadata.get("slices", 1)
+        times = metadata.get("frames", 1)
+        if channels * slices * times != count or channels == count:
+            return Frames(count, picture)
+        order = np.arange(count).reshape(-1, channels).T.ravel().tolist()
+        volumes = channels * times if slices > 1 else channels
+        return Frames(count, lambda at: picture(order[at]), lambda: Acquisition(count, volumes))
 
     def _full_size_pages(self) -> list[TiffPage]:
         pages = [page for page in _pages(self._file) if not page.is_mask]
@@ -80,7 +95,8 @@ class _Tiff:
         return int(max(page.imagedepth, stacked if len(self._file.pages) == 1 else 1))
 
     def _picture(self, page: TiffPage, layer: int = 0) -> Picture:
-        self._reading.check_size(page.imagewidth, page.imagelength * self._depth(page))
+        self._reading.check_size(page.imagewidth, page.imagelength, self._depth(page))
+        self._reading.check_unpacked(page.nbytes)
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         # Some programs overstate the length of uncompressed data, which is checked when read.
         if page.compression != COMPRESSION.NONE and max(ends) > len(self._content):

@@ -12,15 +12,19 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from frugalfed.data import images
+from frugalfed.data.unlabelled import find_cases
+from frugalfed.data.volumes import Volume
 
 SHADES = [40, 120, 200]
 STACK = np.stack([np.full((16, 16), shade, np.uint8) for shade in SHADES])
 
 
 def assert_three_frames(name):
-    found = [np.asarray(each.convert("L")).mean() for each in images.frames(Path(name))]
+    (case,) = find_cases(Path(), [Path(name)]).cases
+    with Volume(Path(), *case.parts) as volume:
+        found = [np.asarray(volume.picture(at).convert("L")).mean() for at in range(case.frames)]
     assert found == pytest.approx(SHADES, abs=2)
-    with pytest.raises(images.Unreadable, match=f"{name} cannot be read: it has 3 frames. Save"):
+    with pytest.raises(images.Unreadable, match=f"{name} cannot be read: it has 3 frames. Give"):
         images.decode(Path(name))
 
 

@@ -145,7 +145,7 @@ def test_the_limits(monkeypatch):
         decode(Path("x.png"))
     with Path("x.png").open("wb") as file:
         file.truncate(images.MAX_BYTES + 1)
-    with pytest.raises(Unreadable, match="over 1024 MB"):
+    with pytest.raises(Unreadable, match="over 4 GB"):
         decode(Path("x.png"))
 
 

@@ -46,12 +46,17 @@ class Part:
 
 
 def pin(run: LocalRun, task: messages.SumTask) -> Part:
-    labels = run.site.pinned(task.cycle).labels
+    pinned = run.site.pinned(task.cycle)
+    labels = pinned.labels
     held_out = run.site.held_out(task.cycle).labels
     known = labels[is_labelled(labels)]
     classes = len(run.spec.classes)
+    weak = 0 if pinned.weak is None else is_labelled(pinned.weak.labels[~is_labelled(labels)]).sum()
     sizes = messages.Sizes(
-        labelled=len(known), unlabelled=len(labels) - len(known), held_out=len(held_out)
+        labelled=len(known),
+        unlabelled=len(labels) - len(known),
+        held_out=len(held_out),
+        weak=int(weak),
     )
     counts = class_counts(known, classes)
     offered = census_of(counts, run.site.corrections(task.cycle) or (0, 0))

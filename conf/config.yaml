@@ -20,6 +20,7 @@ defaults:
   - override hydra/job_logging: none
 
 name: ${strategy.name}-${query.name} # of the run, in its folder's name and in reports
+project: null # in a deployment, the site folders that have this project in their site.yaml
 seed: 0 # decides the images, the partition, the first labels and all training
 cycles: 2 # of requesting labels, training and scoring
 rounds: 10 # per cycle, after any warm-up

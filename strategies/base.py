@@ -25,7 +25,7 @@ class CycleStrategy(OwnModelsMethod, FlowerStrategy):
         return dict.fromkeys(sites, 1)
 
     def objective(self, round_: int, site: messages.Holdings) -> tuple[str, dict[str, Any]] | None:
-        return ("supervised", {}) if any(site.label_counts) else None
+        return ("supervised", {}) if site.labelled else None
 
     def combine(
         self, round_: int, previous: Weights, contributions: Iterator[Contribution]

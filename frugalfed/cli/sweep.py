@@ -19,8 +19,8 @@ from frugalfed.cli.tables import Jobs
 from frugalfed.core.errors import FrugalfedError, InputError, WaitingForLabels
 from frugalfed.core.registry import MODELS, QUERIES
 from frugalfed.core.settings import Settings
-from frugalfed.report.figures import percent
 from frugalfed.report.terminal import console, show_rows
+from frugalfed.results.evaluation import score_text
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.strategies.method import method_of
 
@@ -76,10 +76,12 @@ def sweep(jobs: Jobs) -> int:
     if pending:
         own = [word for word in jobs.overrides[0] if word.lstrip("+~").startswith("hydra")]
         _launch(list(pending.items()), own, folders[0].parent)
-    rows = [["Job", "Status", "Labels", "Accuracy", "Run folder"]]
+    rows = [["Job", "Status", "Labels", "Score", "Run folder"]]
     for name, path in zip(names, folders, strict=True):
         summary = RunFolder(path).summary() if _status(path) == "finished" else None
-        figures = [str(summary.labels), percent(summary.accuracy)] if summary else ["-", "-"]
+        figures = ["-", "-"]
+        if summary is not None:
+            figures = [str(summary.labels), score_text(summary.accuracy, summary.auc) or "-"]
         rows.append([name, _status(path) or "failed", *figures, str(path)])
     show_rows(rows)
     console().print(

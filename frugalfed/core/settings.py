@@ -195,6 +195,7 @@ class SiteSettings(Params):
     """What sites and methods are told of a run."""
 
     name: Annotated[str, Field(pattern=r"^[\w.+-]+$", coerce_numbers_to_str=True)]
+    project: Annotated[str, Field(pattern=r"^[\w.+-]+$", coerce_numbers_to_str=True)] | None
     seed: NonNegativeInt
     cycles: PositiveInt
     rounds: NonNegativeInt
@@ -265,7 +266,7 @@ class Settings(SiteSettings):
 
     def deciding(self) -> dict[str, Any]:
         """The values that decide a result, as opposed to where and on what it is computed."""
-        where = dict.fromkeys(("name", "run_dir", "superlink", "engine", "device"), True)
+        where = dict.fromkeys(("name", "project", "run_dir", "superlink", "engine", "device"), True)
         values = self.model_dump(mode="json", exclude=where)
         if not (self.dataset.labels or self.dataset.name in ("isic2018", "ham10000")):
             values["dataset"].pop("keep_groups")  # the others have no groups

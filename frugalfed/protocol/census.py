@@ -66,6 +66,7 @@ class Census:
             labelled=sum(site.labelled for site in sizes),
             unlabelled=sum(site.unlabelled for site in sizes),
             held_out=sum(site.held_out for site in sizes),
+            weak=sum(site.weak for site in sizes),
         )
 
     @property

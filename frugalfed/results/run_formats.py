@@ -20,6 +20,7 @@ _LEFT_UNSAID_BY_1: Values = {
     "engine": {"workers": None, "gpus_per_site": 0, "address": None},
 }
 _LEFT_UNSAID_BY_2: Values = {
+    "project": None,
     "secure_contributors": 3,
     "query": {"pool": None},
     "dataset": {

@@ -132,6 +132,14 @@ def save_site_state(federation: Federation, progress: Progress) -> None:
 
 def _check_labels(federation: Federation, census: Census, cycle: int) -> None:
     counts = census.label_counts
+    weak = census.together.weak
+    if weak and not method_of(federation.settings).uses_weak_labels:
+        federation.note(
+            f"strategy={federation.settings.strategy.name} treats the {weak:,} cases with a weak "
+            "label as unlabelled. experiment=medical learns from those labels."
+        )
+    elif weak:
+        return
     if not census.together.labelled:
         raise InputError("No site has a label. Label some images, or add query=logo to ask.")
     classes = federation.run.classes

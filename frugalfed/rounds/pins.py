@@ -61,6 +61,7 @@ def _holdings(sizes: Sizes, sums: NamedArrays) -> Holdings:
     guessed, wrong = sums["corrections"].tolist()
     return Holdings(
         label_counts=sums["label_counts"].tolist(),
+        labelled=sizes.labelled,
         unlabelled=sizes.unlabelled,
         held_out=sizes.held_out,
         corrections=(guessed, wrong) if guessed else None,

@@ -55,6 +55,7 @@ class Scorer:
         census = progress.pins.census
         cycle = Cycle(
             labelled={site: census.sizes.get(site, census.together).labelled for site in held},
+            weak=sum(own.weak for own in census.sizes.values()),
             label_counts={site: each.label_counts for site, each in held.items()},
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=federation.model.saved(progress.model).sha256,
@@ -62,7 +63,7 @@ class Scorer:
             unlabelled=unlabelled if federation.aggregator.is_exact else None,
             **scores,
         ).given()
-        forecast = forecast_after([*progress.cycles, cycle], federation.settings.cycles)
+        forecast = forecast_after([*progress.cycles, cycle], federation.settings)
         return cycle.model_copy(update={"forecast": forecast})
 
     def again(self, ended: Progress) -> None:

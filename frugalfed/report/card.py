@@ -5,6 +5,7 @@ from pathlib import Path
 from frugalfed.aggregate.choice import protection_of
 from frugalfed.core.settings import Settings
 from frugalfed.nn.blueprint import Blueprint, SavedModel
+from frugalfed.protocol.privacy import run_epsilon
 from frugalfed.report import figures
 from frugalfed.report.figures import listed
 from frugalfed.report.runs import StoredRun
@@ -66,8 +67,15 @@ def about(run: StoredRun) -> str:
 
 def protection(settings: Settings) -> str:
     """Whether a run was private, masked or exact, and what it has spent."""
-    spent = " All of that budget is spent, the scores included." if settings.is_private else ""
-    return protection_of(settings) + spent
+    text = protection_of(settings)
+    if not settings.is_private:
+        return text
+    if (budgets := 1 + len(settings.privacy.renewed_after)) > 1:
+        text += (
+            f" It was given more cycles, so epsilon {run_epsilon(settings):g} is that of "
+            f"{budgets} budgets of {settings.privacy.epsilon:g} together."
+        )
+    return f"{text} All of that budget is spent, the scores included."
 
 
 def of_run(run: StoredRun) -> list[list[str]]:

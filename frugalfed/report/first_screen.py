@@ -9,7 +9,7 @@ from frugalfed.report import answers, charts, figures
 from frugalfed.report.answers import NOT_KNOWN, paragraphs
 from frugalfed.report.figures import listed
 from frugalfed.report.page import Answer
-from frugalfed.report.view import of_cycle
+from frugalfed.report.view import of_cycle, view_of
 from frugalfed.results.cycle import CENTRAL_SETS, Cycle, forecast_after
 from frugalfed.results.evaluation import Figure
 from frugalfed.results.forecast import Forecast
@@ -31,7 +31,7 @@ def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
         if settings.secure and last.evaluation.images and not _is_central(last):
             of_sites = MASKED
         yield _where_weak(last, of_sites)
-    yield _with_next_step(label_more(cycles, settings.cycles), cycles, settings)
+    yield _with_next_step(label_more(cycles, settings), cycles, settings)
     if settings.compare_alone:
         yield answers.beats_alone(last)
 
@@ -65,7 +65,8 @@ def _with_noise(cycle: Cycle) -> Iterator[Answer]:
     if cycle.is_scored:  # a simulation's test set needs no noise
         yield _how_good(cycle)
         of_sites = "" if cycle.noised is None else "A private run has no score per site."
-        yield of_cycle(cycle).where_weak(paragraphs(thin, of_sites))
+        shown = view_of(cycle.noised or cycle.evaluation)  # a noised 0 makes no class untrained
+        yield shown.where_weak(paragraphs(thin, of_sites))
     else:
         note = "The sites sent no scores. Each can score the model for itself:"
         command = "frugalfed evaluate MODEL SITE --out FILE.html"
@@ -107,13 +108,13 @@ def more_cases(figure: Figure, cases: int) -> int:
     return max(0, math.ceil(more / step) * step)
 
 
-def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
+def label_more(cycles: Sequence[Cycle], settings: Settings) -> Answer:
     question = "Should we label more?"
     last = cycles[-1]
     if last.unlabelled == 0:
         lead = "Nothing is left to label."
         return Answer(question, lead, "More labels for training would take new cases.")
-    if (forecast := last.forecast or forecast_after(cycles, planned)) is None:
+    if (forecast := last.forecast or forecast_after(cycles, settings)) is None:
         note = (
             f"There is one model so far, from {last.training_labels} labels for training. "
             "A second cycle would show what more labels buy."
@@ -133,15 +134,18 @@ def label_more(cycles: Sequence[Cycle], planned: int) -> Answer:
 
 
 def _with_next_step(answer: Answer, cycles: Sequence[Cycle], settings: Settings) -> Answer:
-    """Say what follows: a private run's last cycle, or after any last cycle, a new run."""
+    """Say what follows: a private run's last cycle, or after any last cycle, one more."""
     if settings.is_private and len(cycles) < settings.cycles:
         step = "A private run keeps most of its budget for its last cycle, so finish the run."
         return replace(answer, note=paragraphs(answer.note, step))
     if len(cycles) < settings.cycles or not settings.sites or cycles[-1].unlabelled == 0:
         return answer
-    step = "This was the run's last cycle. A new run starts with the labels so far"
-    step += ", and spends more of the privacy budget." if settings.is_private else "."
-    return replace(answer, note=paragraphs(answer.note, step))
+    step = "This was the run's last cycle. One more"
+    if settings.is_private:
+        step += " spends another privacy budget, and"
+    step += " goes on from the labels so far:"
+    command = f"frugalfed resume RUN --cycles {len(cycles) + 1}"
+    return replace(answer, note=paragraphs(answer.note, step), commands=[command])
 
 
 def _judged(forecast: Forecast, last: Cycle) -> tuple[str, str]:

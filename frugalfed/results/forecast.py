@@ -1,62 +1,28 @@
-"""What the next cycle's labels are likely to add to accuracy, with an 80% range.
+"""What the next cycle's labels are likely to add to a score, with an 80% range.
 
 The constants come from runs of `experiment=medical` on validation images, exact and at epsilon 8.
 Those for growth alone are rough estimates.
 """
 
 import math
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Literal
 
 from frugalfed.core.settings import Params
 from frugalfed.results.evaluation import Figure
 
-NET_GAIN = 0.2  # of the answers that change: those put right, less those made wrong
-REACH_PER_CHANGE = 0.25  # a range's half width grows by this share of them
+Score = Literal["accuracy", "balanced_accuracy"]
 LEAST_REACH = 0.01
-# Where only the labels are counted. Both are per unit of growth in the logarithm of the count.
-GAIN_PER_GROWTH = 0.05
-REACH_PER_GROWTH = 0.1
-# A gain in balanced accuracy, and its reach. A private run keeps most of its budget for the end.
-INTO_PRIVATE_LAST = 0.18, 0.13
-INTO_PRIVATE_EARLIER = 0.08, 0.12
 
 
 class Forecast(Params):
     labels: int | None  # for training, in the next cycle; a private run has no true count
     gain: Figure  # its range is one of 80%
-    score: Literal["accuracy", "balanced_accuracy"] = "accuracy"
-
-    @classmethod
-    def from_changes(cls, before: int, now: int, more: int, changed: float) -> Self:
-        """Labels grew from `before` to `now`, and that `changed` a share of the model's answers.
-
-        Answers tend to change in step with the logarithm of the number of labels.
-        """
-        changing = min(1, changed * math.log1p(more / now) / math.log(now / before))
-        return cls._around(more, NET_GAIN * changing, LEAST_REACH + REACH_PER_CHANGE * changing)
-
-    @classmethod
-    def from_growth(cls, share: float, labels: int | None = None) -> Self:
-        """For labels that grow by that share, where nothing else is known."""
-        growth = math.log1p(share)
-        reach = LEAST_REACH + REACH_PER_GROWTH * growth
-        return cls._around(labels, GAIN_PER_GROWTH * growth, reach)
-
-    @classmethod
-    def under_privacy(cls, ended: int, planned: int) -> Self:
-        """From the numbers of cycles alone, so it spends none of the budget."""
-        if ended >= planned:
-            return cls.from_growth(1 / ended)
-        step = INTO_PRIVATE_LAST if ended + 1 == planned else INTO_PRIVATE_EARLIER
-        return cls._around(None, *step).model_copy(update={"score": "balanced_accuracy"})
+    score: Score = "accuracy"
 
     @property
     def score_name(self) -> str:
         return self.score.replace("_", " ")
-
-    @classmethod
-    def _around(cls, labels: int | None, gain: float, reach: float) -> Self:
-        return cls(labels=labels, gain=Figure(value=gain, low=gain - reach, high=gain + reach))
 
     def __str__(self) -> str:
         value, low, high = (round(100 * share) for _, share in self.gain)
@@ -66,3 +32,67 @@ class Forecast(Params):
             f"The next {labels} labels are likely to add {points} of {self.score_name} "
             f"(8 times in 10, between {low:+} and {high:+})."
         )
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A likely gain, and the half width of its range, per unit of some cause."""
+
+    gain: float
+    reach: float
+
+    def forecast(self, units: float, labels: int | None, score: Score) -> Forecast:
+        gain = self.gain * units
+        reach = LEAST_REACH + self.reach * units
+        figure = Figure(value=gain, low=gain - reach, high=gain + reach)
+        return Forecast(labels=labels, gain=figure, score=score)
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """The constants of one kind of label."""
+
+    score: Score
+    per_change: Rate  # in the share of the answers that change
+    per_growth: Rate  # in the logarithm of the count of labels, where only that is known
+    # In balanced accuracy, per cycle. A private run keeps most of its budget for the end.
+    into_private_last: Rate
+    into_private_earlier: Rate
+
+    def from_changes(self, before: int, now: int, more: int, changed: float) -> Forecast:
+        """Labels grew from `before` to `now`, and that `changed` a share of the model's answers.
+
+        Answers tend to change in step with the logarithm of the number of labels.
+        """
+        changing = min(1, changed * math.log1p(more / now) / math.log(now / before))
+        return self.per_change.forecast(changing, more, self.score)
+
+    def from_growth(self, share: float, labels: int | None = None) -> Forecast:
+        """For labels that grow by that share, where nothing else is known."""
+        return self.per_growth.forecast(math.log1p(share), labels, self.score)
+
+    def under_privacy(self, ended: int, planned: int, is_renewed: bool) -> Forecast:
+        """From the numbers of cycles alone, so it spends none of the budget.
+
+        A run that `is_renewed` has had a whole budget already, and so the leap of a last cycle.
+        """
+        if ended >= planned or is_renewed:
+            return self.from_growth(1 / ended)
+        step = self.into_private_last if ended + 1 == planned else self.into_private_earlier
+        return step.forecast(1, None, "balanced_accuracy")
+
+
+OF_CLASSES = Forecaster(
+    score="accuracy",
+    per_change=Rate(0.2, 0.25),
+    per_growth=Rate(0.05, 0.1),
+    into_private_last=Rate(0.18, 0.12),
+    into_private_earlier=Rate(0.08, 0.11),
+)
+OF_FINDINGS = Forecaster(
+    score="balanced_accuracy",
+    per_change=Rate(0.2, 0.25),
+    per_growth=Rate(0.05, 0.1),
+    into_private_last=Rate(0.18, 0.12),
+    into_private_earlier=Rate(0.08, 0.11),
+)

@@ -5,13 +5,14 @@ It is the half of a `Target` that needs no torch. Labels and answers are as in `
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from frugalfed.core.arrays import Floats, Integers, NamedArrays
 from frugalfed.data.cases import Form
 from frugalfed.protocol.sums import Schema, Term, zeros
-from frugalfed.results import paired
+from frugalfed.results import forecast, paired
 from frugalfed.results.areas import exact_counts
 from frugalfed.results.by_patient import ByPatient, of_answers
 from frugalfed.results.evaluation import Evaluation
@@ -27,6 +28,8 @@ FINDING_BINS = len(FINDING_EDGES) + 1
 
 
 class Scoring(ABC):
+    forecaster: ClassVar[forecast.Forecaster]
+
     def __init__(self, classes: Sequence[str]) -> None:
         self.classes = classes
 
@@ -88,6 +91,8 @@ class Scoring(ABC):
 
 
 class ClassScoring(Scoring):
+    forecaster = forecast.OF_CLASSES
+
     def answers(self, probs: Floats) -> Integers:
         return np.asarray(probs.argmax(axis=1))
 
@@ -126,6 +131,8 @@ class ClassScoring(Scoring):
 
 
 class FindingScoring(Scoring):
+    forecaster = forecast.OF_FINDINGS
+
     def answers(self, probs: Floats) -> Integers:
         return (probs >= 0.5).astype(np.int64)
 

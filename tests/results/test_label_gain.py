@@ -1,7 +1,7 @@
 import pytest
 
 from frugalfed.results.evaluation import wilson
-from frugalfed.results.forecast import Forecast
+from frugalfed.results.forecast import OF_CLASSES
 from frugalfed.results.label_gain import change
 
 
@@ -13,7 +13,7 @@ def test_the_interval_is_newcombes():
 
 def test_a_forecast_follows_the_share_of_answers_that_changed():
     """Doubling again should change 20% again: a gain of 0.2 * 20, less or plus 1 + 0.25 * 20."""
-    forecast = Forecast.from_changes(before=50, now=100, more=100, changed=0.2)
+    forecast = OF_CLASSES.from_changes(before=50, now=100, more=100, changed=0.2)
     assert str(forecast) == (
         "The next 100 labels are likely to add about 4 points of accuracy "
         "(8 times in 10, between -2 and +10)."

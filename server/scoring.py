@@ -55,7 +55,7 @@ class Scorer:
         census = progress.pins.census
         cycle = Cycle(
             labelled={site: census.sizes.get(site, census.together).labelled for site in held},
-            weak=sum(own.weak for own in census.sizes.values()),
+            weak=census.together.weak,
             label_counts={site: each.label_counts for site, each in held.items()},
             corrections={site: each.corrections for site, each in held.items() if each.corrections},
             model_sha256=federation.model.saved(progress.model).sha256,

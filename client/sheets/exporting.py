@@ -16,8 +16,9 @@ from frugalfed.core.files import replacing, write_bytes, write_json
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data.cells import write_csv
 from frugalfed.data.images import as_png
-from frugalfed.data.naming import CANNOT_TELL
-from frugalfed.data.sheet import ID_COLUMN
+from frugalfed.data.naming import CANNOT_TELL, Naming
+from frugalfed.data.sheet_headings import ASKED_COLUMN, ID_COLUMN
+from frugalfed.targets.labels import JOINER, NONE, UNSURE
 
 PREVIEW_SIDE = 2048
 HEADER = ("image", "label", "preview", ID_COLUMN)
@@ -61,16 +62,32 @@ def export(
         return wanted[image], "", f"{folder.name}/{key}.png", key
 
     rows = [each for chunk in in_chunks(row, list(wanted), "Writing previews") for each in chunk]
+    lines: list[Sequence[str]] = [HEADER, *rows]
+    if site.config.findings:  # so that one that is added meanwhile does not count as absent
+        asked = JOINER.join(site.config.classes)
+        lines = [(*HEADER, ASKED_COLUMN), *((*each, asked) for each in rows)]
     config = None
     if kind == "csv":
-        write_csv(out, [HEADER, *rows])
+        write_csv(out, lines)
     elif kind == "xlsx":
-        _write_xlsx(out, rows, site.config.classes)
+        _write_xlsx(out, lines, site.config)
     else:
         config = out.with_name(f"{out.stem}_config.xml")
-        write_bytes(config, label_studio.config(site.config.classes).encode())
-        write_json(out, label_studio.tasks({key: preview for _, _, preview, key in rows}))
+        write_bytes(config, label_studio.config(site.config).encode())
+        write_json(
+            out, label_studio.tasks({key: preview for _, _, preview, key in rows}, site.config)
+        )
     return Exported(len(rows), folder, config)
+
+
+def how_to_fill(naming: Naming) -> str:
+    names = ", ".join(naming.classes)
+    if not naming.findings:
+        return f"Fill in `label` with one of: {names}; or `cannot tell`."
+    return (
+        f"Fill in `label` with any of these, joined by {JOINER}: {names}; or `{NONE}`. "
+        f"If you cannot tell one, write it as {UNSURE}{naming.classes[0]}."
+    )
 
 
 def _check_replaceable(site: SiteFolder, out: Path) -> None:
@@ -78,7 +95,7 @@ def _check_replaceable(site: SiteFolder, out: Path) -> None:
     if not out.exists() or (out.is_file() and not out.stat().st_size):
         return
     try:
-        rows = importing.read_rows(out, {}, site.config.class_named)
+        rows = importing.read_rows(out, {}, site.config)
     except label_studio.NoAnnotations:
         return
     except InputError:
@@ -91,23 +108,24 @@ def _check_replaceable(site: SiteFolder, out: Path) -> None:
         )
 
 
-def _write_xlsx(out: Path, rows: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
+def _write_xlsx(out: Path, rows: Sequence[Sequence[str]], naming: Naming) -> None:
+    """`rows` start with the header. The menu only suggests, so findings can be joined."""
     import openpyxl  # slow to import
     from openpyxl.worksheet.datavalidation import DataValidation
 
     book = openpyxl.Workbook()
     page, options = book.worksheets[0], book.create_sheet("classes")
     page.title, page.freeze_panes, options.sheet_state = "requests", "A2", "hidden"
-    allowed = [*classes, CANNOT_TELL[0]]
-    for sheet, lines in ((page, [HEADER, *rows]), (options, [[name] for name in allowed])):
+    allowed = [*naming.classes, *[NONE] * naming.findings, CANNOT_TELL[0]]
+    for sheet, lines in ((page, rows), (options, [[name] for name in allowed])):
         for number, line in enumerate(lines, 1):
             for column, text in enumerate(line, 1):
                 cell = sheet.cell(number, column, re.sub(r"[\x00-\x1f]", " ", text) or None)
                 cell.data_type, cell.number_format = "s", "@"  # text, even after an `=`
-    for number, line in enumerate(rows, 2):
+    for number, line in enumerate(rows[1:], 2):
         page.cell(number, 3).hyperlink = quote(line[2])
     menu = DataValidation("list", formula1=f"classes!$A$1:$A${len(allowed)}", allow_blank=True)
-    menu.add(f"B2:B{len(rows) + 2}")
+    menu.add(f"B2:B{len(rows) + 1}")
     page.add_data_validation(menu)
     for letter, width in zip("ABCD", (40, 24, 60, 40), strict=True):
         page.column_dimensions[letter].width = width

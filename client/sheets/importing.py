@@ -1,7 +1,7 @@
 """Brings labels and groups from a file into a site, all or nothing."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from frugalfed.client.sheets import label_studio
@@ -13,24 +13,42 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
 from frugalfed.client.site.wording import counted
-from frugalfed.client.store import answers, files, images, labels, requests, sheets
+from frugalfed.client.store import answers, files, images, labels, requests, sheets, weak_labels
 from frugalfed.core.errors import InputError, first_problems
 from frugalfed.data import sheet
-from frugalfed.data.label_columns import IsClass
+from frugalfed.data.finding_names import USE_FINDINGS
+from frugalfed.data.naming import BadRow, Naming
 from frugalfed.data.patients import is_id
 from frugalfed.data.sheet import Row
+from frugalfed.data.sheet_layout import Reading
 
 
-def read_rows(path: Path, columns: Mapping[str, str], is_class: IsClass | None = None) -> list[Row]:
-    rows = sheet.read(path, columns, is_class, _text_rows)
+def read_rows(
+    path: Path, columns: Mapping[str, str], naming: Naming, skip_other_findings: bool = False
+) -> list[Row]:
+    rows = sheet.read(path, columns, naming, _text_rows, skip_other_findings)
     return [label_studio.located(row) for row in rows]
 
 
-def _text_rows(
-    path: Path, text: str, columns: Mapping[str, str], is_class: IsClass | None
-) -> list[Row] | None:
+def _text_rows(path: Path, text: str, reading: Reading) -> list[Row] | None:
     reader = label_studio.rows_of if label_studio.is_json(text) else sheet.csv_rows
-    return reader(path, text, columns, is_class)
+    return reader(path, text, reading)
+
+
+def refuse_findings(rows: Sequence[Row], naming: Naming) -> None:
+    """Refuse a sheet of findings, if `naming` is of classes."""
+    problems = []
+    for row in () if naming.findings else rows:
+        problem = row.problem
+        try:
+            if row.label and not problem:
+                naming.label_in(row.label)
+        except BadRow as error:
+            problem = str(error)
+        if problem and USE_FINDINGS in problem:
+            problems.append(f"{row.place}: {problem}.")
+    if problems:
+        raise InputError("\n".join(["No site was made:", *first_problems(problems)]))
 
 
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:
@@ -42,7 +60,8 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
         # `site check` shows the last import's bad rows, until one has none.
         sheets.set_bad_rows(db, outcome.bad_rows)
         if not refused:
-            _apply(db, site.config, outcome)
+            _apply_labels(db, site.config, outcome, path.name, options.weak)
+            _apply_rest(db, outcome)
         if options.dry_run:
             db.execute("ROLLBACK TO trial")
     if outcome.to_forget and not options.dry_run:
@@ -56,16 +75,27 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
     return outcome
 
 
-def _apply(db: sqlite3.Connection, config: SiteConfig, outcome: Outcome) -> None:
-    before = labels.standing(db)
+def _apply_labels(
+    db: sqlite3.Connection, config: SiteConfig, outcome: Outcome, source: str, weak: bool
+) -> None:
+    def standing() -> Mapping[str, str | None]:
+        if weak:
+            return {image: label for image, (label, _) in weak_labels.standing(db).items()}
+        return labels.standing(db)
+
+    before = standing()
+    weak_labels.record(db, outcome.weak.items(), source)
     for answer in outcome.answers:
         answers.record(db, answer)
-    after = labels.standing(db)
+    after = standing()
     for each in images.known(db):
         both = before.get(each.id), after.get(each.id)
-        old, new = (label and (config.class_named(label) or label) for label in both)
+        old, new = (label and (config.label_named(label) or label) for label in both)
         if old != new:
             outcome.changes[each.last_path] = old, new
+
+
+def _apply_rest(db: sqlite3.Connection, outcome: Outcome) -> None:
     if outcome.groups_in_name_only:  # kept for `site check` to name, where it displaces no id
         free = {each.id for each in images.known(db) if not is_id(each.sheet_group)}
         images.set_sheet_groups(
@@ -88,8 +118,19 @@ def _notes(db: sqlite3.Connection, outcome: Outcome) -> Iterator[str]:
             f"The answers about {counted(absent, 'image')} do not count yet, since the files have "
             "gone or changed. `site check` says what to do."
         )
+    if outcome.weak:
+        yield _weak_note(db, outcome)
     if outcome.forgotten:
         yield f"Left out {counted(outcome.forgotten, 'row')} about what `site forget` has erased."
     if outcome.to_forget:
         erased = counted(len(outcome.to_forget), "image")
         yield f"The import erases {erased} of a forgotten patient."
+
+
+def _weak_note(db: sqlite3.Connection, outcome: Outcome) -> str:
+    standing = labels.standing(db)
+    labelled = sum(bool(standing.get(image)) for image in outcome.weak)
+    return (
+        "Weak labels count for less in training, score no model and answer no request. "
+        f"Of these cases, {labelled} have a label that is not weak, which stays."
+    )

@@ -8,7 +8,7 @@ import json
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,31 +16,41 @@ from urllib.parse import quote, unquote, urlsplit
 from xml.etree import ElementTree
 
 from frugalfed.core.errors import InputError
+from frugalfed.data.finding_names import USE_FINDINGS
 from frugalfed.data.image_files import SUFFIXES
-from frugalfed.data.label_columns import IsClass, answer_field, no_answer
-from frugalfed.data.sheet import HEADINGS, ID_COLUMN, Row, key_of
+from frugalfed.data.label_columns import answer_field, no_answer
+from frugalfed.data.naming import Naming
+from frugalfed.data.sheet import Row
+from frugalfed.data.sheet_headings import ASKED_COLUMN, HEADINGS, ID_COLUMN, key_of
+from frugalfed.data.sheet_layout import Reading
+from frugalfed.targets.labels import JOINER, NONE, UNSURE
 
 CHOICES = "label"
 
 
-def config(classes: Sequence[str]) -> str:
+def config(naming: Naming) -> str:
     view = ElementTree.Element("View")
     ElementTree.SubElement(
         view, "Image", name="image", value="$image", zoom="true", zoomControl="true"
     )
+    kind = "multiple" if naming.findings else "single"
     choices = ElementTree.SubElement(
-        view, "Choices", name=CHOICES, toName="image", choice="single", required="true"
+        view, "Choices", name=CHOICES, toName="image", choice=kind, required="true"
     )
-    for name in classes:
+    offered = list(naming.classes)
+    if naming.findings:
+        offered += [NONE, *(UNSURE + name for name in naming.classes)]
+    for name in offered:
         ElementTree.SubElement(choices, "Choice", value=name)
     ElementTree.indent(view)
     return ElementTree.tostring(view, "unicode") + "\n"
 
 
-def tasks(previews: Mapping[str, str]) -> list[dict[str, Any]]:
+def tasks(previews: Mapping[str, str], naming: Naming) -> list[dict[str, Any]]:
     """`previews` maps our ids to paths below Label Studio's document root."""
+    asked = {ASKED_COLUMN: JOINER.join(naming.classes)} if naming.findings else {}
     return [
-        {"data": {"image": f"/data/local-files/?d={quote(path)}", ID_COLUMN: key}}
+        {"data": {"image": f"/data/local-files/?d={quote(path)}", ID_COLUMN: key, **asked}}
         for key, path in previews.items()
     ]
 
@@ -86,10 +96,7 @@ class _Annotation:
     only_choices: bool = False  # a flat export mixes them with the task's data
 
 
-def rows_of(
-    path: Path, text: str, columns: Mapping[str, str] | None = None, is_class: IsClass | None = None
-) -> list[Row]:
-    """`columns` maps roles to the fields that the user has named."""
+def rows_of(path: Path, text: str, reading: Reading) -> list[Row]:
     try:
         exported = json.loads(text)
     except RecursionError:
@@ -106,19 +113,19 @@ def rows_of(
             found.append(_Annotation(place, {}, {}))
     if not found:
         raise NoAnnotations(no_answer(str(path), ()))
-    columns = columns or {}
+    columns = reading.chosen
     image = columns.get("image") or _image_field(found)
     fields: dict[str, set[str]] = defaultdict(set)
     for each in found:
         for field, chosen in each.answers.items():
             if field not in (image, ID_COLUMN):
                 fields[field].update(chosen)
-    label = columns.get("label") or answer_field(str(path), fields, is_class)
+    label = columns.get("label") or answer_field(str(path), fields, reading.naming)
     if label is None and len(fields) == 1 and all(each.only_choices for each in found):
         (label,) = fields  # whose rows will say that their choices are no classes
     if (group := columns.get("group")) and not any(group in each.task for each in found):
         raise InputError(f"{path} has no field {group}. Correct --group-column.")
-    rows = [_row(each, image, label, group) for each in found]
+    rows = [_row(each, image, label, group, reading.naming) for each in found]
     if not any(row.label or row.skipped or row.problem or row.group for row in rows):
         raise InputError(no_answer(str(path), fields))
     return rows
@@ -186,22 +193,28 @@ def _image_field(found: list[_Annotation]) -> str:
     return next(named, None) or next(files, "image")
 
 
-def _row(annotation: _Annotation, image: str, label: str | None, group: str | None) -> Row:
+def _row(
+    annotation: _Annotation, image: str, label: str | None, group: str | None, naming: Naming
+) -> Row:
     task, skipped = annotation.task, annotation.skipped
     if not (task.get(image) or task.get(ID_COLUMN)):
-        problem = "it is no Label Studio task, or names no image. Export as JSON or JSON-MIN"
-        return Row(annotation.place, problem=problem)
+        unknown = "it is no Label Studio task, or names no image. Export as JSON or JSON-MIN"
+        return Row(annotation.place, problem=unknown)
     chosen = [] if skipped or label is None else annotation.answers.get(label, [])
+    problem = None
+    if len(chosen) > 1 and not naming.findings:
+        problem = f"it has {len(chosen)} choices. Leave one, or {USE_FINDINGS}"
     who = task.get("annotator")
     return Row(
         annotation.place,
         image=_text(task.get(image)),
         id=_text(task.get(ID_COLUMN)),
-        label=chosen[0] if chosen else "",
+        label=JOINER.join(filter(None, chosen)),
+        asked=_text(task.get(ASKED_COLUMN)),
         group=_text(group and task.get(group)),
         who=_text(who.get("id", who.get("email")) if isinstance(who, dict) else who),
         annotation=_text(task.get("annotation_id")),
         at=_text(task.get("updated_at")),
         skipped=skipped,
-        problem=f"it has {len(chosen)} choices. Leave one" if len(chosen) > 1 else None,
+        problem=problem,
     )

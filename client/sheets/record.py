@@ -18,8 +18,12 @@ def write_record(site: SiteFolder, out: Path) -> int:
         raise InputError(f"{out} exists. Choose another --out.")
     with site.reading() as db:
         rows = [
-            (path, label or "cannot tell", who, at, source, note, "yes" if undone else "")
-            for path, label, who, at, source, note, undone in answers.history(db)
+            (path, _given(label, asked), who, at, source, note, "yes" if undone else "")
+            for path, label, asked, who, at, source, note, undone in answers.history(db)
         ]
     write_csv(out, [HEADER, *rows])
     return len(rows)
+
+
+def _given(label: str | None, asked: str | None) -> str:
+    return (label or "cannot tell") + (f" (asked about {asked})" if asked else "")

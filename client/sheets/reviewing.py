@@ -3,8 +3,11 @@
 import sqlite3
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
+from frugalfed.client.sheets.repeats import Repeats
+from frugalfed.client.sheets.weak import WeakReview
 from frugalfed.client.site import readers
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
@@ -12,18 +15,24 @@ from frugalfed.client.site.scan import Unused
 from frugalfed.client.store import answers, batches, files, images, labels, sheets
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
-from frugalfed.data import sheet
+from frugalfed.client.store.weak_labels import WeakLabel
 from frugalfed.data.matching import image_rows, no_image, several_images
 from frugalfed.data.names import Names
 from frugalfed.data.naming import BadRow
 from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.sheet import Row
+from frugalfed.data.sheet_headings import ID_COLUMN
 from frugalfed.data.text import folded
+from frugalfed.targets.labels import JOINER, Findings
 
 ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
 _NAME_THE_READER = (
     "Rows that repeat an earlier answer count as a second reading only if they name their reader. "
     "If they are one, import them again with --by NAME."
+)
+_NO_CONFIDENCES = "The sheet gives no confidences. If it has some, give --confidence-column."
+_UNUSED_CONFIDENCES = (
+    "The sheet's confidences are not kept. Labels from reports or models want --weak, which does."
 )
 
 
@@ -34,11 +43,13 @@ class Options:
     skip_bad_rows: bool = False
     dry_run: bool = False
     with_images: bool = False  # the sheet is that of `site init`
+    weak: bool = False
 
 
 @dataclass
 class Outcome:
     answers: list[Answer] = field(default_factory=list)  # those that are new
+    weak: dict[str, WeakLabel] = field(default_factory=dict)  # likewise, by image
     seen: int = 0
     blank: int = 0
     groups: dict[str, str] = field(default_factory=dict)
@@ -58,7 +69,7 @@ def review(
     site: SiteFolder, db: sqlite3.Connection, path: Path, rows: list[Row], options: Options
 ) -> Outcome:
     """What importing would do. This changes nothing."""
-    reviewer = _Reviewer(site, db, path.name, options)
+    reviewer = _Reviewer(site, db, path.name, options, rows)
     reviewer.outcome.notes += {row.note for row in rows if row.note}
     if any(row.of_patient for row in rows):
         known = {each.id: each for each in images.known(db)}
@@ -72,13 +83,17 @@ def review(
             reviewer.take(row)
         except BadRow as problem:
             reviewer.outcome.bad_rows.append(f"{row.place}: {str(problem).rstrip('.')}.")
-    reviewer.outcome.answers.sort(key=lambda answer: answer.at)  # as Label Studio timed them
-    return reviewer.outcome
+    return reviewer.finish()
 
 
 class _Reviewer:
     def __init__(
-        self, site: SiteFolder, db: sqlite3.Connection, source: str, options: Options
+        self,
+        site: SiteFolder,
+        db: sqlite3.Connection,
+        source: str,
+        options: Options,
+        rows: list[Row],
     ) -> None:
         self._config, self._db, self._source, self._options = site.config, db, source, options
         self._who, self._now = options.by or answers.this_user(), now()
@@ -86,13 +101,26 @@ class _Reviewer:
         self._exported = sheets.named(db, exported=True)
         self._imported = sheets.named(db, exported=False)
         self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
-        self._given: dict[tuple[str, str, str], tuple[str | None, str]] = {}
+        self._label_in = cache(site.config.label_in)
+        self._repeats = Repeats(db, site.config, rows, source)
+        self._weak = WeakReview(db, rows) if options.weak else None
+        self._given: dict[tuple[str, str, str], tuple[str | None, Row]] = {}
+        self._torn: set[str] = set()  # cases whose files get different labels
         self._exclusions = Exclusions.read(site)
         self._exclusions.allow(images.known(db) if self._exclusions.hashes else ())
         is_first = not (options.by or labels.any_beyond_folders(db))
         self._came_with_images = not options.settle and (options.with_images or is_first)
         self._read_again = readers.to_read_again(db, site.config)
         self.outcome = Outcome()
+        if options.weak != any(row.confidence for row in rows):
+            self.outcome.notes.append(_NO_CONFIDENCES if options.weak else _UNUSED_CONFIDENCES)
+
+    def finish(self) -> Outcome:
+        outcome = self.outcome
+        kept = (answer for answer in outcome.answers if answer.image not in self._torn)
+        outcome.answers = sorted(kept, key=lambda answer: answer.at)  # as Label Studio timed them
+        outcome.weak = {i: weak for i, weak in outcome.weak.items() if i not in self._torn}
+        return outcome
 
     def take(self, row: Row) -> None:
         if self._exclusions.hashes and self._is_forgotten(row):
@@ -104,14 +132,16 @@ class _Reviewer:
         if not (answered or row.group):
             self.outcome.blank += 1
             return
-        label = self._config.label_in(row.label) if row.label else None
+        label = self._label_in(row.label) if row.label else None
         image, path = self._image(row, label)
         if (group := group_name(row.group)) and not is_id(group):
             self.outcome.no_ids.setdefault(group, []).append(row.image or row.id)
             self.outcome.groups_in_name_only[image], group = group, ""
         if group and self.outcome.groups.get(image, group) != group:
             raise BadRow(f"an earlier row puts {row.image} in another group. Correct one")
-        if answered:
+        if answered and self._weak:
+            self._weak_label(self._weak, row, image, label)
+        elif answered:
             self._answer(row, image, label)
         else:
             self.outcome.blank += 1
@@ -142,7 +172,7 @@ class _Reviewer:
             raise no_image(row)
         meant = {}
         for path in paths:
-            meant[self._meant(path, label)] = path
+            meant[self._meant(row, path, label)] = path
             if len(meant) > 1:
                 raise several_images(row, paths)
         return meant.popitem()
@@ -158,21 +188,19 @@ class _Reviewer:
         }
         if paths and image not in held:
             raise BadRow(
-                f"{row.image!r} and its {sheet.ID_COLUMN} are different images, as when one column "
+                f"{row.image!r} and its {ID_COLUMN} are different images, as when one column "
                 "is sorted alone. Undo that, or empty the id"
             )
         return image
 
-    def _meant(self, path: str, label: str | None) -> str:
+    def _meant(self, row: Row, path: str, label: str | None) -> str:
         """The image that was at `path` when the sheet was written."""
         current, exported = self._current.get(path), self._exported.get(path, set())
         if len(exported) > 1:
-            raise BadRow(
-                f"{path} was exported as several images. Keep the column {sheet.ID_COLUMN}"
-            )
+            raise BadRow(f"{path} was exported as several images. Keep the column {ID_COLUMN}")
         # A sheet that was imported before says the same of the same image.
         earlier = [] if self._options.settle else sorted(self._imported.get(path, ()))
-        repeats = (image for image in earlier if self._history(image, label))
+        repeats = (image for image in earlier if self._repeats.of(row, image, label))
         moved = earlier[0] if len(earlier) == 1 else None
         image = next(iter(exported), None) or next(repeats, current or moved)
         if image is None:
@@ -183,10 +211,31 @@ class _Reviewer:
             )
         return image
 
-    def _history(self, image: str, label: str | None) -> list[labels.Given]:
-        """The times that this answer was given before."""
-        rows = labels.given(self._db, image)
-        return [old for old in rows if (old.label and self._config.class_named(old.label)) == label]
+    def _asked(self, row: Row) -> tuple[str, ...] | None:
+        asked = tuple(row.asked.split(JOINER))
+        return asked if row.asked and asked != self._config.classes else None
+
+    def _is_repeat(self, row: Row, image: str, label: str | None, who: str) -> bool:
+        """Whether the sheet has said so already. It must not have said otherwise."""
+        earlier, first = self._given.setdefault((image, who, row.annotation), (label, row))
+        if earlier == label:
+            return first is not row
+        where = first.place.rpartition(", ")[2]
+        if first.image == row.image:
+            raise BadRow(f"it labels {row.image or row.id} differently from {where}. Correct one")
+        self._torn.add(image)
+        raise BadRow(
+            f"it labels {row.image or row.id} differently from {where}, though {first.image} is "
+            "the same image, or of the same case. A case has one label: correct one row, or part "
+            "them with `cases` in site.yaml"
+        )
+
+    def _weak_label(self, review: WeakReview, row: Row, image: str, label: str | None) -> None:
+        weak = WeakLabel(label, review.confidences.of(row), self._asked(row))
+        if not self._is_repeat(row, image, label, who="") and review.is_news(image, weak):
+            self.outcome.weak[image] = weak
+        else:
+            self.outcome.seen += 1
 
     def _answer(self, row: Row, image: str, label: str | None) -> None:
         who, at, key = row.who or self._who, self._now, None
@@ -194,13 +243,8 @@ class _Reviewer:
             who = f"Label Studio user {row.who}".strip()
             given_at = _time(row.at)
             key, at = f"{row.annotation} {given_at}", min(given_at or at, at)
-        earlier, place = self._given.setdefault((image, who, row.annotation), (label, row.place))
-        if earlier != label:
-            raise BadRow(
-                f"it labels {row.image or row.id} differently from {place.rpartition(', ')[2]}, "
-                "which is the same image. Correct one"
-            )
-        history = self._history(image, label)
+        is_repeat = self._is_repeat(row, image, label, who)
+        history = self._repeats.of(row, image, label)
         if key is not None:
             # An old export must not undo what was corrected in Label Studio since.
             versions = (old.key or "" for old in labels.given(self._db, image) if old.who == who)
@@ -214,7 +258,7 @@ class _Reviewer:
                 and (not old.set_aside or (old.source == self._source and not row.id))
                 for old in history
             )
-        if place != row.place or (seen and not self._options.settle):
+        if is_repeat or (seen and not self._options.settle):
             self.outcome.seen += 1
             self._note_if_overruled(row, image, label)
             if image in self._read_again and not (row.who or self._options.by or row.annotation):
@@ -224,10 +268,20 @@ class _Reviewer:
             if not (settle or self._options.by or row.who or row.annotation or row.id):
                 self._protect_answer(image)
             when = self._now if settle else at
-            asked = row.who or row.annotation or row.id or batches.latest_with(self._db, image)
-            initial = self._came_with_images and not asked
+            read = row.who or row.annotation or row.id or batches.latest_with(self._db, image)
+            initial = self._came_with_images and not read
             self.outcome.answers.append(
-                Answer(image, label, who, self._source, when, settle, key, initial=initial)
+                Answer(
+                    image,
+                    label,
+                    who,
+                    self._source,
+                    when,
+                    settle,
+                    key,
+                    initial=initial,
+                    asked=self._asked(row),
+                )
             )
 
     def _protect_answer(self, image: str) -> None:
@@ -241,16 +295,26 @@ class _Reviewer:
 
     def _note_if_overruled(self, row: Row, image: str, label: str | None) -> None:
         standing = labels.label_of(self._db, image)
-        if label and standing is None and any(e.set_aside for e in self._history(image, label)):
+        if (
+            label
+            and standing is None
+            and any(e.set_aside for e in self._repeats.of(row, image, label))
+        ):
             self.outcome.notes.append(
                 f"{row.place}: {label} was imported before that class was split. If it still "
                 "holds, add --settle."
             )
-        if label and standing and self._config.class_named(standing) != label:
+        if label and standing and self._differ(label, standing):
             self.outcome.notes.append(
                 f"{row.place}: {label} was imported before, and {standing} has replaced it. "
                 "To go back to it, add --settle."
             )
+
+    def _differ(self, label: str, standing: str) -> bool:
+        if not self._config.findings:
+            return self._config.class_named(standing) != label
+        given, stands = Findings.from_text(label), Findings.from_text(standing)
+        return bool((given.present ^ stands.present) - given.unsure)
 
 
 def _time(text: str) -> str | None:

@@ -2,11 +2,13 @@
 
 import difflib
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.wording import some
+from frugalfed.client.store import labels
 from frugalfed.core.errors import choices
 from frugalfed.data.text import folded
 
@@ -17,14 +19,14 @@ SHORTEST_NAME = 4  # letters; shorter names resemble too many others
 def class_problems(
     config: SiteConfig, paths: Mapping[str, list[str]], standing: Mapping[str, str | None]
 ) -> Iterator[str]:
-    unknown = {label for label in set(standing.values()) if label and not config.class_named(label)}
+    unknown = {label for label in set(standing.values()) if label and not config.label_named(label)}
     for label in sorted(unknown):
         if where := [each[0] for image, each in paths.items() if standing.get(image) == label]:
             yield (
                 f"The label {label} ({some(where)}) is no class. Say what became of it with "
                 f"`site classes` and --rename, --merge or --split. {choices(label, config.classes)}"
             )
-    for copies in paths.values():
+    for copies in () if config.findings else paths.values():
         if len(classes := {name for path in copies for name in config.classes_in(path)}) > 1:
             yield (
                 f"{', '.join(copies)}: one image is in the folders of "
@@ -34,14 +36,25 @@ def class_problems(
         yield from _folders(config, paths)
 
 
+def unlisted_findings(db: sqlite3.Connection, config: SiteConfig) -> list[str]:
+    """A note on the findings that were removed, or renamed by hand."""
+    answered = labels.findings_answered(db) if config.findings else ()
+    if not (names := sorted(name for name in answered if not config.class_named(name))):
+        return []
+    return [
+        f"Some answers name findings that are not on the list, and are not used: {some(names)}. "
+        "`site classes` with --add or --rename brings them back."
+    ]
+
+
 def _folders(config: SiteConfig, paths: Mapping[str, list[str]]) -> Iterator[str]:
     """Those that give no labels, though they stand beside a class's folder or resemble one."""
     holds_classes: set[str] = set()
     others = defaultdict(set)  # name -> the folders that it stands in
     for folder in {path.rpartition("/")[0] for copies in paths.values() for path in copies} - {""}:
         steps = _steps(folder)
-        if config.classes_in(f"{folder}/"):
-            holds_classes.update(above for above, name in steps if config.classes_in(f"{name}/"))
+        if labelling := {above for above, name in steps if config.gives_labels(name)}:
+            holds_classes |= labelling
         else:
             for above, name in steps:
                 others[name].add(above)

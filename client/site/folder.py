@@ -69,7 +69,7 @@ class SiteFolder:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         with database.transaction(self.path / DATABASE_FILE, write=True) as db:
-            answers.count_under(db, self.config.spellings)
+            answers.count_under(db, self.config)
             yield db
 
 

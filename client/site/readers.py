@@ -1,28 +1,41 @@
 """The images that want another reader, and how well a site's readers agree."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.keyed import keyed_share
 from frugalfed.client.site.wording import counted
 from frugalfed.client.store import labels
+from frugalfed.targets.labels import UNLABELLED, encoded
 
 FEWEST_FOR_KAPPA = 10  # images
 
 
-class Agreement(NamedTuple):
-    readers: tuple[str, str]
+class Tally(NamedTuple):
     images: int  # that both have labelled
     same: int
     kappa: float | None  # Cohen's
 
     def __str__(self) -> str:
         kappa = "" if self.kappa is None else f" (kappa {self.kappa:.2f})"
-        both = " and ".join(self.readers)
-        return f"{both} agree on {self.same} of {counted(self.images, 'image')}{kappa}."
+        return f"{self.same} of {counted(self.images, 'image')}{kappa}"
+
+
+class Agreement(NamedTuple):
+    readers: tuple[str, str]
+    tallies: dict[str, Tally]  # by finding; of classes there is one, with no name
+
+    def __str__(self) -> str:
+        each = (
+            f"{name} in {tally}" if name else str(tally) for name, tally in self.tallies.items()
+        )
+        return f"{' and '.join(self.readers)} agree on {', '.join(each)}."
 
 
 def to_read_again(
@@ -48,17 +61,33 @@ def agreement(db: sqlite3.Connection, config: SiteConfig) -> Iterator[Agreement]
     for first, second in combinations(sorted(readings), 2):
         if not (common := readings[first].keys() & readings[second].keys()):
             continue
-        ones, others = (
-            [config.class_named(label) or label for label in map(own.__getitem__, common)]
-            for own in (readings[first], readings[second])
-        )
-        same = sum(one == other for one, other in zip(ones, others, strict=True))
-        yield Agreement((first, second), len(common), same, _kappa(ones, others))
+        ones, others = ([readings[who][image] for image in common] for who in (first, second))
+        if config.findings:
+            tallies = dict(_by_finding(ones, others, config.classes))
+        else:
+            named = (
+                [config.class_named(label) or label for label in own] for own in (ones, others)
+            )
+            tallies = {"": _tally(*map(np.array, named))}
+        if tallies:
+            yield Agreement((first, second), tallies)
 
 
-def _kappa(ones: list[str], others: list[str]) -> float | None:
+def _by_finding(
+    ones: Sequence[str], others: Sequence[str], findings: Sequence[str]
+) -> Iterator[tuple[str, Tally]]:
+    """Over the cases in which both could tell."""
+    one, other = (encoded(own, findings, findings=True) for own in (ones, others))
+    both = (one != UNLABELLED) & (other != UNLABELLED)
+    for at, name in enumerate(findings):
+        if (rows := both[:, at]).any():
+            yield name, _tally(one[rows, at], other[rows, at])
+
+
+def _tally(ones: NDArray[Any], others: NDArray[Any]) -> Tally:
+    same = int((ones == others).sum())
     if len(ones) < FEWEST_FOR_KAPPA or len({*ones, *others}) < 2:
-        return None
+        return Tally(len(ones), same, None)
     from sklearn.metrics import cohen_kappa_score  # slow to import
 
-    return float(cohen_kappa_score(ones, others))
+    return Tally(len(ones), same, float(cohen_kappa_score(ones, others)))

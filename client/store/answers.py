@@ -5,21 +5,28 @@ Its order is that of recording, since a clock can be wrong. `standing` has the r
 
 import getpass
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from frugalfed.client.store import marks, requests
 from frugalfed.client.store.database import now
-from frugalfed.client.store.standing import Vote, standing
-from frugalfed.data.text import folded
+from frugalfed.client.store.marks import Vocabulary
+from frugalfed.client.store.standing import Vote, standing, standing_findings
+from frugalfed.data.naming import Naming
+from frugalfed.targets.labels import JOINER
 
 FOLDER = "its folder"  # who gave a label that comes from a folder's name
 SPLIT = "class split"  # the source of a row that sets an answer aside
+NOT_UNDONE = (
+    "undoes IS NULL AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL)"
+)
 
 
 @dataclass(frozen=True)
 class Answer:
     image: str
-    label: str | None  # None is "cannot tell"
+    label: str | None  # a class, or `str(Findings)`; None is "cannot tell"
     who: str
     source: str
     at: str = field(default_factory=now)
@@ -28,6 +35,7 @@ class Answer:
     page_id: str | None = None  # the labelling page's
     note: str | None = None
     initial: bool = False  # it came with the images, so any reader overrules it
+    asked: tuple[str, ...] | None = None  # the findings that it is about, unless that is all
 
 
 def this_user() -> str:
@@ -38,20 +46,42 @@ def this_user() -> str:
 
 
 def record(db: sqlite3.Connection, answer: Answer) -> None:
-    asked = db.execute(
+    request = db.execute(
         "SELECT query FROM requests JOIN batches ON batch = number WHERE image = ? "
         "ORDER BY number DESC",
         [answer.image],
     ).fetchone()
-    db.execute(
+    asked = answer.asked and JOINER.join(answer.asked)
+    number = db.execute(
         "INSERT INTO answers "
-        "(image, label, who, source, at, settles, key, page_id, note, initial, chosen_by) "
+        "(image, label, who, source, at, settles, key, page_id, note, initial, chosen_by, asked) "
         "VALUES (:image, :label, :who, :source, :at, :settles, :key, :page_id, :note, :initial, "
-        ":chosen_by)",
-        vars(answer) | {"chosen_by": asked and asked[0]},
-    )
+        ":chosen_by, :asked)",
+        vars(answer) | {"chosen_by": request and request[0], "asked": asked},
+    ).lastrowid
+    vocabulary = Vocabulary.of(db)
+    if vocabulary.findings:
+        said = marks.of_label(answer.label, answer.asked or vocabulary.findings)
+        db.execute("INSERT INTO marks VALUES (?, ?, ?)", [number, answer.image, marks.packed(said)])
     db.execute("DELETE FROM earlier_labels WHERE image = ?", [answer.image])
-    _update_label(db, answer.image)
+    _update_label(db, answer.image, vocabulary)
+
+
+def carry(db: sqlite3.Connection, old: str, new: str) -> None:
+    """Give a case the answers and weak labels of one that has become part of it."""
+    columns = "label, who, source, at, settles, key, note, initial, chosen_by, asked"
+    rows = db.execute(f"SELECT number FROM answers WHERE image = ? AND {NOT_UNDONE}", [old])
+    for (number,) in sorted(rows):
+        copy = db.execute(
+            f"INSERT INTO answers (image, {columns}) "
+            f"SELECT ?, {columns} FROM answers WHERE number = ?",
+            [new, number],
+        ).lastrowid
+        db.execute(
+            "INSERT INTO marks SELECT ?, ?, marks FROM marks WHERE number = ?", [copy, new, number]
+        )
+    db.execute("UPDATE weak_labels SET image = ? WHERE image = ?", [new, old])
+    _update_label(db, new, Vocabulary.of(db))
 
 
 def take_back(db: sqlite3.Connection, number: int) -> None:
@@ -62,7 +92,7 @@ def take_back(db: sqlite3.Connection, number: int) -> None:
         "SELECT image, who, source, ?, number FROM answers WHERE number = ?",
         [now(), number],
     )
-    _update_label(db, image)
+    _update_label(db, image, Vocabulary.of(db))
 
 
 def set_aside(db: sqlite3.Connection, is_void: Callable[[str], bool], who: str) -> None:
@@ -77,44 +107,72 @@ def set_aside(db: sqlite3.Connection, is_void: Callable[[str], bool], who: str) 
                 "INSERT INTO answers (image, who, source, at, undoes) VALUES (?, ?, ?, ?, ?)",
                 [image, who, SPLIT, now(), number],
             )
-            _update_label(db, image)
+            _update_label(db, image, Vocabulary.of(db))
 
 
-def history(db: sqlite3.Connection) -> list[tuple[str, str | None, str, str, str, str, bool]]:
-    """Each answer's path, label, author, time, source and note, and whether it was undone."""
-    return db.execute(
-        "SELECT last_path, label, who, at, source, coalesce(note, ''), "
+class Recorded(NamedTuple):
+    path: str
+    label: str | None
+    asked: str | None
+    who: str
+    at: str
+    source: str
+    note: str
+    undone: bool
+
+
+def history(db: sqlite3.Connection) -> list[Recorded]:
+    rows = db.execute(
+        "SELECT last_path, label, asked, who, at, source, coalesce(note, ''), "
         "number IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL) "
         "FROM answers JOIN images ON id = image WHERE undoes IS NULL ORDER BY number"
-    ).fetchall()
-
-
-def count_under(db: sqlite3.Connection, spellings: Mapping[str, str]) -> None:
-    """Count the votes again if the classes have changed. `spellings` maps folded names to them."""
-    if dict(db.execute("SELECT * FROM spellings")) == spellings:
-        return
-    db.execute("DELETE FROM spellings")
-    db.executemany("INSERT INTO spellings VALUES (?, ?)", spellings.items())
-    rows = db.execute(
-        "SELECT image FROM answers GROUP BY image HAVING count(*) > 1 OR max(settles)"
     )
-    for (image,) in rows.fetchall():
-        _update_label(db, image)
+    return list(map(Recorded._make, rows))
 
 
-def _update_label(db: sqlite3.Connection, image: str) -> None:
-    def class_of(label: str) -> str:
-        rows = db.execute("SELECT class FROM spellings WHERE spelling = ?", [folded(label)])
-        return next((name for (name,) in rows), label)
+def count_under(db: sqlite3.Connection, naming: Naming) -> None:
+    """Count the votes again if the classes have changed."""
+    before = Vocabulary.of(db)
+    today = Vocabulary(naming.spellings, naming.classes if naming.findings else ())
+    if before == today:
+        return
+    today.store(db)
+    if before.findings and set(today.findings) - set(map(today.class_of, before.findings)):
+        requests.keep_answered(db)
+    count_again(db, every_case=bool(before.findings or today.findings))
 
+
+def count_again(db: sqlite3.Connection, every_case: bool) -> None:
+    """A lone answer of one class stands as it was given, so it needs no counting."""
     rows = db.execute(
-        "SELECT who, label, initial, settles, chosen_by FROM answers "
+        "SELECT image FROM answers GROUP BY image HAVING ? OR count(*) > 1 OR max(settles)",
+        [every_case],
+    )
+    vocabulary = Vocabulary.of(db)
+    for (image,) in rows.fetchall():
+        _update_label(db, image, vocabulary)
+
+
+def _update_label(db: sqlite3.Connection, image: str, vocabulary: Vocabulary) -> None:
+    rows = db.execute(
+        "SELECT who, label, initial, settles, chosen_by, marks "
+        "FROM answers LEFT JOIN marks USING (number, image) "
         "WHERE image = :image AND undoes IS NULL AND number NOT IN "
         "(SELECT undoes FROM answers WHERE image = :image AND undoes IS NOT NULL) ORDER BY number",
         {"image": image},
-    )
-    if votes := list(map(Vote._make, rows)):
-        found = standing(votes, class_of)
-        db.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", [image, *found])
-    else:
+    ).fetchall()
+    votes = [Vote._make(row[:-1]) for row in rows]
+    if not votes:
         db.execute("DELETE FROM labels WHERE image = ?", [image])
+        return
+    if vocabulary.findings:
+        said = [vocabulary.marks_today(row[-1], row[1]) for row in rows]
+        found = standing_findings(list(zip(votes, said, strict=True)), vocabulary.findings)
+    else:
+        found = standing(votes, vocabulary.class_of)
+    db.execute(
+        "INSERT OR REPLACE INTO labels "
+        "(image, label, chosen_by, dispute, read_twice, tied, partial) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [image, *found],
+    )

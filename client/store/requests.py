@@ -1,5 +1,6 @@
 """Requests for labels. One is open until it is answered, skipped, gone or withdrawn.
 
+Where there are findings, it stays open until somebody has been asked about each of them.
 Runs that ask for the same image share one open request.
 """
 
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 
 from frugalfed.client.pick import Pick
 from frugalfed.client.store.database import now
+from frugalfed.client.store.marks import Vocabulary
 
 _OF_BATCH = "batch = (SELECT number FROM batches WHERE run = ? AND cycle = ?)"
 
@@ -20,6 +22,7 @@ def open_batch(
         "INSERT INTO batches (run, cycle, query, at) VALUES (?, ?, ?, ?)",
         [run, cycle, query, now()],
     ).lastrowid
+    of_findings = bool(Vocabulary.of(db).findings)
     db.executemany(
         "INSERT INTO requests (batch, image, rank, guess, probabilities) VALUES (?, ?, ?, ?, ?)",
         (
@@ -27,7 +30,7 @@ def open_batch(
                 batch,
                 pick.image,
                 pick.rank,
-                pick.guess,
+                pick.guessed_findings if of_findings else pick.guess,
                 pick.guess and json.dumps(dict(pick.probabilities or {})),
             )
             for pick in picks
@@ -66,7 +69,7 @@ def states(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str] | Non
 
 
 def guessed_classes(db: sqlite3.Connection, run: str, cycle: int) -> dict[str, str]:
-    """Image -> the class that the model guessed."""
+    """Image -> the label that the model guessed."""
     rows = db.execute(f"SELECT image, guess FROM requests WHERE {_OF_BATCH}", [run, cycle])
     return {image: guess for image, guess in rows if guess}
 
@@ -97,7 +100,23 @@ def withdraw(db: sqlite3.Connection, batch: tuple[str, int] | None = None) -> No
     A run leaves the requests whose file has gone, so that they come back with it.
     """
     db.execute(
-        "UPDATE requests SET withdrawn = 1 WHERE image NOT IN (SELECT image FROM labels)"
+        "UPDATE requests SET withdrawn = 1 "
+        "WHERE image NOT IN (SELECT image FROM labels WHERE NOT partial)"
         + (f" AND {_OF_BATCH} AND image IN (SELECT image FROM files)" if batch else ""),
         batch or (),
+    )
+
+
+def keep_answered(db: sqlite3.Connection) -> None:
+    """See that a request that has been answered does not open again for a new finding."""
+    db.execute(
+        "UPDATE requests SET withdrawn = 1 "
+        "WHERE image IN (SELECT image FROM labels WHERE NOT partial)"
+    )
+
+
+def retire(db: sqlite3.Connection, run: str, cycle: int) -> None:
+    """Let that cycle ask anew. Its batch stays in the history, under another name."""
+    db.execute(
+        "UPDATE batches SET run = run || '-' || number WHERE run = ? AND cycle = ?", [run, cycle]
     )

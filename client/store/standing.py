@@ -2,12 +2,16 @@
 
 Each reader's latest answer is a vote, and the class with the most votes stands. A ruling sets the
 earlier answers aside, and wins a tie. A label that came with the images stands while no reader
-has given one.
+has given one. Each finding is decided by itself in that way, among the answers that were about it.
 """
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from frugalfed.client.store.marks import Marks, as_label
+
+_WORDS = {1: "present", 0: "absent"}
 
 
 class Vote(NamedTuple):
@@ -23,6 +27,8 @@ class Standing(NamedTuple):
     chosen_by: str | None
     dispute: str | None  # who says what, if they differ
     read_twice: bool  # by two readers, or settled
+    tied: bool = False  # the class, or some finding
+    partial: bool = False  # nobody has been asked about some finding
 
 
 def standing(history: Sequence[Vote], class_of: Callable[[str], str]) -> Standing:
@@ -50,6 +56,37 @@ def standing(history: Sequence[Vote], class_of: Callable[[str], str]) -> Standin
     views = ", ".join(f"{vote.who} says {name}" for name, vote in votes)
     dispute = views if len(counts) > 1 else None
     if len(leaders) > 1:
-        return Standing(None, None, dispute, read_twice)
+        return Standing(None, None, dispute, read_twice, tied=True)
     latest = [vote for name, vote in votes if name in leaders][-1]
     return Standing(latest.label, latest.chosen_by, dispute, read_twice)
+
+
+def standing_findings(history: Sequence[tuple[Vote, Marks]], findings: Sequence[str]) -> Standing:
+    """`history` has each answer with what it says, in today's names, of the findings it is about.
+
+    A finding counts neither way if it is tied, or if nobody could tell or was asked.
+    """
+    if len(history) == 1:  # as for nearly every case of a large import
+        vote, marks = history[0]
+        partial = len(marks) < len(findings)
+        return Standing(
+            as_label(marks, findings), vote.chosen_by, None, vote.settles, False, partial
+        )
+    decided = {}
+    for name in findings:
+        votes = [
+            vote._replace(label=_WORDS.get(marks[name])) for vote, marks in history if name in marks
+        ]
+        if votes:
+            decided[name] = standing(votes, class_of=str)
+    values: dict[str | None, int] = {word: value for value, word in _WORDS.items()}
+    agreed = {name: values[each.label] for name, each in decided.items() if each.label}
+    disputes = [f"on {name}, {each.dispute}" for name, each in decided.items() if each.dispute]
+    return Standing(
+        as_label(agreed, findings),
+        history[-1][0].chosen_by,
+        "; ".join(disputes) or None,
+        read_twice=all(each.read_twice for each in decided.values()),
+        tied=any(each.tied for each in decided.values()),
+        partial=len(decided) < len(findings),
+    )

@@ -4,27 +4,22 @@ import argparse
 import json
 import random
 import re
-import shlex
 import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from frugalfed.cli import page_commands, site_changes
+from frugalfed.cli import page_commands, site_changes, site_sheets
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
-    from frugalfed.client.sheets.reviewing import Options
-    from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.client.site.scan import Unused
-    from frugalfed.data.sheet import Row
 
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 PROBLEMS_PER_KIND = 10
-COLUMN_ROLES = ("image", "label", "group")
 
 
 def add_to(commands: "Commands") -> "Commands":
@@ -39,7 +34,12 @@ def add_to(commands: "Commands") -> "Commands":
 
     init = command("init", _init, "make a site folder; the images are never changed")
     init.add_argument("--images", type=Path, required=True, metavar="DIR", help="at any depth")
-    init.add_argument("--classes", required=True, metavar="a,b,c", help="the same at every site")
+    kind = init.add_mutually_exclusive_group(required=True)
+    kind.add_argument("--classes", metavar="a,b,c", help="a case has one; the same at every site")
+    kind.add_argument("--findings", metavar="a,b,c", help="a case has any number of them, or none")
+    init.add_argument(
+        "--cases", help="what one case is: series, study, folder, file, or a pattern for its name"
+    )
     init.add_argument("--labels", type=Path, metavar="SHEET", help="a CSV or XLSX file")
     init.add_argument("--name", help="the site's name; by default the folder's")
     init.add_argument(
@@ -55,6 +55,7 @@ def add_to(commands: "Commands") -> "Commands":
     init.add_argument(
         "--one-case-per-patient", action="store_true", help="no patient has a second image"
     )
+    site_sheets.add_sheet_options(init)
     check = command("check", _check, "count images and labels, and name what is wrong")
     check.add_argument("--json", action="store_true", help="print everything, as JSON")
     check.add_argument(
@@ -72,26 +73,7 @@ def add_to(commands: "Commands") -> "Commands":
         help="let runs go on after an older backup is back",
     )
     page_commands.add_to(command)
-    record = command("answers", _answers, "write every answer: who gave it, how, and its note")
-    record.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new CSV file")
-    export = command("export", _export, "write the open requests, with previews")
-    export.add_argument(
-        "--format", choices=["csv", "xlsx", "label-studio"], help="else by FILE's ending"
-    )
-    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="to write")
-    export.add_argument(
-        "--for", dest="reader", metavar="NAME", help="add the images that want another reader"
-    )
-    imports = command("import", _import, "take labels from a sheet or a Label Studio export")
-    imports.add_argument("labels", type=Path, metavar="FILE", help="CSV, XLSX or JSON")
-    imports.add_argument("--settle", action="store_true", help="overrule every earlier answer")
-    imports.add_argument("--dry-run", action="store_true", help="only show what would change")
-    for parser in (init, imports):
-        parser.add_argument("--by", metavar="NAME", help="who gave the labels")
-        parser.add_argument("--skip-bad-rows", action="store_true", help="import the other rows")
-        for role in COLUMN_ROLES:
-            text = f"the sheet's column for the {'patient' if role == 'group' else role}"
-            parser.add_argument(f"--{role}-column", metavar="HEADING", help=text)
+    site_sheets.add_to(command)
     held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
     held.add_argument("--request", type=int, default=0, metavar="N", help="N more, at random")
     held.add_argument(
@@ -109,7 +91,9 @@ def _open(options: argparse.Namespace) -> "SiteFolder":
 
 
 def _init(options: argparse.Namespace) -> None:
+    from frugalfed.client.sheets import importing
     from frugalfed.client.sheets.reviewing import Options
+    from frugalfed.client.site import classes
     from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.settings import validated
@@ -118,7 +102,8 @@ def _init(options: argparse.Namespace) -> None:
         "name": options.name
         or re.sub(r"[^\w .-]+", "_", options.site.resolve().name).lstrip(" .-"),
         "images": str(options.images.resolve()),
-        "classes": site_changes.listed(options.classes),
+        "classes": site_changes.listed(options.classes or options.findings or ""),
+        "findings": options.findings is not None,
     }
     for pair in options.alias:
         alias, _, name = pair.partition("=")
@@ -126,14 +111,20 @@ def _init(options: argparse.Namespace) -> None:
             raise InputError(f"--alias {pair} names no class. Write it as MEL=Melanoma.")
         values.setdefault("aliases", {}).setdefault(name, []).append(alias)
     values |= {"groups": options.groups} if options.groups else {}
+    values |= {"cases": options.cases} if options.cases else {}
     values |= {"folder_labels": False} if options.no_folder_labels else {}
     values |= {"dicom_patients": False} if options.no_dicom_patients else {}
     values |= {"one_case_per_patient": True} if options.one_case_per_patient else {}
     config = validated(SiteConfig, values)
-    rows = options.labels and _read_rows(options, config)
+    classes.refuse_joined(config.classes)
+    rows = site_sheets.read_rows(options, config) if options.labels else []
+    if not options.skip_bad_rows:  # while the site can still be made as one of findings
+        importing.refuse_findings(rows, config)
     site = SiteFolder.create(options.site, config)
-    how = Options(options.by, skip_bad_rows=options.skip_bad_rows, with_images=True)
-    _show(site, _take(site, options.labels, rows, how) if options.labels else None)
+    how = Options(
+        options.by, skip_bad_rows=options.skip_bad_rows, with_images=True, weak=options.weak
+    )
+    _show(site, site_sheets.take(site, options.labels, rows, how) if options.labels else None)
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -191,75 +182,6 @@ def _show(site: "SiteFolder", scanned: "Unused | None" = None) -> None:
         print(f"\n{kind}:", *problems[:PROBLEMS_PER_KIND], sep="\n  ")
         if len(problems) > PROBLEMS_PER_KIND:
             print(f"  ... and {len(problems) - PROBLEMS_PER_KIND} more: see `site check --json`.")
-
-
-def _read_rows(options: argparse.Namespace, config: "SiteConfig") -> list["Row"]:
-    from frugalfed.client.sheets.importing import read_rows
-
-    chosen = {role: getattr(options, f"{role}_column") for role in COLUMN_ROLES}
-    columns = {role: name for role, name in chosen.items() if name}
-    return read_rows(options.labels, columns, config.class_named)
-
-
-def _take(site: "SiteFolder", path: Path, rows: list["Row"], how: "Options") -> "Unused | None":
-    from frugalfed.client.sheets import importing
-
-    outcome = importing.import_rows(site, path, rows, how)
-    skips = sum(answer.label is None for answer in outcome.answers)
-    print(
-        f"{'Would import' if how.dry_run else 'Imported'} {len(outcome.answers) - skips} labels "
-        f"and {skips} skips; {outcome.seen} seen before, {outcome.blank} blank, "
-        f"{len(outcome.bad_rows)} bad. {outcome.still_open} requests "
-        f"{'would be' if how.dry_run else 'are'} open."
-    )
-    replaced = [(image, old, new) for image, (old, new) in sorted(outcome.changes.items()) if old]
-    if replaced or how.dry_run:
-        print(
-            f"Images with a first label: {len(outcome.changes) - len(replaced)}. With another "
-            f"label than before: {len(replaced)}. With a patient from the sheet: "
-            f"{len(outcome.groups)}."
-        )
-    for image, old, new in replaced if how.dry_run else ():
-        print(f"  {image}: from {old} to {new or 'no label'}")
-    for note in (*outcome.bad_rows, *outcome.notes):
-        print(note)
-    if how.dry_run:
-        print("Nothing was imported. To import it, leave out --dry-run.")
-    return outcome.scanned
-
-
-def _import(options: argparse.Namespace) -> None:
-    from frugalfed.client.sheets.reviewing import Options
-
-    site = _open(options)
-    how = Options(options.by, options.settle, options.skip_bad_rows, options.dry_run)
-    _take(site, options.labels, _read_rows(options, site.config), how)
-
-
-def _export(options: argparse.Namespace) -> None:
-    from frugalfed.client.sheets import label_studio
-    from frugalfed.client.sheets.exporting import export
-
-    by_ending = {".csv": "csv", ".xlsx": "xlsx", ".json": "label-studio"}
-    if not (kind := options.format or by_ending.get(options.out.suffix.lower())):
-        raise InputError(f"{options.out} does not tell its format. Add --format.")
-    site = _open(options)
-    written = export(site, kind, options.out, reader=options.reader)
-    print(
-        f"Wrote {written.count} open requests to {options.out}, and previews to {written.previews}."
-    )
-    if written.config is None:
-        print(f"Fill in `label` with one of: {', '.join(site.config.classes)}; or `cannot tell`.")
-        by = () if options.reader is None else ("--by", options.reader)
-        print("Then: frugalfed site import", shlex.join(map(str, (options.site, options.out, *by))))
-        return
-    print(label_studio.steps(options.out, written.config, written.previews))
-
-
-def _answers(options: argparse.Namespace) -> None:
-    from frugalfed.client.sheets.record import write_record
-
-    print(f"Wrote {write_record(_open(options), options.out)} answers to {options.out}.")
 
 
 def _hold_out(options: argparse.Namespace) -> None:

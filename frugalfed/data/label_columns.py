@@ -1,36 +1,49 @@
 """Finds the labels in a sheet that has no column of that name."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from frugalfed.core.errors import InputError
-from frugalfed.data.table import UNCOMPUTED
+from frugalfed.data.finding_names import USE_FINDINGS, IsClass, means_none
+from frugalfed.data.naming import CANNOT_TELL, BadRow, Naming
+from frugalfed.data.sheet_headings import ASKED_COLUMN
 from frugalfed.data.text import folded, numbers
-
-IsClass = Callable[[str], object]  # true of a text that names a class
+from frugalfed.targets.labels import UNLABELLED
 
 # What Label Studio adds to each task in its flat exports.
 BOOKKEEPING = (
     *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"),
-    *("inner_id", "project", "reviews", "state"),
+    *("inner_id", "project", "reviews", "state", ASKED_COLUMN),
 )
 USUAL_FIELDS = ("label", "choice")  # ours, and that of Label Studio's own template
-_WORDS = dict.fromkeys(("1", "true", "yes", "y", "x", "wahr", "vrai"), True) | dict.fromkeys(
-    ("0", "false", "no", "n", "falsch", "faux"), False
-)
+_MARKS = {
+    1: ("1", "true", "yes", "y", "x", "wahr", "vrai", "ja", "oui", "present", "positive", "\u2713"),
+    0: ("0", "false", "no", "n", "falsch", "faux", "nein", "non", "absent", "negative"),
+    UNLABELLED: ("-1", "uncertain", "unsure", "unknown", "u", *CANNOT_TELL),
+}
+_WORDS = {word: mark for mark, words in _MARKS.items() for word in words}
 
 
-def _mark(cell: str) -> bool | None:
-    """Whether a cell says yes or no. None if it says neither."""
-    if (mark := _WORDS.get(text := folded(cell))) is not None:
-        return mark
-    found = numbers(text)
-    return True if "1" in found else False if "0" in found else None
+@lru_cache(maxsize=1024)
+def mark_in(cell: str) -> int | None:
+    """1 for yes, 0 for no, UNLABELLED for "cannot tell", and None if a cell says none of these."""
+    text = folded(cell)
+    return next((_WORDS[each] for each in (text, *numbers(text)) if each in _WORDS), None)
 
 
 def cell_at(cells: Sequence[str], at: int) -> str:
-    return cells[at].strip() if at < len(cells) else ""
+    """Databases export `="007"`, so that a spreadsheet keeps the zeros."""
+    cell = cells[at].strip() if at < len(cells) else ""
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def mostly_marks(rows: Sequence[Sequence[str]], at: int, heading: str) -> bool:
+    given = Counter(cell_at(row, at) for row in rows)
+    del given[""], given[heading]
+    marks = sum(count for cell, count in given.items() if mark_in(cell) is not None)
+    return bool(given) and 2 * marks >= given.total()
 
 
 @dataclass(frozen=True)
@@ -44,13 +57,11 @@ class OneHot:
         cls, headings: Mapping[int, str], rows: Sequence[Sequence[str]], is_class: IsClass | None
     ) -> "OneHot | None":
         """`headings` are those of the columns that have no other use."""
-        marked: dict[int, set[int]] = {}  # for each column that is mostly marks, the rows with a 1
-        for at in headings:
-            cells = [cell_at(row, at) for row in rows]
-            marks = {cell: _mark(cell) for cell in set(cells) - {"", headings[at]}}
-            given = [marks[cell] for cell in cells if cell in marks]
-            if given and 2 * given.count(None) <= len(given):
-                marked[at] = {number for number, cell in enumerate(cells) if marks.get(cell)}
+        marked = {  # for each column that is mostly marks, the rows with a 1
+            at: {number for number, row in enumerate(rows) if mark_in(cell_at(row, at)) == 1}
+            for at in headings
+            if mostly_marks(rows, at, headings[at])
+        }
         named = {at for at in headings if is_class and is_class(headings[at])}
         if len(named) < 2:
             counts = list(Counter(row for some in marked.values() for row in some).values())
@@ -62,29 +73,30 @@ class OneHot:
         named |= {at for at, ones in marked.items() if ones and not ones & taken}
         return cls({at: headings[at] for at in sorted(named)})
 
-    def label(self, cells: Sequence[str]) -> tuple[str, str | None]:
-        """A row's label, and what is wrong with it."""
+    def label(self, cells: Sequence[str]) -> str:
         given = [(name, cell) for at, name in self.classes.items() if (cell := cell_at(cells, at))]
         ones = []
         for name, cell in given:
-            if cell == UNCOMPUTED:
-                return cell, None
-            if (mark := _mark(cell)) is None:
-                return "", f"the column {name} has {cell!r}. Write 1 for the class, and 0 elsewhere"
-            ones += [name] * mark
+            if (mark := mark_in(cell)) not in (0, 1):
+                hint = f", or {USE_FINDINGS}" if mark == UNLABELLED else ""
+                raise BadRow(
+                    f"the column {name} has {cell!r}. Write 1 for the class, and 0 elsewhere{hint}"
+                )
+            ones += [name] * (mark == 1)
         if len(ones) > 1:
-            return (
-                "",
-                f"it has a 1 under {' and '.join(ones)}, but an image has one class. Keep one",
+            raise BadRow(
+                f"it has a 1 under {' and '.join(ones)}, but an image has one class. "
+                f"Keep one, or {USE_FINDINGS}"
             )
         if given and not ones:
-            return "", "no class has a 1. Give one a 1, or empty the 0s to leave it unlabelled"
-        return "".join(ones), None
+            raise BadRow(
+                "no class has a 1. Give one a 1, empty the 0s to leave it unlabelled, "
+                f"or {USE_FINDINGS}"
+            )
+        return "".join(ones)
 
 
-def answer_field(
-    name: str, fields: Mapping[str, Collection[str]], is_class: IsClass | None
-) -> str | None:
+def answer_field(name: str, fields: Mapping[str, Collection[str]], naming: Naming) -> str | None:
     """Which of a Label Studio export's fields, each given with its values, holds the answers.
 
     A project names that field as it likes, and flat exports mix it with the tasks' own data.
@@ -94,7 +106,7 @@ def answer_field(
     fitting = [
         field
         for field, values in filled.items()
-        if is_class and 2 * sum(bool(is_class(each)) for each in values) >= len(values)
+        if 2 * sum(_is_answer(each, naming) for each in values) >= len(values)
     ]
     found = _usual(fitting) or fitting or _usual(filled)
     if len(found) > 1:
@@ -103,6 +115,11 @@ def answer_field(
             "Choose with --label-column."
         )
     return found[0] if found else None
+
+
+def _is_answer(value: str, naming: Naming) -> bool:
+    names = naming.names_in(value)
+    return any(naming.class_named(name) or (naming.findings and means_none(name)) for name in names)
 
 
 def _usual(fields: Iterable[str]) -> list[str]:

@@ -1,14 +1,20 @@
-"""Finds a label sheet's header and columns, and turns its lines into rows."""
+"""Finds a label sheet's header, and turns the lines below it into rows."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from frugalfed.core.errors import InputError
-from frugalfed.data.image_files import SUFFIXES
-from frugalfed.data.label_columns import IsClass, OneHot, answer_field, cell_at, no_answer
+from frugalfed.data.finding_columns import FindingColumns
+from frugalfed.data.finding_names import USE_FINDINGS, means_none, without_doubt
+from frugalfed.data.label_columns import cell_at
+from frugalfed.data.naming import CANNOT_TELL, BadRow, Naming
 from frugalfed.data.patients import group_name, is_id
+from frugalfed.data.sheet_labels import LabelCells, MarkedFinding
+from frugalfed.data.sheet_layout import Layout, Reading, layouts_of, may_be_header
 from frugalfed.data.table import (
     UNCOMPUTED,
     ZIP_MARK,
@@ -20,29 +26,10 @@ from frugalfed.data.table import (
     worksheets,
 )
 from frugalfed.data.text import folded
+from frugalfed.targets.labels import JOINER, NONE, UNSURE
 
-ID_COLUMN = "frugalfed_id"
 HEADER_WITHIN = 50  # lines that are not blank
-
-_PATIENT = ("patient", "subject", "participant", "person", "pat", "pt", "subj")
-_NUMBER = ("id", "", "number", "no", "nr", "code")
-# Per role, its own name and then others that sheets use for it.
-HEADINGS = {
-    "image": ("image", "file", "filename", "path", "filepath", "imagepath",
-              "imagename", "imageid", "imagefile", "img"),
-    "label": ("label", "class", "classname", "diagnosis", "dx", "category"),
-    # The best first. In many sheets, `group` is the arm of a study.
-    "group": (*(who + end for who in _PATIENT for end in _NUMBER), "mrn", "pid",
-              "medicalrecordnumber", "nhsnumber", "lesionid", "group", "groupid", "caseid",
-              "studyinstanceuid", "studyuid", "accessionnumber", "accession", "examid"),
-    "laterality": ("laterality", "side", "leftright", "eye", "imagelaterality"),
-    "id": ("frugalfedid",),
-    "who": ("annotator",),
-    "annotation": ("annotationid",),
-    "at": ("updatedat",),
-    "source": ("source",),
-    "split": ("split",),
-}  # fmt: skip
+OTHERS_SHOWN = 20  # findings that are left out
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,206 +48,205 @@ class Row:
     problem: str | None = None
     source: str = ""  # a site has no use for these two
     split: str = ""
-    of_patient: bool = False  # its sheet names patients, and no images
+    of_patient: bool = False  # its sheet names patients, studies or cases, and no images
+    study: str = ""  # in such a sheet, the id of a study or a series
     laterality: str = ""  # the side of that patient's body
     case: str = ""  # the name that joins its image with others, or that it labels
     part: str = ""  # its image's view or phase within that case
+    asked: str = ""  # the findings that it is about, joined by a bar, if its sheet tells
+    confidence: str = ""  # in its label; of several rows, each row's, joined by a bar
     note: str = ""  # on how the whole sheet was read
 
 
-@dataclass(frozen=True)
-class _Layout:
-    header: list[str]
-    places: dict[str, int]  # by role
-    one_hot: OneHot | None = None
-    note: str = ""
-
-
-def csv_rows(
-    path: Path, text: str, columns: Mapping[str, str], is_class: IsClass | None
-) -> list[Row] | None:
-    return rows_of(csv_readings(path, text), columns, first_only=True, is_class=is_class)
+def csv_rows(path: Path, text: str, reading: Reading) -> list[Row] | None:
+    return rows_of(csv_readings(path, text), reading, first_only=True)
 
 
 def read(
     path: Path,
     columns: Mapping[str, str],
-    is_class: IsClass | None,
-    of_text: Callable[[Path, str, Mapping[str, str], IsClass | None], list[Row] | None] = csv_rows,
+    naming: Naming,
+    of_text: Callable[[Path, str, Reading], list[Row] | None] = csv_rows,
+    skip_other_findings: bool = False,
 ) -> list[Row]:
-    """A workbook's or a text file's rows. Its kind is told by its content, never by its name."""
+    """A workbook's or a text file's rows. Its kind is told by its content, never by its name.
+
+    `columns` maps roles to headings. `naming` says whether labels are findings, and its classes
+    may be left empty. Whatever the layout, `naming.label_in` understands each row's label.
+    """
+    if not isinstance(naming, Naming):  # until the intake passes its naming
+        naming = naming.__self__ if naming else Naming()
+    reading = Reading(naming, columns, skip_other_findings)
     content = read_file(path)
     if content.startswith(ZIP_MARK):
-        rows = rows_of(worksheets(path, content), columns, first_only=False, is_class=is_class)
+        rows = rows_of(worksheets(path, content), reading, first_only=False)
     else:
-        rows = of_text(path, as_text(path, content), columns, is_class)
+        rows = of_text(path, as_text(path, content), reading)
     if rows is None:
+        hint = " Or give it a column for each finding." if naming.findings else ""
         raise InputError(
             f"{path} has no header with the columns {columns.get('image', 'image')} and "
             f"{columns.get('label', 'label')}. Add one, or name yours with --image-column and "
-            "--label-column."
+            f"--label-column.{hint}"
         )
-    return rows
+    if not naming.findings:
+        return list(_with_one_class_each(rows, naming))
+    if skip_other_findings:
+        rows = _without_other_findings(path, rows, naming)
+    completed = cache(partial(_with_unasked, naming))
+    return [replace(row, **completed(row.label, row.asked)) if row.asked else row for row in rows]
 
 
-def rows_of(
-    tables: Iterable[Table],
-    columns: Mapping[str, str],
-    first_only: bool,
-    is_class: IsClass | None = None,
-) -> list[Row] | None:
-    """The rows of the tables that have a header, or None. `columns` maps roles to headings.
-
-    `is_class` helps to find labels that are one-hot, or in a Label Studio project's own field.
-    """
+def rows_of(tables: Iterable[Table], reading: Reading, first_only: bool) -> list[Row] | None:
+    """The rows of the tables that have a header, or None."""
     rows: list[Row] | None = None
     for table in tables:
-        lines: Iterator[Line] = (line for line in table.lines if any(map(str.strip, line[1])))
-        for _ in range(HEADER_WITHIN):
-            if (line := next(lines, None)) is None:
+        if (found := _rows_below_header(table, reading)) is not None:
+            rows = [*(rows or ()), *found]
+            if first_only:
                 break
-            found = _columns(line[1], columns)
-            if found["image"] or found["id"]:
-                found["laterality"] = []
-            elif "image" in columns or not (found["group"] and found["label"]):
-                continue
-            below = list(lines)
-            lines = iter(below)
-            if layout := _layout(table.name, line, found, below, columns, is_class):
-                rows = [*(rows or ()), *_rows(table.name, lines, layout)]
-                break
-        if first_only and rows is not None:
-            break
     return rows
 
 
-def key_of(heading: str) -> str:
-    return re.sub(r"[\W_]", "", folded(heading))
-
-
-def _columns(header: list[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-    """For each role, the columns that could have it."""
-    keys = [key_of(cell) for cell in header]
-    taken = {key_of(heading) for heading in chosen.values()}
-    found = {}
-    for role, names in HEADINGS.items():
-        if role in chosen:
-            found[role] = [at for at, key in enumerate(keys) if key == key_of(chosen[role])]
+def _rows_below_header(table: Table, reading: Reading) -> list[Row] | None:
+    lines: Iterator[Line] = (line for line in table.lines if any(map(str.strip, line[1])))
+    for _ in range(HEADER_WITHIN):
+        if (line := next(lines, None)) is None:
+            break
+        number, header = line
+        if not may_be_header(header, reading.chosen):
             continue
-        known = [at for at, key in enumerate(keys) if key in names and key not in taken]
-        if role == "group":
-            found[role] = sorted(known, key=lambda at: names.index(keys[at]))
-        else:
-            found[role] = [at for at in known if keys[at] == names[0]] or known
-    return found
+        below = list(lines)
+        lines = iter(below)
+        body = [cells for _, cells in below]
+        if layouts := layouts_of(table.name, number, header, body, reading):
+            return [row for each in layouts for row in _rows(table.name, header, below, each)]
+    return None
 
 
-def _layout(
-    name: str,
-    line: Line,
-    found: dict[str, list[int]],
-    below: list[Line],
-    chosen: Mapping[str, str],
-    is_class: IsClass | None,
-) -> _Layout | None:
-    """None if the line is no header after all."""
-    place, header, body = f"{name}, row {line[0]}", line[1], [cells for _, cells in below]
-    used = {at for role, columns in found.items() if role != "label" for at in columns}
-    spare = {at: cell.strip() for at, cell in enumerate(header) if cell.strip() and at not in used}
-    names_files = any(
-        Path(cell_at(cells, at)).suffix.lower() in SUFFIXES for cells in body[:20] for at in spare
-    )
-    if names_files and not (found["image"] or found["id"]):
-        return None  # it labels images, under a heading that is not known
-    note = _choose_group(name, header, found, body)
-    one_hot = None
-    if found["annotation"] and "label" not in chosen:
-        fields = {field: {cell_at(cells, at) for cells in body} for at, field in spare.items()}
-        if field := answer_field(name, fields, is_class):
-            found["label"] = [at for at in spare if spare[at] == field]
-        labelled = any(cell_at(cells, at) for at in found["label"] for cells in body)
-        if not (labelled or "group" in chosen):
-            raise InputError(no_answer(name, fields))
-    elif not found["label"] and "label" not in chosen:
-        # Someone who asks for groups may have other columns of 0 and 1, such as `smoker`.
-        named = is_class and sum(bool(is_class(each)) for each in spare.values()) > 1
-        one_hot = OneHot.find(spare, body, is_class) if named or "group" not in chosen else None
-    if not (found["label"] or found["group"] or found["annotation"] or one_hot):
-        return None
-    _check_one_each(place, header, found, chosen)
-    unread = [cell for cell in spare.values() if key_of(cell)]
-    if unread and not (found["label"] or one_hot or "group" in chosen):
-        raise InputError(
-            f"{place}: no column is named label. If it is {' or '.join(unread)}, say so with "
-            "--label-column. For groups alone, give --group-column."
-        )
-    places = {role: columns[0] for role, columns in found.items() if columns}
-    return _Layout(header, places, one_hot, note)
-
-
-def _check_one_each(
-    place: str, header: list[str], found: dict[str, list[int]], chosen: Mapping[str, str]
-) -> None:
-    for role, columns in found.items():
-        if len(columns) > 1:
-            both = " and ".join(header[at].strip() for at in columns)
-            fix = (
-                f"Choose with --{role}-column"
-                if role in ("image", "label", "group")
-                else "Keep one"
-            )
-            raise InputError(
-                f"{place}: the columns {both} could each be the {role}. {fix}, or rename one."
-            )
-        if role in chosen and not columns:
-            raise InputError(
-                f"{place}: there is no column {chosen[role]}. Correct --{role}-column."
-            )
-
-
-def _choose_group(
-    name: str, header: list[str], found: dict[str, list[int]], body: list[list[str]]
-) -> str:
-    """Keep the best of the columns that could name the patient, and return a note on the choice."""
-    if len(columns := found["group"]) < 2:
-        return ""
-    filled = (at for at in columns if any(is_id(group_name(cell_at(row, at))) for row in body))
-    best = header[next(filled, columns[0])].strip()
-    found["group"] = [at for at in columns if key_of(header[at]) == key_of(best)]
-    others = " or ".join(header[at].strip() for at in columns if at not in found["group"])
-    return f"{name}: the column {best} is taken as the patient, and not {others}."
-
-
-def _rows(name: str, lines: Iterable[Line], layout: _Layout) -> Iterator[Row]:
-    header, places = layout.header, layout.places
-    width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
-    headings = {role: header[at].strip() for role, at in places.items()}
+def _rows(name: str, header: list[str], lines: list[Line], layout: Layout) -> list[Row]:
+    header = [cell.strip() for cell in header]
+    width = max(at for at, cell in enumerate(header) if cell) + 1
+    names = [*layout.images, *layout.places.values()]
+    rows = []
     for number, cells in lines:
-        values = {role: _unwrapped(cell_at(cells, at)) for role, at in places.items()}
-        if values == headings:  # the header again, where sheets were joined
-            continue
+        if all(cell_at(cells, at) == header[at] for at in names):
+            continue  # the header again, where sheets were joined
+        values = {role: cell_at(cells, at) for role, at in layout.places.items()}
+        if isinstance(layout.labels, FindingColumns):
+            values["asked"] = JOINER.join(layout.labels.findings.values())
         problem = None
-        if layout.one_hot:
-            values["label"], problem = layout.one_hot.label(cells)
-        if any(cell.strip() for cell in cells[max(width, len(header)) :]):
+        try:
+            values["label"] = layout.labels.label(cells) if layout.labels else ""
+        except BadRow as error:
+            problem = str(error)
+        read = [*(cell_at(cells, at) for at in layout.images), *values.values()]
+        if any(cell.strip() for cell in cells[len(header) :]):
             problem = "it has more cells than the header. Put quotes around a cell that has a comma"
-        elif _swallows_rows(cells, width) or any("\n" in value for value in values.values()):
+        elif _swallows_rows(cells, width) or any("\n" in cell for cell in read):
             problem = "a cell runs over several rows. Close its quote, or remove the line break"
-        elif UNCOMPUTED in values.values():
+        elif any(UNCOMPUTED in cell for cell in read) or (problem and UNCOMPUTED in cells):
             problem = "a formula has no saved result. Open and save the sheet, or paste its values"
-        yield Row(
+        row = Row(
             f"{name}, row {number}",
             **values,
             skipped=False,
             problem=problem,
-            of_patient=not ("image" in places or "id" in places),
+            of_patient=not (layout.images or "id" in layout.places),
             note=layout.note,
         )
+        rows += _for_each_image(row, cells, layout)
+    return _gathered(rows, layout)
 
 
-def _unwrapped(cell: str) -> str:
-    """Databases export `="007"`, so that a spreadsheet keeps the zeros."""
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+def _for_each_image(row: Row, cells: Sequence[str], layout: Layout) -> list[Row]:
+    """A line with several images is one case, which goes by the first unless it has a name."""
+    images = [(cell, part) for at, part in layout.images.items() if (cell := cell_at(cells, at))]
+    if len(layout.images) > 1:
+        images = [(cell, part) for cell, part in images if is_id(group_name(cell))]
+        row = replace(row, case=row.case or next((cell for cell, _ in images), ""))
+    rows = [replace(row, image=cell, part=part or row.part) for cell, part in images] or [row]
+    return rows[:1] if row.problem else rows
+
+
+def _subject(row: Row) -> tuple[str, ...]:
+    """What a row is about, and who says so."""
+    whose = (row.group, row.study, row.case, row.laterality) if row.of_patient else ()
+    return row.image, row.id, row.who, row.annotation, *whose
+
+
+def _gathered(rows: list[Row], layout: Layout) -> list[Row]:
+    """Where each finding has a row of its own, make one row of all that a reader gave a case."""
+    labels = layout.labels
+    if isinstance(labels, LabelCells) and labels.naming.findings:
+        given = {row.label for row in rows}
+        if any(len(labels.naming.names_in(label)) > 1 for label in given):
+            return rows  # so two rows of one image are two opinions
+    elif not isinstance(labels, MarkedFinding):
+        return rows
+    together = defaultdict(list)
+    for row in rows:
+        together[_subject(row) if row.image or row.of_patient else (row.place,)].append(row)
+    gathered = []
+    for same in together.values():
+        names = dict.fromkeys(row.label for row in same if row.label)
+        if isinstance(labels, MarkedFinding) and len(names) > 1:
+            names.pop(NONE, None)
+        confidence = JOINER.join(row.confidence for row in same if row.confidence)
+        # One bad row spoils the case, whose other rows would make that finding absent.
+        first = next((row for row in same if row.problem), same[0])
+        gathered.append(replace(first, label=JOINER.join(names), confidence=confidence))
+    return gathered
+
+
+def _with_one_class_each(rows: list[Row], naming: Naming) -> Iterator[Row]:
+    """Name as problems the rows that give an image a further class, or several at once."""
+    first_of: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        if row.label and not row.problem and (row.image or row.of_patient):
+            first = first_of.setdefault(_subject(row), row)
+            both = {naming.class_named(each.label) or folded(each.label) for each in (first, row)}
+            is_class = not naming.classes or both.issubset(naming.classes)
+            if len(both) > 1 and is_class:
+                problem = (
+                    f"it labels {row.image or row.case or row.study or row.group} differently from "
+                    f"{first.place.rpartition(', ')[2]}. Correct one. If each row is one of "
+                    f"several findings, {USE_FINDINGS}"
+                )
+                yield replace(row, problem=problem)
+                continue
+        yield row
+
+
+def _without_other_findings(path: Path, rows: list[Row], naming: Naming) -> list[Row]:
+    def is_listed(name: str) -> bool:
+        return bool(naming.class_named(name) or naming.class_named(without_doubt(name)))
+
+    others: Counter[str] = Counter()
+    kept = []
+    for row in rows:
+        # PadChest writes `nan` where there is no label, which is no finding to leave out.
+        names = [] if folded(row.label) in CANNOT_TELL else naming.names_in(row.label)
+        if not any(is_id(group_name(name)) for name in names):
+            kept.append(row)
+            continue
+        others.update(name for name in names if not (is_listed(name) or means_none(name)))
+        kept.append(replace(row, label=JOINER.join(filter(is_listed, names)) or NONE))
+    if others:
+        counts = ", ".join(f"{name} ({count})" for name, count in others.most_common(OTHERS_SHOWN))
+        note = f"{path}: {len(others)} other findings are left out, such as {counts}."
+        kept[0] = replace(kept[0], note=f"{kept[0].note} {note}".strip())
+    return kept
+
+
+def _with_unasked(naming: Naming, label: str, asked: str) -> dict[str, Any]:
+    """A finding that the sheet's reader was not asked about is unknown, and not absent."""
+    if not (label and naming.classes) or folded(label) in CANNOT_TELL:
+        return {"asked": ""}
+    named = {naming.class_named(name) for name in naming.names_in(asked + JOINER + label)}
+    unasked = [UNSURE + name for name in naming.classes if name not in named]
+    asked = JOINER.join(name for name in naming.classes if name in named)
+    return {"label": JOINER.join([label, *unasked]), "asked": asked}
 
 
 def _swallows_rows(cells: list[str], width: int) -> bool:

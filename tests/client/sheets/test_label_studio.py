@@ -9,6 +9,8 @@ from sites import check, cli, import_text, labels, make_site, request, write_csv
 
 from frugalfed.client.sheets import label_studio
 from frugalfed.core.errors import InputError
+from frugalfed.data.naming import Naming
+from frugalfed.data.sheet_layout import Reading
 
 PATHS = ["0.png", "1.png", "2.png", "3.png"]
 ODD = 'b & "<c>"'
@@ -194,7 +196,7 @@ def test_cloud_addresses_are_matched_by_the_paths_end():
 @pytest.mark.parametrize("opening", ["[", '{"a":', "[\n"])
 def test_deeply_nested_json_is_called_that(opening):
     with pytest.raises(InputError, match="nested too deeply"):
-        label_studio.rows_of(Path("x.json"), opening * 200_000)
+        label_studio.rows_of(Path("x.json"), opening * 200_000, Reading(Naming(), {}))
     assert label_studio.is_json(opening * 200_000)
 
 

@@ -9,6 +9,8 @@ from sites import cli, import_text, labels, make_site
 
 from frugalfed.data import names, sheet, table
 from frugalfed.data.names import Names
+from frugalfed.data.naming import Naming
+from frugalfed.data.sheet_layout import Reading
 from frugalfed.data.text import as_number, numbers
 
 ONE_HOT = "image,a,b,c\n1,1.0,0.0,0.0\n2,0.0,1.0,0.0\n3,,,\n"
@@ -72,7 +74,9 @@ def test_a_sheet_of_groups_with_other_columns_of_0_and_1_gives_no_labels():
 
 
 def rows(text, **columns):
-    return sheet.rows_of(table.csv_readings(Path("s.csv"), text), columns, first_only=True)
+    return sheet.rows_of(
+        table.csv_readings(Path("s.csv"), text), Reading(Naming(), columns), first_only=True
+    )
 
 
 def test_one_hot_needs_no_class_list():

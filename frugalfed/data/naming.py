@@ -21,6 +21,7 @@ from frugalfed.data.finding_names import (
     unlisted,
     without_doubt,
 )
+from frugalfed.data.grouping import checked_rule
 from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.text import folded, numbers
 from frugalfed.targets.labels import JOINER, NONE, UNSURE, Findings
@@ -60,6 +61,11 @@ class Naming(Params):
         except re.error as error:
             raise ValueError(f"give `folder`, or a pattern such as ^(.+?)_ ({error})") from None
         return groups
+
+    @field_validator("cases")
+    @classmethod
+    def _is_a_rule(cls, cases: str | None) -> str | None:
+        return checked_rule(cases)
 
     @model_validator(mode="after")
     def _findings_can_be_joined(self) -> Self:

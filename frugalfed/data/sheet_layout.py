@@ -9,7 +9,7 @@ from typing import Protocol
 from frugalfed.core.errors import InputError
 from frugalfed.data.finding_columns import FindingColumns
 from frugalfed.data.finding_names import USE_FINDINGS
-from frugalfed.data.image_files import SUFFIXES
+from frugalfed.data.image_files import SUFFIXES, split_suffix
 from frugalfed.data.label_columns import OneHot, answer_field, cell_at, mostly_marks, no_answer
 from frugalfed.data.naming import Naming
 from frugalfed.data.patients import group_name, is_id
@@ -68,8 +68,7 @@ def may_be_header(header: list[str], chosen: Mapping[str, str]) -> bool:
 
 
 def _is_file(cell: str) -> bool:
-    name = cell.lower().removesuffix(".gz")
-    return "." in name and name[name.rindex(".") :] in SUFFIXES
+    return split_suffix(cell)[1] in SUFFIXES
 
 
 class _Finder:

@@ -68,9 +68,14 @@ def record(db: sqlite3.Connection, answer: Answer) -> None:
 
 
 def carry(db: sqlite3.Connection, old: str, new: str) -> None:
-    """Give a case the answers and weak labels of one that has become part of it."""
+    """Give a case the answers of one that has become part of it, unless it has them already."""
     columns = "label, who, source, at, settles, key, note, initial, chosen_by, asked"
-    rows = db.execute(f"SELECT number FROM answers WHERE image = ? AND {NOT_UNDONE}", [old])
+    rows = db.execute(
+        f"SELECT number FROM answers AS given WHERE image = ? AND {NOT_UNDONE} AND NOT EXISTS ("
+        "SELECT 1 FROM answers WHERE image = ? AND (who, at, source, label, asked) "
+        "IS (given.who, given.at, given.source, given.label, given.asked))",
+        [old, new],
+    )
     for (number,) in sorted(rows):
         copy = db.execute(
             f"INSERT INTO answers (image, {columns}) "
@@ -80,7 +85,6 @@ def carry(db: sqlite3.Connection, old: str, new: str) -> None:
         db.execute(
             "INSERT INTO marks SELECT ?, ?, marks FROM marks WHERE number = ?", [copy, new, number]
         )
-    db.execute("UPDATE weak_labels SET image = ? WHERE image = ?", [new, old])
     _update_label(db, new, Vocabulary.of(db))
 
 

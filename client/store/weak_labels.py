@@ -3,14 +3,17 @@
 A case's latest weak label stands; of findings, the latest word on each.
 """
 
+import json
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from frugalfed.client.store import marks
 from frugalfed.client.store.database import now
 from frugalfed.client.store.marks import Marks, Vocabulary
 from frugalfed.data.text import folded
+from frugalfed.targets.labels import Findings
 
 
 class WeakLabel(NamedTuple):
@@ -31,13 +34,31 @@ def record(db: sqlite3.Connection, given: Iterable[tuple[str, WeakLabel]], sourc
         )
 
 
-def standing(db: sqlite3.Connection) -> dict[str, tuple[str, float]]:
-    """Each case's weak label in today's names, with its confidence."""
+def carry(db: sqlite3.Connection, olds: Sequence[str], new: str) -> None:
+    """Give a case with no weak label that of its parts: their one class, or all their findings."""
+    given = standing(db, [*olds, new])
+    if new in given or not given:
+        return
+    labels = {label for label, _ in given.values()}
+    if findings := Vocabulary.of(db).findings:
+        united = marks.united([marks.of_label(label, findings) for label in labels])
+        labels = {str(Findings.from_row([united[name] for name in findings], findings))}
+    if len(labels) == 1:
+        confidence = fmean(confidence for _, confidence in given.values())
+        record(db, [(new, WeakLabel(labels.pop(), confidence))], "carried over")
+
+
+def standing(
+    db: sqlite3.Connection, images: Sequence[str] | None = None
+) -> dict[str, tuple[str, float]]:
+    """Each case's weak label in today's names, with its confidence. `images` chooses some."""
+    chosen = "" if images is None else "WHERE image IN (SELECT value FROM json_each(?))"
     vocabulary = Vocabulary.of(db)
     said: dict[str, Marks] = {}
     found = {}
     for image, label, packed, confidence in db.execute(
-        "SELECT image, label, marks, confidence FROM weak_labels ORDER BY number"
+        f"SELECT image, label, marks, confidence FROM weak_labels {chosen} ORDER BY number",
+        [] if images is None else [json.dumps(list(images))],
     ):
         if vocabulary.findings:
             said.setdefault(image, {}).update(vocabulary.marks_today(packed, label))

@@ -43,6 +43,10 @@ def add_to(commands: "Commands") -> "Commands":
     init.add_argument("--labels", type=Path, metavar="SHEET", help="a CSV or XLSX file")
     init.add_argument("--name", help="the site's name; by default the folder's")
     init.add_argument(
+        "--project",
+        help="for a node that serves several folders: runs of this project get this one",
+    )
+    init.add_argument(
         "--alias", action="append", default=[], metavar="ALIAS=CLASS", help="a class's other name"
     )
     init.add_argument(
@@ -110,8 +114,9 @@ def _init(options: argparse.Namespace) -> None:
         if name not in values["classes"]:
             raise InputError(f"--alias {pair} names no class. Write it as MEL=Melanoma.")
         values.setdefault("aliases", {}).setdefault(name, []).append(alias)
-    values |= {"groups": options.groups} if options.groups else {}
-    values |= {"cases": options.cases} if options.cases else {}
+    values |= {
+        key: text for key in ("groups", "cases", "project") if (text := getattr(options, key))
+    }
     values |= {"folder_labels": False} if options.no_folder_labels else {}
     values |= {"dicom_patients": False} if options.no_dicom_patients else {}
     values |= {"one_case_per_patient": True} if options.one_case_per_patient else {}

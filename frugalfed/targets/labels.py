@@ -63,6 +63,17 @@ def encoded(texts: Sequence[str | None], classes: Sequence[str], findings: bool)
     return labels.reshape(len(texts), len(classes))
 
 
+def by_majority(texts: Sequence[str], classes: Sequence[str], findings: bool) -> str | None:
+    """One case's label from those of its readers. A tie is None, or a finding that is unsure."""
+    labels = encoded(texts, classes, findings)
+    if not findings:
+        counts = class_counts(labels, len(classes))
+        return classes[counts.argmax()] if (counts == counts.max()).sum() == 1 else None
+    lead = (labels == 1).sum(axis=0) - (labels == 0).sum(axis=0)
+    row = np.where(lead == 0, UNLABELLED, lead > 0)
+    return str(Findings.from_row(row, classes)) if lead.any() else None
+
+
 def is_labelled(labels: Integers) -> Mask:
     """[N]: the cases of which anything is known."""
     known: Mask = labels != UNLABELLED

@@ -16,12 +16,12 @@ _WRITE = "Write a number from 0 to 1, or a percentage"
 
 
 class Confidences:
-    """A sheet's column of them. It is in percent if most of its numbers pass 1."""
+    """A sheet's column of them. It is in percent if more numbers pass 1 than fall short of it."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         cells = [cell for row in rows for cell in _cells(row)]
         bare = [value for cell in cells if "%" not in cell and (value := _number(cell)) is not None]
-        mostly_over_one = 2 * sum(value > 1 for value in bare) > sum(value > 0 for value in bare)
+        mostly_over_one = sum(value > 1 for value in bare) > sum(0 < value < 1 for value in bare)
         self._in_percent = mostly_over_one and max(bare) > LOWEST_PERCENT
         shares = [share for cell in cells if (share := self._share(cell)) is not None]
         self._usual = fmean(shares) if shares else 1.0

@@ -113,7 +113,7 @@ def unasked(db: sqlite3.Connection) -> dict[str, set[str]]:
         f"WHERE {NOT_UNDONE} AND image IN (SELECT image FROM request_states WHERE state = 'open')"
     ):
         left = found.setdefault(image, set(vocabulary.findings))
-        left -= vocabulary.marks_today(packed, label).keys()
+        left.difference_update(vocabulary.marks_today(packed, label))
     return found
 
 

@@ -12,6 +12,7 @@ IsClass = Callable[[str], object]  # true of a text that names a class or a find
 USE_FINDINGS = "use `site init --findings`, or dataset.findings=true in a simulation"
 _SEPARATORS = JOINER + ";,"  # in the order in which they are tried, as a name may have a comma
 _NO_FINDING = re.compile(rf"{NONE}|normal|no[ _-]?(findings?|abnormality|abnormalities)\.?")
+_PLAINLY_JOINED = re.compile(r"[|;]|,[^\W\d]")
 _LONGEST_LIST = 10_000  # characters
 
 
@@ -39,7 +40,9 @@ def without_doubt(name: str) -> str:
     return name.strip(f"{UNSURE} ") or name
 
 
-def names_in(text: str, is_name: IsClass, separators: str = _SEPARATORS) -> Iterator[str]:
+def names_in(
+    text: str, is_name: IsClass = lambda _: False, separators: str = _SEPARATORS
+) -> Iterator[str]:
     """Each name that a text lists, with its question mark if it has one."""
     if not (text := text.strip()):
         return
@@ -57,7 +60,7 @@ def names_among(cells: Iterable[str]) -> Iterator[str]:
     alone = set(map(folded, pieces))
     has_bars = any(len(each) > 1 for each in split)
     for piece in pieces:
-        names = [without_doubt(name) for name in names_in(piece, is_name=lambda _: False)]
+        names = [without_doubt(name) for name in names_in(piece)]
         # Where bars join findings, a comma is part of a name, unless its pieces are names too.
         if has_bars and not alone.issuperset(map(folded, names)):
             names = [piece]
@@ -67,9 +70,9 @@ def names_among(cells: Iterable[str]) -> Iterator[str]:
 def is_joined(cell: str, is_class: IsClass) -> bool:
     """Whether a cell lists several names, where one class is expected.
 
-    A comma alone does not tell, since `Carcinoma, NOS` is one class.
+    A comma with a space does not tell, since `Carcinoma, NOS` is one class.
     """
-    names = list(names_in(unlisted(cell), is_name=lambda _: False))
+    names = list(names_in(unlisted(cell)))
     if len(names) < 2:
         return False
-    return JOINER in unlisted(cell) or ";" in cell or all(map(is_class, names))
+    return bool(_PLAINLY_JOINED.search(unlisted(cell))) or all(map(is_class, names))

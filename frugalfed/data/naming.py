@@ -214,12 +214,16 @@ def classes_among(cells: Iterable[str], findings: bool = False) -> tuple[str, ..
     cells = names_among(cells) if findings else cells
     names = (without_guard(cell) for cell in cells if cell and folded(cell) not in CANNOT_TELL)
     counts = Counter(sorted(names))
-    usual: dict[str, str] = {}
-    # A name that recurs beside different others is a finding, whether or not it ever stands alone.
-    listed = Counter(folded(name) for cell in counts for name in names_in(cell, lambda _: False))
+    listed = Counter(folded(name) for cell in counts for name in names_in(cell))
     alone = set(map(folded, counts))
+    has_none = not alone.isdisjoint((NONE, "no finding"))
+
+    def is_finding(name: str) -> bool:
+        return has_none or folded(name) in alone or listed[folded(name)] > 1
+
+    usual: dict[str, str] = {}
     for cell, _ in counts.most_common():
-        if is_joined(cell, lambda name: folded(name) in alone or listed[folded(name)] > 1):
+        if not findings and is_joined(cell, is_finding):
             continue
         key = group_name(cell)
         is_grade = key == "none" or (not key.strip("+-/") and "+" in counts)  # as in -, +, ++

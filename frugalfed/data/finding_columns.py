@@ -45,6 +45,7 @@ class FindingColumns:
             findings = {at: name for at in rest if (name := naming.class_named(rest[at]))}
         else:
             findings = {at: name for at, name in marked.items() if _may_be_finding(name)}
+        findings = _without_unfilled(findings, rows)
         others = {at: heading for at, heading in marked.items() if at not in findings}
         missing = tuple(name for name in naming.classes if name not in findings.values())
         return cls(findings, none, others, missing, skip_others) if findings else None
@@ -53,7 +54,7 @@ class FindingColumns:
         notes = []
         if self.missing:
             names = ", ".join(self.missing)
-            notes.append(f"it has no column for {names}, so it says nothing of that.")
+            notes.append(f"it says nothing of {names}, which has no column or an empty one.")
         if self.others and not self.others_are_findings:
             notes.append(f"these columns are not read: {', '.join(self.others.values())}.")
         given = ([cell_at(cells, at) for at in self.findings] for cells in rows)
@@ -84,6 +85,16 @@ class FindingColumns:
                     raise BadRow(f"the column {name} has {cell!r}. {WRITE_MARKS}")
                 marks.append((name, mark))
         return marks
+
+
+def _without_unfilled(findings: dict[int, str], rows: Sequence[Sequence[str]]) -> dict[int, str]:
+    """Where every other cell has its 0 or 1, an empty column is one that nobody has done yet."""
+    filled = {at: name for at, name in findings.items() if any(cell_at(row, at) for row in rows)}
+    if len(filled) in (0, len(findings)):
+        return findings
+    given = [cells for row in rows if any(cells := [cell_at(row, at) for at in filled])]
+    writes_zeros = any(mark_in(cell) == 0 for cells in given for cell in cells)
+    return filled if writes_zeros and all(map(all, given)) else findings
 
 
 def _may_be_finding(heading: str) -> bool:

@@ -72,7 +72,8 @@ def columns_by_role(header: Sequence[str], chosen: Mapping[str, str]) -> dict[st
         if role in _REPEATED and role not in named:
             stems = {keys[at] for at in found[role]} or set(names)
             further = {at for at, key in enumerate(keys) if _qualifies(key, stems)}
-            found[role] = sorted({*found[role], *(further - taken)})
+            columns = sorted({*found[role], *(further - taken)})
+            found[role] = sorted(columns, key=lambda at: stem_and_qualifier(keys[at])[1])
     return found
 
 

@@ -30,7 +30,10 @@ class LabelCells:
         return given[0] if given else ""
 
     def _joined(self, cell: str) -> str:
-        return cell if self.naming.class_named(cell) else unlisted(cell)
+        lines = [line for line in cell.splitlines() if line.strip()]
+        if all(map(self.naming.class_named, lines)):  # in a spreadsheet, one may be below another
+            return JOINER.join(lines)
+        return unlisted(cell)
 
     def _is_no_filler(self, cell: str) -> bool:
         """A column that a row does not need may say `none`, `NA` or `-`."""

@@ -24,6 +24,7 @@ LAYOUTS = [
     JOINED.replace(",", ";").replace("|", ","),
     JOINED.replace("Edema|Pleural Effusion", "\"['Edema', ' Pleural Effusion']\""),
     JOINED.replace("image,label", "Image Index,Finding Labels").replace("none", "No Finding"),
+    "label2,label,image\nEdema,Pleural Effusion,1\n,none,2\n,Mass,3\n,,4\n",
     COLUMNS,
     COLUMNS.replace(",1", ",1.0").replace(",0", ",0.0"),
     COLUMNS.replace(",1", ",TRUE").replace(",0", ",FALSE"),
@@ -75,6 +76,11 @@ def test_a_list_is_never_a_class_but_a_name_with_a_comma_is():
     assert classes_among(["Mass, left|Edema", "Edema"], findings=True) == ("Edema", "Mass, left")
 
 
+def test_findings_below_each_other_in_one_cell():
+    text = JOINED.replace("Edema|Pleural Effusion", '"Edema\nPleural Effusion"')
+    assert labels_in(rows_in(text)) == EXPECTED
+
+
 def test_a_workbook_with_a_column_each():
     book = openpyxl.Workbook()
     for row in (["image", *FINDINGS.classes], [1, True, -1, 1.0], [2, 0, None, False]):
@@ -94,11 +100,17 @@ CHEXPERT = """Path,Sex,Age,Frontal/Lateral,No Finding,Edema,Pleural Effusion,Sup
 def test_chexpert_leaves_unknown_what_has_no_column():
     rows = rows_in(CHEXPERT)
     assert labels_in(rows) == {"1": "?Mass", "2": "Pleural Effusion|?Edema|?Mass", "3": ""}
-    assert "no column for Mass" in rows[0].note
+    assert "nothing of Mass" in rows[0].note
     assert "not read: Support Devices" in rows[0].note
     assert labels_in(rows_in(CHEXPERT, skip=True))["3"] == "?Mass"
     every = Naming(classes=("Edema", "Pleural Effusion", "Support Devices"), findings=True)
     assert labels_in(rows_in(CHEXPERT, every), every)["1"] == "Support Devices"
+
+
+def test_an_empty_column_among_full_ones_has_not_been_done():
+    header = "image,Edema,Mass,Pleural Effusion\n"
+    assert labels_in(rows_in(header + "1,1,,0\n2,0,,0")) == {"1": "Edema|?Mass", "2": "?Mass"}
+    assert labels_in(rows_in(header + "1,1,,\n2,0,,0")) == {"1": "Edema", "2": "none"}
 
 
 def test_vindr_has_a_row_for_each_box_of_each_reader():

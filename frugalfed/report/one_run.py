@@ -6,7 +6,7 @@ from itertools import dropwhile, pairwise
 from frugalfed.report import card, charts, details, figures, first_screen, learning, per_site, view
 from frugalfed.report.charts import Series
 from frugalfed.report.figures import HEADINGS, percent
-from frugalfed.report.page import Block, Chart, Facts, Heading, Table, write_page
+from frugalfed.report.page import Block, Chart, Facts, Heading, Table, replace_page
 from frugalfed.report.runs import StoredRun
 from frugalfed.results.label_gain import Gain, in_points
 from frugalfed.results.run_folder import RunFolder
@@ -14,8 +14,7 @@ from frugalfed.results.run_folder import RunFolder
 
 def write_report(folder: RunFolder) -> None:
     run = StoredRun(folder.path)
-    folder.report_file.unlink(missing_ok=True)
-    write_page(folder.report_file, folder.path.name, blocks(run), about=card.about(run))
+    replace_page(folder.report_file, folder.path.name, blocks(run), about=card.about(run))
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:

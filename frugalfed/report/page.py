@@ -119,8 +119,16 @@ def write_page(
         for chapter in chapters:
             for name, block in (chapter.answers | chapter.details).items():
                 _write_beside(beside / name, block)
-    page = _template().render(opening=OPENING, title=title, about=about, chapters=chapters)
-    write_bytes(path, page.encode())
+    write_bytes(path, _rendered(title, chapters, about))
+
+
+def replace_page(path: Path, title: str, blocks: Iterable[Block], about: str) -> None:
+    """Write the page over whatever is there, in one step."""
+    write_bytes(path, _rendered(title, _chapters(blocks), about))
+
+
+def _rendered(title: str, chapters: Sequence[_Chapter], about: str) -> bytes:
+    return _template().render(opening=OPENING, title=title, about=about, chapters=chapters).encode()
 
 
 def _earlier_page(path: Path) -> str:

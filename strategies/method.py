@@ -112,6 +112,10 @@ class Method(ABC):
         one_of_each = [1] * len(self.classes)
         return self.plan(round_, Census.of((one_of_each, 1))).terms
 
+    def terms_with(self, round_: int, options: dict[str, Any]) -> Schema:
+        """As `terms`, for a method whose terms depend on its plan's options."""
+        return self.terms(round_)
+
     @abstractmethod
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
         """The next global model, from the total of the plan's terms."""

@@ -2,6 +2,7 @@
 
 This is greedy variance reduction (Cohn, Ghahramani and Jordan, 1996), weighted by doubt. It uses
 the site's own features and which of them have labels, so it asks nothing of other sites.
+With findings, the weight is on cases that may have a rare one. A doubtful weak label adds to it.
 """
 
 from typing import ClassVar
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from frugalfed.client.query.pool import Pool
+from frugalfed.client.training.weak import surprise
 from frugalfed.core.settings import Params
 from frugalfed.nn.image_set import ImageSet
 
@@ -20,6 +22,8 @@ SHORTLIST = 3000  # images compared with each other; so time is linear in the po
 MOST_KNOWN = 2000  # labelled images taken into account
 PICKS_PER_SHORTLIST = 100
 LEAST_DOUBT = 1e-6
+STANDS_OUT, STEEPNESS = 1.5, 3  # in standard deviations of a finding's score over the pool
+PRIOR_LABELS = 2
 
 
 def remaining_covariance(candidates: Tensor, known: Tensor, noise: float) -> Tensor:
@@ -51,9 +55,7 @@ class Variance(Params):
     noise: PositiveFloat = 0.2  # a label's variance, where an image's own is 1
 
     def __call__(self, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
-        doubt = torch.ones(len(pool))
-        if pool.trained:
-            doubt = pool.network.target.doubt(pool.scores().probs).clamp_min(LEAST_DOUBT)
+        doubt = _worth(pool).clamp_min(LEAST_DOUBT) if pool.trained else torch.ones(len(pool))
         labelled = rng.permutation(len(pool.labels))[:MOST_KNOWN]
         known = _features(pool, pool.data.labelled, torch.from_numpy(labelled))
         picks: list[int] = []
@@ -67,6 +69,24 @@ class Variance(Params):
             picks += rows[best].tolist()
             known = torch.cat([features[best], known])[:MOST_KNOWN]
         return picks
+
+
+def _worth(pool: Pool) -> Tensor:
+    """[N]: how much it matters to know each case better."""
+    probs = pool.scores().probs
+    if pool.network.blueprint.form.findings:
+        worth = likely_and_rare(probs, (pool.labels == 1).sum(dim=0))
+    else:
+        worth = pool.network.target.doubt(probs)
+    return worth if pool.data.weak is None else worth + surprise(pool.data.weak, probs)
+
+
+def likely_and_rare(probs: Tensor, labelled: Tensor) -> Tensor:
+    """[N]: high for the cases that stand out for a finding of which few are `labelled` [C]."""
+    deviation, mean = torch.std_mean(logits := probs.logit(1e-7), dim=0)
+    standing_out = STEEPNESS * ((logits - mean) / deviation.clamp_min(1e-3) - STANDS_OUT)
+    rarity = 1 / (labelled + PRIOR_LABELS)
+    return standing_out.sigmoid() @ (rarity / rarity.max())
 
 
 def _shortlist(doubt: Tensor, taken: list[int], rng: np.random.Generator) -> tuple[Tensor, Tensor]:

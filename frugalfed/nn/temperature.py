@@ -28,11 +28,16 @@ def leverages(counts: Floats, weights: Floats, total: float) -> Floats:
     return at(brentq(lambda log_odds: counts @ at(log_odds) - reachable, -50, 50))
 
 
-def left_out_losses(logits: Floats, labels: Integers, leverage: Floats, scale: float) -> Floats:
-    """The labels' total cross-entropy at each of TEMPERATURES. The head was fitted to `scale`."""
+def left_out_losses(
+    logits: Floats, labels: Integers, leverage: Floats, gains: Floats, offsets: Floats
+) -> Floats:
+    """The labels' total cross-entropy at each of TEMPERATURES.
+
+    Each class's logit is its gain times a fit of 0s and 1s, plus its offset.
+    """
     own = leverage[labels, None]
     truth = np.eye(logits.shape[1])[labels]
-    left_out = (logits - own * scale * truth) / (1 - own)
+    left_out = (logits - own * (gains * truth + offsets)) / (1 - own)
     return np.array([-(log_softmax(left_out / each, 1) * truth).sum() for each in TEMPERATURES])
 
 

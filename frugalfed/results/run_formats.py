@@ -33,6 +33,7 @@ _LEFT_UNSAID_BY_2: Values = {
     },
 }
 _OPTIONS_LEFT_UNSAID: Values = {
+    "ridge": {"findings_penalty": 2, "balance": 1, "equal_rows": False, "weak_weight": 0.3},
     **dict.fromkeys(("cbafed", "fedavg_plus"), {"first_global_mix": None}),  # noqa: RUF024
     **dict.fromkeys(  # noqa: RUF024
         ("fed_consist", "fixmatch", "flexmatch"), {"unlabelled_weight": 1, "unlabelled_ratio": 1}

@@ -78,7 +78,8 @@ def pin(federation: Federation, progress: Progress) -> Progress:
     )
     found = dict(federation.replies(exchange, have=len(known)))
     pins = Pins.of({**known, **found}, aggregator, task, progress.done)
-    aggregator.check_contributors(pins.census.labelled_sites)
+    sizes = pins.census.sizes.values()
+    aggregator.check_contributors(sum(bool(own.labelled or own.weak) for own in sizes))
     if before is None and aggregator.is_exact:
         _check_labels(federation, pins.census, cycle)
     pinned = {**progress.pinned, **dict.fromkeys(found, cycle)}

@@ -18,7 +18,7 @@ from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.temperature import TEMPERATURES, left_out_losses
 from frugalfed.protocol import sums
 from frugalfed.protocol.census import Census
-from frugalfed.strategies import ridge
+from frugalfed.strategies import ridge, ridge_classes, ridge_system
 from frugalfed.strategies.method import Setup
 
 WIDTH = 40
@@ -74,8 +74,24 @@ def test_round_one_is_balanced_ridge_regression_on_standardised_features():
     weighted = rows[:30].T * (10 / np.bincount(labels[:30]))[labels[:30]]
     system = weighted @ rows[:30] + 0.5 * np.eye(WIDTH + 1)
     expected = rows @ np.linalg.solve(system, weighted @ np.eye(3)[labels[:30]])
-    logits = fit([site(features, labels, 30)], 3, "rounds=1 strategy.penalty=0.5")(features)
-    np.testing.assert_allclose(logits, ridge.LOGIT_SCALE * expected, atol=2e-3)
+    plain = "rounds=1 strategy.penalty=0.5 strategy.balance=1"
+    logits = fit([site(features, labels, 30)], 3, f"{plain} strategy.equal_rows=false")(features)
+    np.testing.assert_allclose(logits, ridge_classes.LOGIT_SCALE * expected, atol=2e-3)
+
+    head = np.linalg.lstsq(rows, fit([site(features, labels, 30)], 3, plain)(features))[0]
+    assert np.linalg.norm(head[:-1], axis=0) == pytest.approx(
+        [np.linalg.norm(head[:-1, 0])] * 3, 1e-3
+    )
+
+
+def test_a_sketch_of_few_labels_is_smaller_than_their_products_and_gives_the_same_head(monkeypatch):
+    features, labels = blobs(60, 2, seed=1)
+    sites = [site(features[k::3], labels[k::3], 1 + (k == 0)) for k in range(3)]
+    monkeypatch.setattr(ridge_system, "SPARE_COLUMNS", 2)
+    sketched = fit(sites, 2, "rounds=3", seen := [])(features)
+    monkeypatch.setattr(ridge_system, "SPARE_COLUMNS", WIDTH)
+    np.testing.assert_allclose(sketched, fit(sites, 2, "rounds=3", seen)(features), atol=2e-3)
+    assert 3 * seen[0].terms["sketch"].size < seen[3].terms["products"].size
 
 
 def test_fifty_sites_of_which_some_have_all_labels_or_none_fit_as_one_would():
@@ -150,12 +166,12 @@ def test_with_its_own_leverage_a_label_is_scored_as_by_a_head_that_never_saw_it(
             others.T @ others + np.eye(5), others.T @ np.delete(np.eye(3), at, 0)
         )
         expected -= np.log(softmax(8 * rows[at] @ head / TEMPERATURES[0])[at])
-    assert left_out_losses(8 * hat, labels, hat.diagonal(), 8)[0] == pytest.approx(expected)
+    assert left_out_losses(8 * hat, labels, hat.diagonal(), 8, 0)[0] == pytest.approx(expected)
 
 
 def test_a_matrix_of_low_rank_is_recovered_from_a_few_products():
     rows, directions = torch.randn(2, 9).double(), torch.randn(9, 4).double()
-    factor = ridge.low_rank_factor(rows.T @ rows @ directions, directions)
+    factor = ridge_system.low_rank_factor(rows.T @ rows @ directions, directions)
     torch.testing.assert_close(factor @ factor.T, rows.T @ rows)
 
 

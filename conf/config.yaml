@@ -71,7 +71,7 @@ dataset:
   cases: null # what one case is: series, study, folder, file, or a pattern that finds it in a path
   findings: false # true: a case of a data set has any number of findings. Real sites say it themselves
   frames: 16 # the most slices or frames that a model sees of one volume or clip, evenly spread
-  window: auto # how a CT volume's Hounsfield units become shades
+  window: auto # for CT: auto (three windows as colours), lung, soft, liver, brain, bone, or LEVEL/WIDTH
   decoder: null # the rules that turn a file into pixels: those of start_from's model, or else 3
   labels: null # with dataset=folder, a sheet of image, label and, if known, group, source and split
   keep_groups: true # a patient or lesion stays at one site, and out of the validation images

@@ -12,6 +12,7 @@ from frugalfed.nn.models.published import Inputs
 USUAL_SIZE = 32
 NEWEST_DECODER = 3
 LEAST_FROZEN_SIZE = 96
+USUAL_ENCODER, USUAL_BESIDE = "facebook/dinov2-small", "convnext_tiny.fb_in22k"
 
 Values = dict[str, Any]
 
@@ -20,7 +21,9 @@ def completed(values: Values) -> Settings:
     """A stored run has every value, so none of this can change it."""
     dataset, model = values["dataset"], values["model"]
     usual = Inputs(USUAL_SIZE, dataset.pop("usual_mean"), dataset.pop("usual_std"))
-    own = _of_saved_model(values) or _of_weights(model, dataset) or usual
+    own = _of_saved_model(values)
+    _settle_beside(model)
+    own = own or _of_weights(model, dataset) or usual
     dataset["decoder"] = dataset["decoder"] or NEWEST_DECODER
     grey = dataset["channels"] == 1
     for key, value in vars(own).items():
@@ -59,7 +62,18 @@ def _of_saved_model(values: Values) -> Inputs | None:
     model = values["model"]
     if model["name"] == saved.model.name == "encoder" and model["config"] is None:
         model |= {key: saved.model.options[key] for key in ("architecture", "config")}
+        model["beside"] = saved.model.options.get("beside")
     return Inputs(saved.preprocessing.size, saved.preprocessing.mean, saved.preprocessing.std)
+
+
+def _settle_beside(model: Values) -> None:
+    """Whoever names an encoder, or a copy of its weights, gets that one alone."""
+    if model.get("beside") == "auto":
+        is_usual = (model["name"], model.get("architecture")) == ("encoder", USUAL_ENCODER)
+        from_hub = model["pretrained"] is True and model.get("config") is None
+        model["beside"] = USUAL_BESIDE if is_usual and from_hub else None
+    if model.get("beside") is None:  # so that a lone encoder has one name, and one cache
+        model.pop("beside", None)
 
 
 def _of_weights(values: Values, dataset: Values) -> Inputs | None:

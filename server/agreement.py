@@ -29,7 +29,9 @@ def agreed(sites: Mapping[str, Agreement]) -> Agreement:
                 f"Of {first} and {site}, one has findings and the other one class per case. "
                 "Make both with `site init --findings`, or both with `--classes`."
             )
-    return Agreement(classes, Form(findings=form.findings, parts=_parts(sites)))
+    is_one_rule = all(own.form.cases == form.cases for _, own in others)
+    cases = form.cases if is_one_rule else None
+    return Agreement(classes, Form(findings=form.findings, parts=_parts(sites), cases=cases))
 
 
 def _parts(sites: Mapping[str, Agreement]) -> tuple[str, ...]:

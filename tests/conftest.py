@@ -83,8 +83,9 @@ def dinov2():
     try:
         names = "config.json", "preprocessor_config.json", "model.safetensors"
         files = [hf_hub_download("facebook/dinov2-small", name) for name in names]
+        hf_hub_download("timm/convnext_tiny.fb_in22k", "model.safetensors")
     except OSError:
-        pytest.skip("needs facebook/dinov2-small from the Hugging Face hub")
+        pytest.skip("needs facebook/dinov2-small and timm/convnext_tiny.fb_in22k from the hub")
     return Path(files[0]).parent
 
 

@@ -13,6 +13,7 @@ rounds: 4 # one on the labels, and three with pseudo-labels
 model:
   pretrained: true
   frozen: true
+  beside: auto
   feature_precision: auto
 query:
   budget: 20

@@ -21,7 +21,7 @@ def aggregator_for(settings: SiteSettings, roster: Roster = ()) -> Aggregator:
 def protection_of(settings: Settings) -> str:
     """What protects the run's patients, in sentences for its start and its report."""
     if settings.is_private:
-        epsilon = f"epsilon {settings.privacy.epsilon:g}, delta {settings.privacy.delta:g}"
+        epsilon = f"epsilon {privacy.run_epsilon(settings):g}, delta {settings.privacy.delta:g}"
         noise = "sites mask their replies and share the noise"
         noise = noise if settings.secure else "each site adds all of the noise"
         return f"This run is private ({epsilon}, per patient): {noise}."

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from frugalfed.core.errors import InputError, choices
+from frugalfed.core.windows import checked_window
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Epsilon = Annotated[float, Field(ge=0.01, le=50)]
@@ -112,7 +114,7 @@ class Preprocessing(Params):
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
     decoder: Literal[2, 3]  # which rules turn a file into pixels; a stored model keeps its own
-    window: str  # how a CT volume's Hounsfield units become shades
+    window: Annotated[str, AfterValidator(checked_window)]  # for CT volumes
     frames: Annotated[int, Field(gt=0, le=MOST_FRAMES)]  # the most that a model sees of one part
 
     @model_validator(mode="after")

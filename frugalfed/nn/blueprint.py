@@ -46,12 +46,12 @@ class Blueprint(Params):
             preprocessing=settings.dataset.preprocessing,
             target="findings" if form.findings else "one_class",
             parts=form.parts,
-            cases=getattr(form, "cases", None),
+            cases=form.cases,
         )
 
     @property
     def form(self) -> Form:
-        return Form(findings=self.target == "findings", parts=self.parts)
+        return Form(findings=self.target == "findings", parts=self.parts, cases=self.cases)
 
     @property
     def model_type(self) -> str | None:

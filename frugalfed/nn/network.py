@@ -217,7 +217,7 @@ class Network:
     def case_features(self, cases: Iterable[CaseFrames]) -> Tensor:
         """[N, D] on the CPU: what enters the head for each case. Memory follows the largest."""
         rows = [torch.empty(0, self.head.in_features)]
-        for some in _filling_batches(cases, self.scoring_batch):
+        for some in filling_batches(cases, self.scoring_batch):
             pixels = np.concatenate([each.pixels for each in some])
             # Whole batches only: a short one rounds differently, and a case's features would then
             # depend on the cases beside it.
@@ -273,7 +273,7 @@ class Network:
             raise Refusal(f"The model maps 2 images to shape {found}. Return one logit per class.")
 
 
-def _filling_batches(cases: Iterable[CaseFrames], batch: int) -> Iterator[list[CaseFrames]]:
+def filling_batches(cases: Iterable[CaseFrames], batch: int) -> Iterator[list[CaseFrames]]:
     """Cases in runs that are just long enough to fill a batch."""
     run: list[CaseFrames] = []
     frames = 0

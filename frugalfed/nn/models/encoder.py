@@ -1,4 +1,4 @@
-"""A published ViT or CNN, read at several depths, under a linear head."""
+"""A published ViT or CNN, and perhaps a CNN beside it, read at several depths, under a head."""
 
 import math
 from pathlib import Path
@@ -15,7 +15,7 @@ from frugalfed.nn.models import hub
 from frugalfed.nn.models.timm import resize_inside
 from frugalfed.nn.models.trunks import Layer, TimmTrunk, TransformersTrunk
 
-Pooling = Literal["summary", "centre", "mean"]
+Pooling = Literal["summary", "centre", "mean", "highest"]
 
 # Each is a depth, as a share of the layers, and a pooling; the most useful come first.
 PARTS: tuple[tuple[float, Pooling], ...] = (
@@ -25,6 +25,12 @@ PARTS: tuple[tuple[float, Pooling], ...] = (
     (1, "centre"),
     (2 / 3, "summary"),
     (1 / 2, "mean"),
+)
+PARTS_BESIDE: tuple[tuple[float, Pooling], ...] = (
+    (1, "centre"),
+    (3 / 4, "centre"),
+    (1 / 2, "centre"),
+    (3 / 4, "highest"),
 )
 MOST_FEATURES = 4096  # parts that would exceed it are left out, since sums grow with its square
 CENTRE_SPREAD = 0.18  # the standard deviation of the centre's weights, as a share of the side
@@ -47,31 +53,58 @@ def pooled(layer: Layer, pooling: Pooling) -> Tensor:
     if pooling == "summary" and summary is not None:
         return _normed(summary)
     cells = _normed(cells)
+    if pooling == "highest":
+        return cells.amax(dim=1)
     if pooling != "centre":
         return cells.mean(dim=1)
     weights = centre_weights(math.isqrt(cells.shape[1])).to(cells.device)
     return (cells * weights[:, None]).sum(dim=1)
 
 
+def _cell_shares(cells: Tensor, pooling: Pooling) -> Tensor:
+    """How much each cell has of each pooled feature. [T, D] -> one that broadcasts to that."""
+    if pooling == "highest":
+        return torch.zeros_like(cells).scatter_(0, cells.argmax(dim=0, keepdim=True), 1)
+    if pooling == "centre":
+        return centre_weights(math.isqrt(len(cells))).to(cells.device)[:, None]
+    return cells.new_tensor(1 / len(cells))
+
+
 class Pooled(nn.Module):
     def __init__(
-        self, trunk: TimmTrunk | TransformersTrunk, side: int, classes: int, middle: bool
+        self,
+        trunk: TimmTrunk | TransformersTrunk,
+        side: int,
+        classes: int,
+        middle: bool,
+        beside: TimmTrunk | None = None,
     ) -> None:
         super().__init__()
-        self.trunk, self._parts, width = trunk, list[tuple[int, Pooling]](), 0
-        with torch.no_grad():
-            layers = trunk.eval()(torch.zeros(1, 3, side, side))
-        for depth, pooling in PARTS if middle else PARTS[:1]:
-            at = math.ceil(round(depth * len(layers), 6)) - 1
-            more = layers[at].cells.shape[-1]
-            if width + more <= MOST_FEATURES or not width:
-                self._parts.append((at, pooling))
-                width += more
+        self.trunk = trunk
+        self.beside = beside
+        self._parts: list[tuple[int, Pooling]] = []  # positions among the layers of both trunks
+        width = 0
+        before = 0
+        for each, parts in ((trunk, PARTS), (beside, PARTS_BESIDE)):
+            if each is None:
+                continue
+            with torch.no_grad():
+                layers = each.eval()(torch.zeros(1, 3, side, side))
+            for depth, pooling in parts if middle else parts[:1]:
+                at = math.ceil(round(depth * len(layers), 6)) - 1
+                more = layers[at].cells.shape[-1]
+                if width + more <= MOST_FEATURES or not width:
+                    self._parts.append((before + at, pooling))
+                    width += more
+            before += len(layers)
         self.head = nn.Linear(width, classes)
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
-        layers = self.trunk(images.expand(-1, 3, -1, -1))
+        images = images.expand(-1, 3, -1, -1)
+        layers = self.trunk(images)
+        if self.beside is not None:
+            layers = layers + self.beside(images.contiguous(memory_format=torch.channels_last))
         features = torch.cat([pooled(layers[at], how) for at, how in self._parts], dim=1)
         logits: Tensor = self.head(features)
         return logits
@@ -89,9 +122,9 @@ class Pooled(nn.Module):
             if pooling == "summary" and summary is not None:
                 continue
             side = math.isqrt(cells.shape[1])
-            shares = centre_weights(side).to(cells.device) if pooling == "centre" else 1 / side**2
-            scores = (_normed(cells[0]) - own_usual) @ own_weights
-            maps.append((scores * shares).view(side, side))
+            normed = _normed(cells[0])
+            scores = ((normed - own_usual) * _cell_shares(normed, pooling)) @ own_weights
+            maps.append(scores.view(side, side))
         if not maps:
             raise InputError(
                 "This model reads only its encoder's class token, which has no place in the "
@@ -105,6 +138,7 @@ class Encoder(Params):
     config: dict[str, Any] | None = None  # all that a site needs to build it
     input_size: PositiveInt | None = None  # images are enlarged to this inside the model
     middle_layers: bool = True
+    beside: str | None = None  # a CNN in timm, which sees the same pixels
 
     def __call__(self, channels: int, size: int, classes: int) -> Pooled:
         config = self.config or hub.BUILT_IN.get(self.architecture)
@@ -112,7 +146,11 @@ class Encoder(Params):
         patch = config.get("patch_size", 1)
         side = patch * max(1, round((self.input_size or size) / patch))
         trunk = (TransformersTrunk if "model_type" in config else TimmTrunk)(config, side)
-        model = Pooled(trunk, side, classes, self.middle_layers)
+        beside = None
+        if self.beside is not None:
+            beside = TimmTrunk({"architecture": self.beside}, side)
+            beside.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model = Pooled(trunk, side, classes, self.middle_layers, beside)
         resize_inside(model, size, side)
         return model
 
@@ -122,6 +160,8 @@ class Encoder(Params):
         """The tensors from that file or folder, or else from the hub, with a new head."""
         model = self(channels, size, classes)
         model.trunk.load(self.architecture, file)
+        if model.beside is not None and self.beside is not None:
+            model.beside.load(self.beside, None)
         return model.state_dict()
 
 

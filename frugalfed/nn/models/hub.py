@@ -89,12 +89,15 @@ def _timm_arguments(config: Config) -> Config:
 
 def source_of(model: Method) -> str | None:
     """OWNER/NAME@REVISION of weights that were just loaded from the hub, as its cache has them."""
+    name = timm.RESNET18 if model.name == "resnet18" else model.options.get("architecture", "")
+    trunks = [(name, model.options.get("config") or {}), (model.options.get("beside"), {})]
+    sources = (_source_of(name, config) for name, config in trunks if name)
+    return " and ".join(filter(None, sources)) or None
+
+
+def _source_of(name: str, config: Config) -> str | None:
     from huggingface_hub import try_to_load_from_cache
 
-    name = timm.RESNET18 if model.name == "resnet18" else model.options.get("architecture", "")
-    if not name:
-        return None
-    config = model.options.get("config") or {}
     record = None if "model_type" in config else timm.listed(name)
     repository = record.hf_hub_id if record else name
     if not repository or "/" not in repository:

@@ -1,5 +1,6 @@
 """One run at one site: its images and its network. All of it can be rebuilt after a restart."""
 
+from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 from typing import Literal
@@ -8,8 +9,10 @@ import numpy as np
 
 from frugalfed.client.interface import Site, SiteImages, SiteInputs
 from frugalfed.client.parts import Parts
+from frugalfed.client.sample import Sample, by_seed
 from frugalfed.client.state import StateStore
 from frugalfed.client.training.local_round import SiteData
+from frugalfed.core.arrays import Integers
 from frugalfed.nn.description import Description
 from frugalfed.nn.device import pick_device, return_freed_memory
 from frugalfed.nn.model import Model
@@ -17,8 +20,10 @@ from frugalfed.nn.network import Network
 from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol.messages import Packet, RunSpec
 from frugalfed.protocol.weights import Weights
+from frugalfed.targets.labels import UNLABELLED, is_labelled
 
 FIRST_DECODER = 2  # whose features are cached under the encoder's name alone
+CASES_AHEAD = 16  # whose features are computed between two looks for a task
 
 
 class Lacking(Exception):
@@ -36,7 +41,10 @@ class LocalRun:
         self.parts = parts
         self.settings = spec.settings
         self.device = pick_device(spec.settings.device)
+        self.sample: Sample = by_seed(spec.settings)  # a private run's release has its own
         self._resident: tuple[tuple[int, int], SiteData] | None = None
+        self._ahead: Iterator[None] = iter(())
+        self._ahead_of = 0  # the cycle whose labels are awaited meanwhile
 
     @property
     def model(self) -> Model:
@@ -78,6 +86,42 @@ class LocalRun:
         saved = self.model.saved(weights, Description.model_validate_json(description))
         self.site.keep_model(cycle, saved)
 
+    def sampled(self, cases: SiteImages, cycle: int) -> SiteImages:
+        drawn = self.sample(cases, cycle)
+        return cases if drawn.all() else cases.take(np.flatnonzero(drawn))
+
+    def pinned(self, cycle: int) -> SiteImages:
+        """What the cycle trains on."""
+        return self.sampled(self.site.pinned(cycle), cycle)
+
+    def audit(self, cycle: int, guesses: Integers) -> tuple[int, int] | None:
+        """As `Site.audit`, given a guess for each unlabelled case of the sample."""
+        if self.site.is_real:
+            return None
+        cases = self.site.pinned(cycle)
+        drawn = self.sample(cases, cycle)[~is_labelled(cases.labels)]
+        of_all = np.full(len(drawn), UNLABELLED)
+        of_all[drawn] = guesses
+        return self.site.audit(cycle, of_all)
+
+    def await_labels(self, cycle: int) -> None:
+        """People now label for this cycle, so there is time for the next one's features."""
+        if cycle > self._ahead_of:
+            self._ahead_of = cycle
+            self._ahead = self._features_for(min(cycle + 1, self.settings.cycles))
+
+    def work_ahead(self) -> bool:
+        """Do a few seconds of that. False if nothing is left."""
+        return next(self._ahead, False) is None
+
+    def _features_for(self, cycle: int) -> Iterator[None]:
+        if not (self.spec.encoder and self.has_encoder()):
+            return
+        cases = self.sampled(self.site.candidates(cycle), cycle)
+        for start in range(0, len(cases.ids), CASES_AHEAD):
+            self.inputs(cases.take(np.arange(start, min(start + CASES_AHEAD, len(cases.ids)))))
+            yield
+
     def inputs(self, images: SiteImages) -> SiteInputs:
         """The same cases as the network takes them: for a head, their features."""
         if (encoder := self.model.encoder) is None:
@@ -102,7 +146,7 @@ class LocalRun:
         """It stays on the device from round to round."""
         version = cycle, self.site.revision(cycle)
         if self._resident is None or self._resident[0] != version:
-            self._resident = version, self.data(self.site.pinned(cycle))
+            self._resident = version, self.data(self.pinned(cycle))
             return_freed_memory()
         return self._resident[1]
 
@@ -111,12 +155,14 @@ class LocalRun:
         other = copy(self)
         other.settings = self.settings.model_copy(update={"secure": False})
         other.spec = self.spec.model_copy(update={"settings": other.settings, "roster": ()})
+        other.sample = by_seed(other.settings)
         other.store = self.store.aside()
         return other
 
     def finish(self) -> None:
         self.site.finish()
         self.store.clear()
+        self._ahead = iter(())
         self._unload()
 
     def _unload(self) -> None:

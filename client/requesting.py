@@ -26,6 +26,7 @@ def request(run: LocalRun, task: messages.Request, packet: Packet) -> messages.R
         picks, how = _choose(run, task, packet)
         run.site.request(cycle, picks, how)
         ids = [pick.image for pick in picks]
+    run.await_labels(cycle)
     labelled, owed = run.site.progress(cycle)
     return messages.Requested(count=len(ids), owed=owed, labelled=labelled)
 
@@ -40,7 +41,7 @@ def _survey(run: LocalRun, task: messages.Request, packet: Packet) -> float | No
     if not isinstance(query := _query(run), Surveying):
         return None
     # From the last cycle's labels, so that a resumed run gets the same answer.
-    data = run.data(run.site.pinned(task.cycle - 1))
+    data = run.data(run.pinned(task.cycle - 1))
     network = run.loaded(packet)
     return query.survey(Pool(data, network, run.settings)) if len(data.labelled) else None
 
@@ -48,11 +49,13 @@ def _survey(run: LocalRun, task: messages.Request, packet: Packet) -> float | No
 def _choose(run: LocalRun, task: messages.Request, packet: Packet) -> tuple[list[Pick], str]:
     """The images to request, in order of id, and the query that chose them."""
     cycle = task.cycle
-    images, wanted = run.site.candidates(cycle), run.settings.query
+    wanted = run.settings.query
+    candidates = run.site.candidates(cycle)
+    images = run.sampled(candidates, cycle)
     unlabelled = np.flatnonzero(~is_labelled(images.labels))
     has_labels = len(unlabelled) < len(images.ids)
     held_out = run.site.hold_out_candidates()
-    budget = wanted.labels_for(len(images.ids) + len(held_out))
+    budget = wanted.labels_for(len(candidates.ids) + len(held_out))
     if run.site.request_limit is not None:
         budget = min(budget, run.site.request_limit)
     if not budget or (cycle == 1 and has_labels):

@@ -46,7 +46,7 @@ class Part:
 
 
 def pin(run: LocalRun, task: messages.SumTask) -> Part:
-    pinned = run.site.pinned(task.cycle)
+    pinned = run.pinned(task.cycle)
     labels = pinned.labels
     held_out = run.site.held_out(task.cycle).labels
     known = labels[is_labelled(labels)]
@@ -96,7 +96,7 @@ def train(run: LocalRun, task: messages.Train, packet: Packet) -> Part:
     header = messages.Summed(kept_state=bool(local.state))
     if not np.isfinite(loss) or not all(each.is_finite() for each in models):
         raise Unsummable("Training diverged. Lower train.lr, or set train.clip_norm.", header)
-    audit = None if last.guesses is None else run.site.audit(task.cycle, last.guesses)
+    audit = None if last.guesses is None else run.audit(task.cycle, last.guesses)
     offered = last.arrays if isinstance(last, Sums) else _terms_of(last, task, local.received)
     own = bookkeeping.arrays_of(steps, loss, audit)
     arrays = declared(task, {**offered, **own, **familiarity_sums(task.terms, local)}, header)

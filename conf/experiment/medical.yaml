@@ -18,3 +18,4 @@ model:
 query:
   budget: 20
   hold_out: 0.25
+  pool: 1000

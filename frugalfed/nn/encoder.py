@@ -30,6 +30,12 @@ class Encoder:
         self.whole = whole
         self.width = whole.head.in_features
 
+    @property
+    def blocks(self) -> tuple[tuple[int, str], ...]:
+        """The width and the pooling of each block of a frame's features, in their order."""
+        whole = ((self.whole.pooling.frame_width, "summary"),)
+        return tuple(getattr(self.whole.module, "feature_blocks", whole))
+
     @cached_property
     def name(self) -> str:
         """A hash of all that decides an image's features."""

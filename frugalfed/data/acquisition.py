@@ -46,8 +46,10 @@ class Acquisition(AsJson):
     rate: float = 0  # frames a second, if it is a clip
     modality: str = ""  # the others are DICOM's
     patient: str = ""
+    issuer: str = ""
     study: str = ""
     series: str = ""
+    laterality: str = ""
     view: str = ""  # the side and the view, or a series' description
     aside: str = ""  # what it is, if it only comes with an examination, such as "scout"
     place: Place = Place()

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from frugalfed.core.arrays import Integers, Mask
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import DatasetSettings
+from frugalfed.data.cases import Case
 from frugalfed.data.dataset import held_for_testing
-from frugalfed.data.intake import OTHER, USED, Found, Intake, Watcher, left_out, refuse
+from frugalfed.data.folder_reader import Watcher
+from frugalfed.data.intake import OTHER, USED, Found, Intake, left_out, refuse
 from frugalfed.data.naming import SPLITS, TEST, TRAIN
 from frugalfed.data.patients import Seen, group_name
 from frugalfed.data.sheet import Row
+from frugalfed.targets.labels import class_counts
 
 _WRITE_ONE = "Write train, test or extra."
 
@@ -22,7 +25,9 @@ _WRITE_ONE = "Write train, test or extra."
 @dataclass(frozen=True)
 class Catalogue:
     classes: tuple[str, ...]
-    paths: list[Path]
+    parts: tuple[str, ...]
+    root: Path
+    shown: list[Case]
     labels: Integers
     groups: Integers | None  # None for class folders whose images are each a patient
     sources: NDArray[np.str_] | None  # equal within a group, and empty where it is not known
@@ -32,17 +37,31 @@ class Catalogue:
     patients_known: bool
     warnings: list[str]
 
+    @property
+    def paths(self) -> list[Path]:
+        """The file that stands for each case."""
+        return [self.root / case.cover for case in self.shown]
+
     @classmethod
     def of(cls, settings: DatasetSettings, watcher: Watcher | None = None) -> "Catalogue":
         labels = None if settings.labels is None else Path(settings.labels)
         root = Path(settings.path or (labels or Path()).parent)
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Set dataset.path to that of the images.")
-        intake = Intake(root, labels, groups=settings.groups, watcher=watcher)
+        intake = Intake(
+            root,
+            labels,
+            groups=settings.groups,
+            watcher=watcher,
+            cases=settings.cases,
+            findings=settings.findings,
+        )
         warnings = intake.notes + _unused_splits(intake.rows)
         found = intake.cases(USED)
         refuse(found.problems + found.unreadable)
-        if len(found.classes) < 2:
+        if settings.findings and not found.classes:
+            raise InputError(f"{labels or root} names no finding. Label some.")
+        if not settings.findings and len(found.classes) < 2:
             raise InputError(f"{labels or root} has under two classes. Label two or more.")
         warnings += found.notes
         sides = _sides(found, warnings)
@@ -53,15 +72,12 @@ class Catalogue:
         test = sides[kept] == TEST
         if not test.any():
             test = held_for_testing(cases.labels, cases.patients)
-        if len(untrained := np.flatnonzero(~np.isin(cases.labels, cases.labels[~test]))):
-            row = rows[untrained[0]]
-            raise InputError(
-                f"{row.place}: the class {row.label} has no training image. "
-                "Correct the label, or the split."
-            )
+        _check_all_are_trained(found.classes, cases.labels, test, rows)
         return cls(
             found.classes,
-            [found.paths[frame] for frame in cases.first_frames],
+            found.parts,
+            root,
+            [found.shown[at] for at in kept],
             cases.labels,
             cases.patients if labels or len(np.unique(cases.patients)) < len(cases) else None,
             sources if any(sources) else None,
@@ -79,6 +95,20 @@ class Catalogue:
         unknown = np.flatnonzero((self.sources == "") & ~self.test)
         refuse([f"{self.rows[at].place}: it has no source. Fill it in." for at in unknown])
         return tuple(np.unique(self.sources[~self.test]).tolist())
+
+
+def _check_all_are_trained(
+    classes: tuple[str, ...], labels: Integers, test: Mask, rows: list[Row]
+) -> None:
+    trained = class_counts(labels[~test], len(classes))
+    for at in np.flatnonzero(trained == 0):
+        having = labels == at if labels.ndim == 1 else labels[:, at] == 1
+        if having.any():
+            what = "class" if labels.ndim == 1 else "finding"
+            raise InputError(
+                f"{rows[having.argmax()].place}: the {what} {classes[at]} has no training image. "
+                "Correct the label, or the split."
+            )
 
 
 def _unused_splits(rows: list[Row]) -> list[str]:

@@ -1,6 +1,6 @@
 """Labelled images in memory, from which simulated sites and a test set are drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,10 @@ from frugalfed.core.seeds import stream
 from frugalfed.core.settings import DatasetSettings
 from frugalfed.data.cases import Form
 from frugalfed.data.frames import FrameArray
+from frugalfed.data.grouping import FILE
+from frugalfed.data.image_arrays import frames_in, usual_parts, with_at_most
 from frugalfed.data.images import fit
+from frugalfed.data.label_arrays import Vocabulary
 from frugalfed.targets.labels import reordered, strata
 
 TEST_SHARE = 0.2
@@ -55,6 +58,11 @@ class Split:
     def relabelled(self, old: Sequence[str], new: Sequence[str]) -> "Split":
         """The same images, labelled by position in another order of the same classes."""
         return replace(self, labels=reordered(self.labels, old, new))
+
+    def with_at_most(self, frames: int) -> "Split":
+        """So many frames of each part, as of a file."""
+        fewer = with_at_most(self.frames, frames)
+        return replace(self, images=fewer.pixels, offsets=fewer.offsets, parts=fewer.parts)
 
     def fitted(self, size: int, channels: int) -> "Split":
         if self.images.shape[1:] == (channels, size, size):
@@ -101,66 +109,65 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        images: ArrayLike,
-        labels: ArrayLike,
+        images: ArrayLike | Sequence[Mapping[str, ArrayLike]],
+        labels: ArrayLike | Sequence[Collection[str]],
         *,
         classes: Sequence[str] | None = None,
-        test_images: ArrayLike | None = None,
-        test_labels: ArrayLike | None = None,
+        test_images: ArrayLike | Sequence[Mapping[str, ArrayLike]] | None = None,
+        test_labels: ArrayLike | Sequence[Collection[str]] | None = None,
         groups: ArrayLike | None = None,
     ) -> "Dataset":
         """Check and wrap uint8 images: [N, H, W], [N, H, W, C] or [N, C, H, W], with C 1 or 3.
 
-        Labels are class names, or positions in `classes`. Without test images, a fifth of each
-        class is held out, the same fifth at every seed. `groups` names the patient or lesion of
-        each of `images`; a group stays on one side of every split, and at one site.
+        Cases of several frames are a list, each a volume [slices, H, W], or a mapping from the
+        names of its parts to images or volumes. Labels are class names, or positions in `classes`.
+        Findings are lists of names, or [N, C] of 1, 0 and -1 for "cannot tell".
+
+        Without test images, a fifth of each class is held out, the same fifth at every seed.
+        `groups` names the patient or lesion of each of `images`; a group stays on one side of
+        every split, and at one site.
         """
         if (test_images is None) != (test_labels is None):
             raise InputError("Give both test_images and test_labels, or neither.")
-        found = np.unique(np.asarray(labels)).tolist()
-        names = tuple(map(str, found if classes is None else classes))
-        if len(set(names)) < max(2, len(names)):
-            raise InputError(f"A data set needs two or more distinct classes; this has {names}.")
-        index: dict[Any, int] = {name: position for position, name in enumerate(names)}
-        index |= {key: at for at, key in enumerate(found if classes is None else range(len(names)))}
-        train = _checked(images, labels, index, "")
+        vocabulary = Vocabulary.of(labels, classes)
+        names = vocabulary.names
+        train = _checked(images, labels, vocabulary, "")
+        parts = usual_parts(train.frames)
         if groups is not None:
             numbers = np.unique(np.asarray(groups).ravel().astype(str), return_inverse=True)[1]
             if len(numbers) != len(train):
                 raise InputError(f"{len(train)} images have {len(numbers)} groups. Give one each.")
             train = replace(train, groups=numbers, patients_known=True)
         if test_images is not None and test_labels is not None:
-            return cls(names, train, _checked(test_images, test_labels, index, "test_"))
+            return cls(names, train, _checked(test_images, test_labels, vocabulary, "test_"), parts)
         held = held_for_testing(train.labels, train.groups)
-        return cls(names, train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held)))
-
-
-def _checked(images: ArrayLike, labels: ArrayLike, index: dict[Any, int], prefix: str) -> Split:
-    pixels, keys = np.asarray(images), np.asarray(labels).ravel().tolist()
-    if pixels.dtype != np.uint8:
-        raise InputError(f"{prefix}images are {pixels.dtype}. Scale them to 0..255, as uint8.")
-    if pixels.ndim == 3:
-        pixels = pixels[:, None]
-    elif pixels.ndim == 4 and pixels.shape[3] in (1, 3):
-        pixels = pixels.transpose(0, 3, 1, 2)
-    if pixels.ndim != 4 or pixels.shape[1] not in (1, 3) or not pixels.size:
-        raise InputError(
-            f"{prefix}images have shape {pixels.shape}. "
-            "Give [N, H, W], [N, H, W, 3] or [N, 3, H, W]."
+        return cls(
+            names, train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held)), parts
         )
-    if len(keys) != len(pixels):
-        raise InputError(f"{len(pixels)} {prefix}images have {len(keys)} labels. Give one each.")
-    for row, key in enumerate(keys):
-        if key not in index:
-            raise InputError(f"{prefix}labels[{row}] is {key!r}, which is no class. Correct it.")
-    return Split(np.ascontiguousarray(pixels), np.array([index[key] for key in keys], np.int64))
+
+
+def _checked(images: Any, labels: Any, vocabulary: Vocabulary, prefix: str) -> Split:
+    frames = frames_in(images, f"{prefix}images")
+    encoded = vocabulary.encoded(labels, f"{prefix}labels")
+    if len(encoded) != len(frames):
+        raise InputError(f"{len(frames)} {prefix}images have {len(encoded)} labels. Give one each.")
+    return Split(frames.pixels, encoded, offsets=frames.offsets, parts=frames.parts)
 
 
 def load_dataset(settings: DatasetSettings, seed: int, given: Dataset | None = None) -> Dataset:
     """The run's images at the model's size: the seed's draw to train on, and those to score."""
     if settings.labels is not None and settings.name != "folder":
         raise InputError("dataset.labels describes a folder of images. Add dataset=folder.")
+    if settings.cases not in (None, FILE) and settings.name != "folder":
+        raise InputError("dataset.cases joins the files of a folder. Add dataset=folder.")
     whole: Dataset = given or DATASETS.find(settings.name)(settings)
+    if settings.findings and not whole.form.findings:
+        raise InputError("This data set has one class per image. Leave out dataset.findings.")
+    if given:
+        train_split, test_split = (
+            each.with_at_most(settings.frames) for each in (given.train, given.test)
+        )
+        whole = replace(given, train=train_split, test=test_split)
     pool = whole.train if settings.keep_groups else replace(whole.train, groups=None)
     train, validation = draw(len(pool), pool.groups, settings, seed)
     test = pool.take(validation) if settings.validation_images else whole.test

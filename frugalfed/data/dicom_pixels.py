@@ -47,12 +47,15 @@ class StoredFrames:
             held = len(self._coded)
         elif syntax in uid.UncompressedTransferSyntaxes:
             length, expected = len(data.get("PixelData") or b""), get_expected_length(data)
-            held = declared * length // expected if length > expected + 1 else declared
+            is_exact = "PixelData" not in data or 0 <= length - expected <= 1
+            held = declared if is_exact else declared * length // expected
         else:
             raise Unsupported(
                 f"there is no decoder for its pixels ({syntax.name}). Export it uncompressed"
             )
-        self.count = data.NumberOfFrames = max(declared, held)
+        if held < declared:
+            raise ValueError("it is cut short")
+        self.count = data.NumberOfFrames = held
 
     def values(self, at: int) -> Values:
         """[H, W], or [H, W, 3] as RGB."""

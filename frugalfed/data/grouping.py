@@ -55,7 +55,14 @@ class Grouping:
         for path, reason in self.left_out:
             paths[reason].append(path)
         notes = [files_line(some, "left out", reason) for reason, some in paths.items()]
-        problems = [f"{case.name}: {each}." for case in self.cases for each in case.problems]
+        names = defaultdict(list)
+        for case in self.cases:
+            for problem in case.problems:
+                names[problem].append(case.name)
+        problems = [
+            f"{first}: {problem}." + (f" So it is with {len(more):,} more cases." if more else "")
+            for problem, (first, *more) in names.items()
+        ]
         return [*notes, *first_problems(problems)]
 
     def named(self, cell: str) -> list[Case]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
+from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.images import Examined
 from frugalfed.data.text import as_number, folded
 
@@ -38,6 +39,12 @@ class Seen:
         pixels = "" if found.blank else found.pixel_id
         tags = (found.patient, found.issuer, found.study, found.laterality)
         return cls(image, path, found.look, pixels, *(folded(tag) or None for tag in tags))
+
+    @classmethod
+    def of_header(cls, image: str, path: str, about: Acquisition, stored: str) -> Self:
+        """Of a file that has not been decoded. `stored` stands for its picture."""
+        tags = (about.patient, about.issuer, about.study, about.laterality)
+        return cls(image, path, stored, stored, *(folded(tag) or None for tag in tags))
 
     @property
     def pictures(self) -> list[str]:

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from frugalfed.core.errors import InputError, first_problems
-from frugalfed.core.parallel import in_chunks
-from frugalfed.data import images
 from frugalfed.data import sheet as sheets
-from frugalfed.data.cases import Case, Scanned
+from frugalfed.data.cases import Case
+from frugalfed.data.folder_reader import FolderReader
 from frugalfed.data.grouping import group
 from frugalfed.data.image_files import PassedOver, listing, summary
-from frugalfed.data.matching import no_image, several_images
+from frugalfed.data.intake import file_of, refuse
 from frugalfed.data.names import Names
+from frugalfed.data.naming import BadRow, Naming
 
 
 @dataclass(frozen=True)
@@ -38,46 +37,26 @@ def find_cases(
         found = listing(root)
         files, passed_over = found.images, found.passed_over
 
-    def scanned(path: Path) -> Scanned | images.Unreadable:
-        try:
-            content = images.read_content(path)
-            about = images.describe(path, content)
-        except images.Unreadable as error:
-            return error.with_traceback(None)
-        copy_mark = images.content_id(content) if about.is_slice else ""
-        return Scanned(path.relative_to(root).as_posix(), copy_mark, about)
-
-    readable = {}
-    unreadable = []
-    results = (each for chunk in in_chunks(scanned, files, "Reading headers") for each in chunk)
-    for path, result in zip(files, results, strict=True):
-        if isinstance(result, Scanned):
-            readable[result.path] = result
-        elif isinstance(result, images.NoPicture):
-            passed_over.append(PassedOver(path, result.reason))
-        else:
-            unreadable.append((path, result.reason))
-    if sheet is not None:
-        names = Names(root, (path.relative_to(root).as_posix() for path in files))
-        for path, row in _rows_by_file(sheets.read(sheet, columns or {}, None), names).items():
-            if path in readable:
-                readable[path] = replace(readable[path], case=row.case, part=row.part)
-    grouping = group(readable.values(), rule, parts)
-    return Listed(root, grouping.cases, unreadable, summary(passed_over, root) + grouping.notes())
+    paths = [path.relative_to(root).as_posix() for path in files]
+    rows = [] if sheet is None else sheets.read(sheet, columns or {}, Naming(findings=True))
+    rows = _with_files(rows, Names(root, paths))
+    reader = FolderReader(root)
+    reader.headers(paths)
+    grouping = group(reader.scanned(rows), rule, parts)
+    unreadable = [(root / path, reason) for path, reason in reader.unreadable.items()]
+    notes = summary([*passed_over, *reader.no_pictures.values()], root)
+    return Listed(root, grouping.cases, unreadable, notes + grouping.notes())
 
 
-def _rows_by_file(rows: list[sheets.Row], names: Names) -> dict[str, sheets.Row]:
-    found = {}
+def _with_files(rows: list[sheets.Row], names: Names) -> list[sheets.Row]:
+    """The rows that give a case or a part, each with its file's path. Labels are not looked at."""
+    found = []
     problems = []
     for row in rows:
-        if not (row.image and (row.case or row.part)):
-            continue
-        if len(paths := names.find(row.image)) == 1:
-            found[paths[0]] = row
-        else:
-            problems.append(
-                f"{row.place}: {several_images(row, paths) if paths else no_image(row)}."
-            )
-    if problems:
-        raise InputError("\n".join(first_problems(problems)))
+        if row.image and (row.case or row.part):
+            try:
+                found.append(replace(row, image=file_of(row, names)))
+            except BadRow as problem:
+                problems.append(f"{row.place}: {problem}.")
+    refuse(problems)
     return found

@@ -125,7 +125,7 @@ def test_a_sheet_as_people_save_it_gives_the_same_data(rows, caplog):
     ("row", "message"),
     [
         (["absent.png", "a", "", "x", "train"], "'absent.png' matches no image"),
-        (["003.png", "a", "", "x", "train"], "in another class"),
+        (["003.png", "a", "", "x", "train"], "differently from row 5"),
         (["new.png", "a", "", "x", "tarin"], "'tarin' is no split"),
         (["new.png", "a", "", "x", ""], "it has no split"),
         (["new.png", "c", "", "x", "test"], "class c has no training image"),

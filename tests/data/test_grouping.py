@@ -44,9 +44,8 @@ def test_a_series_is_one_case_in_order_of_position_without_what_comes_with_it():
     (case,) = found.cases
     assert (case.name, case.problems, found.unreadable) == ("ct", (), [])
     assert [Path("x", path) for path in case.files] == paths
-    assert [note.split()[0] for note in found.notes] == [
-        "seg.dcm", "sr.dcm", "dose/IM0000", "scout/IM0000"
-    ]  # fmt: skip
+    said = ("seg.dcm is passed", "sr.dcm is passed", "it is a dose report", "it is a scout")
+    assert all(words in note for words, note in zip(said, found.notes, strict=True))
     assert len(find_cases(Path("x"), rule="file").cases) == 8 + 2 + 1
 
 

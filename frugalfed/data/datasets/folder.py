@@ -7,10 +7,15 @@ import numpy as np
 
 from frugalfed.core.arrays import Pixels
 from frugalfed.core.errors import InputError
+from frugalfed.core.parallel import in_chunks
 from frugalfed.core.settings import DatasetSettings
+from frugalfed.data.cases import Case
 from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import Dataset, Split
-from frugalfed.data.images import DECODER, THUMBNAIL_SIDE, Examined, fit, model_input
+from frugalfed.data.frames import CaseFrames, FrameArray
+from frugalfed.data.grouping import shareable_rule
+from frugalfed.data.images import DECODER, THUMBNAIL_SIDE, Examined, fit
+from frugalfed.data.volumes import case_frames, is_plain
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +29,34 @@ def folder(settings: DatasetSettings) -> Dataset:
     pixels: dict[Path, Pixels] = {}
 
     def keep(path: Path, examined: Examined) -> None:
-        if settings.size <= THUMBNAIL_SIDE and settings.decoder == DECODER:
+        as_cached = settings.size <= THUMBNAIL_SIDE and settings.decoder == DECODER
+        if as_cached and examined.acquisition.frames == 1:
             pixels[path] = fit(examined.thumbnail, settings.size, settings.channels)
-        else:
-            pixels[path] = model_input(path, settings.size, settings.channels, settings.decoder)
 
+    def frames_of(case: Case) -> CaseFrames:
+        kept = [pixels.pop(found.root / path, None) for path in case.files]
+        known = [each for each in kept if each is not None]
+        if is_plain(case, inputs) and known:
+            return CaseFrames(known[0][None], (case.parts[0].name,))
+        return case_frames(found.root, case, inputs)
+
+    inputs = settings.preprocessing
     found = Catalogue.of(settings, keep)
     for warning in found.warnings:
         log.warning("Warning: %s", warning)
-    images = np.stack([pixels.pop(path) for path in found.paths])
-    whole = Split(images, found.labels, found.groups, found.sources, found.patients_known)
+    chunks = in_chunks(frames_of, found.shown, "Reading cases")
+    frames = FrameArray.of([case for chunk in chunks for case in chunk])
+    whole = Split(
+        frames.pixels,
+        found.labels,
+        found.groups,
+        found.sources,
+        found.patients_known,
+        frames.offsets,
+        frames.parts,
+    )
     train, test = (whole.take(np.flatnonzero(side)) for side in (~found.test, found.test))
-    return Dataset(found.classes, train, test)
+    return Dataset(found.classes, train, test, found.parts, shareable_rule(settings.cases))
 
 
 DATASET = folder

@@ -1,8 +1,9 @@
 """What a file's header says of its place in a case."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 from pydantic import TypeAdapter
 
@@ -26,7 +27,7 @@ class AsJson:
         return found
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ class Vocabulary:
     def of(cls, labels: Any, classes: Sequence[str] | None) -> "Vocabulary":
         lists = _lists_of_names(labels)
         marks = None if lists is not None else _marks(labels)
+        found: list[Any]
         if lists is not None:
             found = sorted({name.removeprefix(UNSURE) for each in lists for name in each} - {NONE})
         elif marks is not None:

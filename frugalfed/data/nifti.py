@@ -71,7 +71,7 @@ def read_nifti(content: bytes, reading: Reading) -> Frames:
 def _header(content: bytes) -> Nifti1Header:
     start = _stream(content).read(Nifti2Header.sizeof_hdr)
     kind = Nifti2Header if start[4:7] in (b"n+2", b"ni2") else Nifti1Header
-    header = kind(start[: kind.sizeof_hdr], check=False)
+    header = kind(start[: kind.sizeof_hdr], check=False)  # type: ignore[no-untyped-call]
     if header["magic"] != kind.single_magic:
         raise Unsupported("it is a header with its voxels elsewhere. Save it as one .nii file")
     header.check_fix(logger=_log)

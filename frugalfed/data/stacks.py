@@ -85,7 +85,7 @@ def _as_sheet_names(slices: list[Scanned]) -> list[list[Scanned]]:
     """A series is split only if a sheet gives its slices several cases, or several parts."""
     pieces = [slices]
     for cell_of in (_case_of, _part_of):
-        split = []
+        split: list[list[Scanned]] = []
         for piece in pieces:
             by_cell = defaultdict(list)
             for file in piece:

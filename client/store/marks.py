@@ -28,15 +28,6 @@ def as_label(marks: Marks, findings: Sequence[str]) -> str | None:
     return None if set(row) == {UNLABELLED} else str(Findings.from_row(row, findings))
 
 
-def united(several: Sequence[Marks]) -> Marks:
-    """A finding of any part is the whole's. It is absent only if it is absent from each."""
-    names = dict.fromkeys(name for marks in several for name in marks)
-    return {
-        name: max((marks.get(name, UNLABELLED) for marks in several), key=_STRENGTH.index)
-        for name in names
-    }
-
-
 def packed(marks: Marks) -> str:
     return json.dumps(marks, separators=(",", ":"))
 

@@ -13,7 +13,7 @@ from frugalfed.client.store import marks
 from frugalfed.client.store.database import now
 from frugalfed.client.store.marks import Marks, Vocabulary
 from frugalfed.data.text import folded
-from frugalfed.targets.labels import Findings
+from frugalfed.targets.labels import united
 
 
 class WeakLabel(NamedTuple):
@@ -40,9 +40,8 @@ def carry(db: sqlite3.Connection, olds: Sequence[str], new: str) -> None:
     if new in given or not given:
         return
     labels = {label for label, _ in given.values()}
-    if findings := Vocabulary.of(db).findings:
-        united = marks.united([marks.of_label(label, findings) for label in labels])
-        labels = {str(Findings.from_row([united[name] for name in findings], findings))}
+    if Vocabulary.of(db).findings:
+        labels = {united(labels)}
     if len(labels) == 1:
         confidence = fmean(confidence for _, confidence in given.values())
         record(db, [(new, WeakLabel(labels.pop(), confidence))], "carried over")

@@ -74,8 +74,6 @@ def read(
     `columns` maps roles to headings. `naming` says whether labels are findings, and its classes
     may be left empty. Whatever the layout, `naming.label_in` understands each row's label.
     """
-    if not isinstance(naming, Naming):  # until the intake passes its naming
-        naming = naming.__self__ if naming else Naming()
     reading = Reading(naming, columns, skip_other_findings)
     content = read_file(path)
     if content.startswith(ZIP_MARK):

@@ -4,7 +4,7 @@ One class of several is its position among the classes, so such labels have the 
 Findings have the shape [N, C]: 1 is present, 0 is absent, and UNLABELLED counts neither way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,6 +61,14 @@ def encoded(texts: Sequence[str | None], classes: Sequence[str], findings: bool)
     unknown = [UNLABELLED] * len(classes)
     labels = np.array([rows[text] if text else unknown for text in texts], np.int64)
     return labels.reshape(len(texts), len(classes))
+
+
+def united(texts: Iterable[str]) -> str:
+    """A case's findings from those of its images: it has each that any of them has."""
+    labels = [Findings.from_text(text) for text in texts]
+    present = frozenset(name for label in labels for name in label.present)
+    unsure = frozenset(name for label in labels for name in label.unsure)
+    return str(Findings(present, unsure - present))
 
 
 def by_majority(texts: Sequence[str], classes: Sequence[str], findings: bool) -> str | None:

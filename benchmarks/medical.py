@@ -27,9 +27,10 @@ from frugalfed.data.catalogue import Catalogue
 from frugalfed.data.dataset import Dataset, Split
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.data.frames import FrameArray
-from frugalfed.data.images import content_id, model_input
+from frugalfed.data.images import model_input
 from frugalfed.nn.build import build_model
 from frugalfed.nn.device import pick_device
+from frugalfed.nn.encoder import Encoder
 from frugalfed.nn.precision import pick_precision
 
 BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"
@@ -38,14 +39,16 @@ ROWS = {
     "Random query": "query=random",
     "LoGo query": "query=logo",
     "No pseudo-labels": "rounds=1",
-    "Last class token alone": "",
+    "DINOv2 alone": "",
     "Every label": "query=none cycles=1 partition.labelled_share=1",
     "frugal": f"strategy=frugal {BY_GRADIENTS}",
     "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
     "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",  # and its own 100 rounds of warm-up
 }
 PRECISIONS = {"Features in float32": "float32", "Features in int8": "int8"}  # slow, so on request
-TOKEN_WIDTH = 384
+FIRST_FEATURES = {"DINOv2 alone": 2304}
+THE_FOUR = ("blood", "brain_mri", "breast_ultrasound", "skin")
+WITH_FINDINGS = ("fundus",)
 SIDE = 16  # of the pictures that stand for the images: their first three pixels are a number
 EXACT = "dataset.mean=[0] dataset.std=[1] model.feature_precision=float32 engine.workers=1"
 COLUMNS = ("row", "set", "seed", "cycle", "labels", "balanced_accuracy")
@@ -78,49 +81,69 @@ class Stored:
 
 
 @cache
-def catalogue(folder: Path, most: int | None = None) -> Catalogue:
-    """At most `most` images for training, and as many for testing: the first by their hashes."""
-    found = Catalogue.of(frugalfed.configure(f"dataset.labels={folder / 'labels.csv'}").dataset)
+def catalogue(folder: Path, most: int | None = None, sheet: str = "labels.csv") -> Catalogue:
+    """At most `most` cases for training, and as many for testing: the first by their hashes."""
+    words = f"dataset.labels={folder / sheet} dataset.findings={folder.name in WITH_FINDINGS}"
+    found = Catalogue.of(frugalfed.configure(words).dataset)
     place = np.where(found.test, np.cumsum(found.test), np.cumsum(~found.test))
     kept = np.flatnonzero(place <= (most or len(place)))
     return replace(
         found,
-        **{key: [vars(found)[key][at] for at in kept] for key in ("paths", "rows")},
+        **{key: [vars(found)[key][at] for at in kept] for key in ("shown", "rows")},
         **{key: each[kept] for key, each in vars(found).items() if isinstance(each, np.ndarray)},
     )
 
 
+def frame_features(pixels: np.ndarray, whose: str, precision: str | None = None) -> np.ndarray:
+    """Of each frame, as a run computes and caches them."""
+    settings = frugalfed.configure("experiment=medical")
+    encoder = default_encoder()
+    precision = pick_precision(precision or settings.model.feature_precision, encoder.whole.device)
+    frames = FrameArray(pixels)
+    rows = np.arange(len(pixels))
+    return encoder.features(
+        shared_folder(), encoder.name, frames.ids(), frames, rows, precision, whose
+    )
+
+
+@cache
+def default_encoder() -> Encoder:
+    settings = frugalfed.configure("experiment=medical")
+    return build_model(settings, ("any", "other"), device=pick_device(settings.device)).encoder
+
+
 @cache
 def features_of(folder: Path, precision: str | None = None, most: int | None = None) -> np.ndarray:
-    """As a run computes and caches them."""
-    found, settings = catalogue(folder, most), frugalfed.configure("experiment=medical")
-    device = pick_device(settings.device)
-    encoder = build_model(settings, found.classes, device=device).encoder
-    pixels = np.stack([model_input(path, settings.dataset.size, 3) for path in found.paths])
-    ids, name = [content_id(each.tobytes()) for each in pixels], encoder.name
-    precision = pick_precision(precision or settings.model.feature_precision, device)
-    rows = np.arange(len(ids))
-    return encoder.features(
-        shared_folder(), name, ids, FrameArray(pixels), rows, precision, folder.name
-    )
+    size = default_encoder().whole.blueprint.preprocessing.size
+    pixels = np.stack([model_input(path, size, 3) for path in catalogue(folder, most).paths])
+    return frame_features(pixels, folder.name, precision)
+
+
+def numbered_pictures(count: int) -> np.ndarray:
+    pictures = np.zeros((count, 1, SIDE, SIDE), np.uint8)
+    pictures[:, 0, 0, :3] = np.arange(count)[:, None] // 256 ** np.arange(3) % 256
+    return pictures
 
 
 def numbered(folder: Path, most: int | None = None) -> Dataset:
     found = catalogue(folder, most)
-    pictures = np.zeros((len(found.paths), 1, SIDE, SIDE), np.uint8)
-    pictures[:, 0, 0, :3] = np.arange(len(pictures))[:, None] // 256 ** np.arange(3) % 256
-    whole = Split(pictures, found.labels, found.groups, found.sources)
+    whole = Split(numbered_pictures(len(found.labels)), found.labels, found.groups, found.sources)
     train, test = (whole.take(np.flatnonzero(side)) for side in (~found.test, found.test))
     return Dataset(found.classes, train, test)
 
 
+def simulated(features: np.ndarray, dataset: Dataset, overrides: str, **parts) -> frugalfed.Result:
+    """`experiment=medical` on numbered pictures. The run's folder is gone when this returns."""
+    with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
+        words = f"experiment=medical {EXACT} {overrides}", f"run_dir={scratch}"
+        model = Stored(features)
+        return frugalfed.simulate(*words, model=model, dataset=dataset, progress=False, **parts)
+
+
 def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, float]]:
     """Each cycle's labels and balanced accuracy."""
-    features = features_of(folder, PRECISIONS.get(row))
-    model = Stored(features[:, :TOKEN_WIDTH] if row == "Last class token alone" else features)
-    with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
-        words = f"experiment=medical {EXACT} seed={seed} {overrides}", f"run_dir={scratch}"
-        result = frugalfed.simulate(*words, model=model, dataset=numbered(folder), progress=False)
+    features = features_of(folder, PRECISIONS.get(row))[:, : FIRST_FEATURES.get(row)]
+    result = simulated(features, numbered(folder), f"seed={seed} {overrides}")
     return [(cycle.labels, round(100 * cycle.balanced_accuracy, 2)) for cycle in result.cycles]
 
 
@@ -175,10 +198,12 @@ def started(
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--sets", nargs="+", default=THE_FOUR)
     options = parser.parse_args()
-    folders = sorted(path.parent.absolute() for path in options.folder.glob("*/labels.csv"))
-    if not folders:
-        parser.error(f"{options.folder} has no folder with a labels.csv")
+    folders = [(options.folder / name).absolute() for name in options.sets]
+    for folder in folders:
+        if not (folder / "labels.csv").is_file():
+            parser.error(f"{folder} has no labels.csv")
     if not options.out.exists():
         options.out.write_text(",".join(columns) + "\n")
     return options, folders

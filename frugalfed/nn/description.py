@@ -8,7 +8,6 @@ from pydantic import PositiveFloat
 from frugalfed.core.arrays import Integers
 from frugalfed.core.settings import Params, SiteSettings
 from frugalfed.nn.familiar import Familiar
-from frugalfed.protocol.privacy import run_epsilon
 from frugalfed.targets.decision import Decision, shares_of
 
 
@@ -67,6 +66,9 @@ class Description(Params):
 
     def of_run(self, settings: SiteSettings, run_id: str, cycle: int) -> Self:
         """With its origin, and the guarantee that the run's sites keep."""
+        # It is slow to import, and predicting never gets here.
+        from frugalfed.protocol.privacy import run_epsilon
+
         origin = Origin(run=settings.name, run_id=run_id, cycle=cycle)
         guarantee = Guarantee()
         if settings.is_private:

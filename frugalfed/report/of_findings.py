@@ -61,6 +61,9 @@ class FindingView(_OfFindings):
             f"At its thresholds it finds {scored.sensitivity.value:.0%} of the cases with a "
             f"finding, and clears {scored.specificity.value:.0%} of those without it, on average."
         )
+        found = sum(each.found for each in scored.per_class.values())
+        if false := sum(each.false_alarms for each in scored.per_class.values()):
+            at_thresholds += f" Of the {found + false} findings that it gave, {false} were false."
         omitted = f"These means omit: {listed(scored.untested)}." if scored.untested else ""
         rows = {"AUC": scored.auc, "Found": scored.sensitivity, "Cleared": scored.specificity}
         return Answer(
@@ -169,4 +172,4 @@ def _weak(aucs: Figures, missed: Sequence[str], notes: Sequence[str]) -> Answer:
     rows = {name: known[name] for name in ranked[:MOST_ROWS]}
     axis = "AUC (%)" if len(known) == len(rows) else f"AUC (%), the {MOST_ROWS} weakest"
     note = paragraphs(scores, thresholds, *notes)
-    return Answer(WHERE_WEAK, lead, note, charts.intervals(rows, axis))
+    return Answer(WHERE_WEAK, lead, note, charts.intervals(rows, axis, chance=50))

@@ -23,7 +23,8 @@ from frugalfed.results.paired import OverAlone, Paired
 AnyEvaluation = Evaluation | FindingsEvaluation
 SUMS = len(ByPatient._fields)
 # In log-odds: fine steps around a finding's cut, where a model of few labels has its scores.
-FINDING_EDGES = 1 / (1 + np.exp(-0.4 * np.sinh(np.linspace(-3.9, 3.9, 63))))
+# They go on to -30, and to where float32 rounds a probability to 1.
+FINDING_EDGES = 1 / (1 + np.exp(-0.4 * np.sinh(np.arange(-40, 35) / 8)))
 FINDING_BINS = len(FINDING_EDGES) + 1
 
 

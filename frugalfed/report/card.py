@@ -49,13 +49,23 @@ def _of_blueprint(blueprint: Blueprint) -> list[list[str]]:
     model = blueprint.model
     kind = "Findings" if blueprint.form.findings else "Classes"
     colour = "grey" if inputs.channels == 1 else "colour"
-    parts = [["Parts of a case", listed(blueprint.parts, MOST_LISTED)]] if blueprint.parts else []
     return [
         [kind, listed(blueprint.classes, MOST_LISTED)],
-        *parts,
+        *_of_cases(blueprint),
         ["Network", str(model.options.get("architecture") or model.name)],
         ["Images", f"Resized to {inputs.size} by {inputs.size} pixels, in {colour}"],
     ]
+
+
+def _of_cases(blueprint: Blueprint) -> list[list[str]]:
+    """No row, unless the model says that its cases have several images."""
+    if not (blueprint.cases or blueprint.parts):
+        return []
+    text = f"The images of one {blueprint.cases}" if blueprint.cases else "Several images"
+    frames = f"The model sees at most {blueprint.preprocessing.frames} frames of each"
+    if blueprint.parts:
+        return [["A case", f"{text}, in the parts {listed(blueprint.parts)}. {frames} part"]]
+    return [["A case", f"{text}. {frames} case"]]
 
 
 def about(run: StoredRun) -> str:

@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from frugalfed.client.site import case_files
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.store import files
 from frugalfed.client.store.database import BUSY_SECONDS
@@ -17,6 +18,7 @@ from frugalfed.core.files import replacing
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data import feature_cache, images
 from frugalfed.data.cache_table import cache_table
+from frugalfed.data.volumes import Volume
 
 ARRAYS_KEPT = 2
 GONE = "An image of this cycle has gone. Restore it, or start a new run."
@@ -70,45 +72,72 @@ def size_in_bytes(site: SiteFolder) -> int:
 def original(
     site: SiteFolder, image: str, small: bool = False, decoder: int = images.DECODER
 ) -> Image.Image | None:
-    """Decode an image from a file that still holds it, if there is one."""
-    found = source(site, image)
-    return found and images.decode(*found, small, decoder)
+    """Decode an image from a file that still holds it, if any. Of a case, a telling frame."""
+    if found := source(site, image):
+        return images.decode(*found, small, decoder)
+    if (case := case_files.files_of(site, image)) is None:
+        return None
+    part = case.parts[0]
+    with suppress(images.Unreadable), Volume(site.images, part, case_files.reader(site)) as volume:
+        picture = volume.picture(part.middle)
+        if small:
+            picture.thumbnail((images.THUMBNAIL_SIDE, images.THUMBNAIL_SIDE))
+        return picture
+    return None
 
 
 def source(site: SiteFolder, image: str) -> tuple[Path, bytes] | None:
-    """A file that still holds an image, with its content."""
+    """A file that still holds a lone image, with its content."""
     with site.reading() as db:
-        holding = files.holding(db, image)
-    for path, *_, digest in holding:
+        holding = [file for file in files.holding(db, image) if image in (file.own, file.content)]
+    for file in holding:
         try:
-            content = images.read_content(site.images / path)
+            content = images.read_content(site.images / file.path)
         except images.Unreadable:
             continue
-        if images.content_id(content) == digest:
-            return site.images / path, content
+        if images.content_id(content) == file.content:
+            return site.images / file.path, content
     return None
 
 
 def thumbnail(site: SiteFolder, image: str) -> Image.Image | None:
+    """A case's is made when it is first asked for."""
     with _thumbnails(site) as db:
         row = db.execute("SELECT * FROM thumbnails WHERE id = ?", [image]).fetchone()
-    return Image.frombytes(row[1], row[2:4], row[4]) if row else original(site, image, small=True)
+    if row:
+        return Image.frombytes(row[1], row[2:4], row[4])
+    if (picture := original(site, image, small=True)) is not None:
+        keep(site, [(image, picture)])
+    return picture
 
 
 def pixel_array(
     site: SiteFolder, ids: Sequence[str], size: int, channels: int, decoder: int = images.DECODER
 ) -> Pixels:
-    """[len(ids), channels, size, size], memory-mapped."""
+    """Lone images: [len(ids), channels, size, size], memory-mapped."""
+    chunks = _fitted(site, ids, size, channels, decoder)
+    return array_of(site, ids, size, channels, f"decoder{decoder}", chunks)
+
+
+def array_of(
+    site: SiteFolder,
+    ids: Sequence[str],
+    size: int,
+    channels: int,
+    how: str,
+    chunks: Iterable[list[Pixels]],
+) -> Pixels:
+    """`chunks` are read only if the cache lacks that array. `how` is all else that decides it."""
     shape = (len(ids), channels, size, size)
     if not ids:
         return np.empty(shape, np.uint8)
-    digest = images.content_id("".join(ids).encode())
-    path = site.cache / f"{size}x{channels}-decoder{decoder}-{digest}.npy"
+    digest = images.content_id("".join([how, *ids]).encode())
+    path = site.cache / f"{size}x{channels}-{digest}.npy"
     if not _is_whole(path, shape):
         with replacing(path) as file:
             header = {"descr": "|u1", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
-            for chunk in _fitted(site, ids, size, channels, decoder):
+            for chunk in chunks:
                 file.write(np.stack(chunk).tobytes())
     path.touch()
     pixels: Pixels = np.load(path, mmap_mode="c")

@@ -6,15 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from frugalfed.client.site import identity, missing, readers, restored
-from frugalfed.client.site.check_classes import class_problems
+from frugalfed.client.site.check_cases import case_notes, case_problems
+from frugalfed.client.site.check_classes import class_problems, unlisted_findings
 from frugalfed.client.site.check_patients import patient_findings
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import Unused, name_of, scan
-from frugalfed.client.site.wording import some
-from frugalfed.client.store import files, images, labels, requests, sheets
+from frugalfed.client.site.wording import noun, some
+from frugalfed.client.store import files, images, labels, requests, sheets, weak_labels
 from frugalfed.client.store.images import Known
 from frugalfed.data import image_files
+from frugalfed.targets.labels import Findings
 
 NO_LABEL_YET = "Classes with no label"  # a kind of problem that every new site has
 _NOT_PRIVATE = "Other users can open the site folder. Have its owner run `chmod 700` on it."
@@ -22,8 +24,10 @@ _NOT_PRIVATE = "Other users can open the site folder. Have its owner run `chmod 
 
 @dataclass(frozen=True)
 class Check:
-    images: int
-    labelled: int
+    images: int  # the files that are in a case; copies count once
+    cases: int
+    labelled: int  # this and the other counts are of cases
+    weak: int
     per_class: dict[str, int]
     requested: int
     problems: dict[str, list[str]]  # by kind
@@ -52,13 +56,23 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         to_read_again = len(readers.to_read_again(db, config))
         bad_rows, doubts = sheets.bad_rows(db), sheets.doubts(db)
         requested = len(requests.open_requests(db))
+        image_count = files.count_images(db)
+        weak = len(weak_labels.standing(db).keys() & paths.keys())
+        of_cases = list(case_problems(db, standing))
+        notes = [*case_notes(db, config), *unlisted_findings(db, config)]
+        duplicates = list(_duplicates(db, known))
+        left_out = files.left_out(db)
     given = Counter(label for image, label in standing.items() if image in paths)
+    labelled = 0
     per_class = dict.fromkeys(config.classes, 0)
-    for label, count in given.items():
-        if name := label and config.class_named(label):
-            per_class[name] += count
+    for stored, count in given.items():
+        if label := stored and config.label_named(stored):
+            labelled += count
+            for name in Findings.from_text(label).present if config.findings else [label]:
+                per_class[name] += count
     passed_over = {name_of(each.path, site): each.reason for each in unused.passed_over}
     passed_over |= dict.fromkeys(unused.kept_out, "it was erased with `site forget`")
+    passed_over |= left_out
     masks = {path for path, reason in passed_over.items() if reason == image_files.MASK}
     of_patients = patient_findings(known, config)
     problems = {
@@ -71,7 +85,8 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         "The site folder": [] if site.is_private else [_NOT_PRIVATE],
         "Unreadable files": [f"{path} cannot be read: {error}." for path, error in errors.items()],
         "Files passed over": image_files.summary(unused.passed_over, site.images),
-        "Duplicates": list(_duplicates(known, paths)),
+        "Duplicates": duplicates,
+        "Cases": of_cases,
         "Sheet rows": bad_rows,
         "Labels whose image has gone": list(_labels_left(known, standing, masks)),
         "Class names": list(class_problems(config, paths, standing)),
@@ -85,14 +100,16 @@ def check(site: SiteFolder, scanned: Unused | None = None) -> Check:
         "Patients": [*doubts, *of_patients.problems],
     }
     return Check(
+        image_count,
         len(paths),
-        sum(per_class.values()),
+        labelled,
+        weak,
         per_class,
         requested,
         {kind: each for kind, each in problems.items() if each},
-        cannot_tell=given[None] - len(ties),
+        cannot_tell=given[None] - sum(standing[image] is None for image in ties),
         passed_over=passed_over,
-        notes=[*of_patients.notes, *map(str, agreement)],
+        notes=[*notes, *of_patients.notes, *map(str, agreement)],
         to_read_again=to_read_again,
         outvoted=[text for image, text in disputed.items() if image not in ties],
     )
@@ -115,7 +132,7 @@ def _changed_labels(
     for each in known:
         if each.present and each.id in earlier and each.id in standing:
             both = earlier[each.id], standing[each.id]
-            old, new = (label and (config.class_named(label) or label) for label in both)
+            old, new = (label and (config.label_named(label) or label) for label in both)
             if old != new:
                 yield (
                     f"{each.last_path} had {old or 'no label'} while the latest answer won, and "
@@ -124,21 +141,22 @@ def _changed_labels(
 
 
 def _vanished(known: Sequence[Known]) -> list[str]:
-    if not (gone := [each.last_path for each in missing.vanished(known)]):
+    if not (gone := [each.name for each in missing.vanished(known)]):
         return []
     return [
-        f"{len(gone)} images have vanished ({some(gone)}), so runs stop. Mount their disk or "
-        "share, or go on without them: `site check --accept-missing`."
+        f"{len(gone)} {noun(known)}s have vanished ({some(gone)}), so runs stop. Mount their disk "
+        "or share, or go on without them: `site check --accept-missing`."
     ]
 
 
-def _duplicates(known: Sequence[Known], paths: Mapping[str, list[str]]) -> Iterator[str]:
+def _duplicates(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[str]:
+    copies = files.copies(db)
     alike = defaultdict(list)
     for each in known:
         if each.present:
-            alike[each.look].append(each.id)
+            alike[each.look if each.case_name is None else each.pixels].append(each)
     for same in alike.values():
-        if len(names := [path for image in same for path in paths[image]]) > 1:
+        if len(names := [name for each in same for name in copies.get(each.id, [each.name])]) > 1:
             counted = "They count as one" if len(same) == 1 else "Keep one"
             yield f"{', '.join(names)} are duplicates. {counted}."
 
@@ -156,7 +174,7 @@ def _labels_left(
     }
     labelled_pictures = {key for e in present if standing.get(e.id) for key in e.pictures}
     for each in left:
-        start = f"{each.last_path}, labelled {standing[each.id]}, has gone"
+        start = f"{each.name}, labelled {standing[each.id]}, has gone"
         if followed_by.get(each.id) in to_carry:
             yield (
                 f"{start}, and another picture has its path. If that shows the same, "

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from frugalfed.client.site import hold_out, patients
 from frugalfed.client.site.config import SiteConfig
-from frugalfed.client.site.wording import counted, some
+from frugalfed.client.site.wording import counted, noun, some
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
 from frugalfed.data.patients import why_no_id
 
-FEWEST_TO_JUDGE = 10  # images
+FEWEST_TO_JUDGE = 10  # cases
 DEAL_AGAIN = "`site hold-out --deal-again`"
 
 
@@ -24,16 +24,17 @@ def patient_findings(known: Sequence[Known], config: SiteConfig) -> Findings:
     patient_of = patients.patients(known, config)
     side_of = hold_out.sides(known, patient_of, config)
     present = [each for each in known if each.present]
+    unit = noun(present)
     problems, notes = [], []
-    if leaving := [e.last_path for e in present if (e.side, side_of[e.id]) == (HOLD_OUT, TRAIN)]:
+    if leaving := [e.name for e in present if (e.side, side_of[e.id]) == (HOLD_OUT, TRAIN)]:
         problems.append(
-            f"The hold-out has {counted(len(leaving), 'image')} ({some(leaving)}) of patients who "
+            f"The hold-out has {counted(len(leaving), unit)} ({some(leaving)}) of patients who "
             "were also trained on, so its scores so far are too good. They leave it at the next "
             "cycle."
         )
     if left := sum(each.left_hold_out for each in present):
         notes.append(
-            f"{counted(left, 'image')} left the hold-out, since their patients had been trained "
+            f"{counted(left, unit)} left the hold-out, since their patients had been trained "
             "on. Scores from before then are too good."
         )
     ungrouped: list[str] = []
@@ -43,7 +44,7 @@ def patient_findings(known: Sequence[Known], config: SiteConfig) -> Findings:
             doubtful = (
                 each.sheet_group or each.path_group or (config.dicom_patients and each.patient)
             )
-            (no_ids[doubtful] if doubtful else ungrouped).append(each.last_path)
+            (no_ids[doubtful] if doubtful else ungrouped).append(each.name)
     problems += [no_id_problem(group, paths) for group, paths in no_ids.items()]
     if len(present) >= FEWEST_TO_JUDGE:
         problems += _lopsided(present, patient_of, side_of, config)
@@ -72,11 +73,12 @@ def _lopsided(
     side_of: Mapping[str, str],
     config: SiteConfig,
 ) -> Iterator[str]:
+    unit = noun(present)
     sizes = Counter(patient_of[each.id] for each in present)
     ((largest, size),) = sizes.most_common(1)
     if size > len(present) / 2:
         yield (
-            f"One patient ({patients.shown(largest)}) has {size} of the {len(present)} images, "
+            f"One patient ({patients.shown(largest)}) has {size} of the {len(present)} {unit}s, "
             "which all get one side. If they are several people, correct their groups. If an "
             "anonymiser gave all one PatientID, set `dicom_patients: false` in site.yaml."
         )
@@ -86,7 +88,7 @@ def _lopsided(
             hold_out.deal(patient_of[e.id], config) != side_of[e.id] for e in present if e.side
         )
         yield (
-            f"Only {held} of {len(present)} images are held out, where `hold_out` asks for about "
+            f"Only {held} of {len(present)} {unit}s are held out, where `hold_out` asks for about "
             f"{due:.0f}, so scores will say little. "
             + (
                 f"Before a new run, {DEAL_AGAIN} makes a new hold-out."

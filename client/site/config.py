@@ -15,6 +15,7 @@ from frugalfed.core.files import write_bytes
 from frugalfed.core.settings import Params
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.data.cases import Form
+from frugalfed.data.grouping import FILE, shareable_rule
 from frugalfed.data.naming import Naming
 from frugalfed.data.table import as_text
 from frugalfed.data.text import folded
@@ -24,13 +25,13 @@ _OPTIONAL = ("aliases", "guide", "groups", "cases", "hold_out_key", "max_request
 _NAME = re.compile(r"\w[\w .-]*")
 
 
-def _keyed_by_name(values: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 2, the key that deals patients was by default the site's name."""
-    return {"hold_out_key": values.get("name", "")} | values
+def _as_before_cases(values: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 2, each file was a case, and the site's name was the key that deals patients."""
+    return {"cases": FILE, "hold_out_key": values.get("name", "")} | values
 
 
 # Migrated as it is read, so that the file keeps its comments. Format 2 only adds keys.
-_STEPS: formats.Steps = {2: dict, 3: _keyed_by_name}
+_STEPS: formats.Steps = {2: dict, 3: _as_before_cases}
 FORMAT = formats.newest(_STEPS)
 
 
@@ -99,7 +100,7 @@ class SiteConfig(Naming):
 
     @property
     def form(self) -> Form:
-        return Form(findings=self.findings, parts=self.parts)
+        return Form(findings=self.findings, parts=self.parts, cases=shareable_rule(self.cases))
 
     def write(self, folder: Path) -> None:
         values = self.model_dump(mode="json", exclude={"policy"})

@@ -6,24 +6,29 @@ It is a file of its own, so that restoring older labels brings no patient back.
 import json
 import secrets
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.keyed import keyed_hash, slow_hash
 from frugalfed.client.store.images import Known
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import write_bytes
+from frugalfed.core.parallel import in_chunks
+from frugalfed.data import grouping
+from frugalfed.data.cases import Scanned
 from frugalfed.data.image_files import SUFFIXES
 from frugalfed.data.naming import BY_FOLDER, Naming
 from frugalfed.data.patients import group_name, with_issuer
 
 FILE = "forgotten.json"
 
-Kind = Literal["image", "picture", "group", "path", "name"]
+Kind = Literal["image", "picture", "group", "path", "name", "case"]
 GUESSABLE: frozenset[Kind] = frozenset({"group", "path", "name"})
 
 
@@ -66,19 +71,24 @@ class Exclusions(BaseModel):
         write_bytes(site.path / FILE, self.model_dump_json(indent=1).encode(), private=True)
 
     def add(self, kind: Kind, texts: Iterable[str]) -> None:
-        self.hashes.update(self._hash(kind, text) for text in set(texts))
+        distinct = {_comparable(kind, text): text for text in texts}
+        for chunk in in_chunks(partial(self._hash, kind), list(distinct.values()), "Erasing"):
+            self.hashes.update(chunk)
         self._verdicts.clear()
 
     def allow(self, known: Iterable[Known]) -> None:
         """Save the slow hash for what the records hold: once they are purged, none is barred."""
         for image in known if self.hashes else ():
-            self._verdicts["image", image.id] = False
-            self._verdicts |= {("picture", each): False for each in image.pictures}
+            if "image" in self.slow:
+                self._verdicts["image", image.id] = False
+                self._verdicts |= {("picture", each): False for each in image.pictures}
             self._verdicts |= {("group", each): False for each in every_group(image)}
 
     def has(self, kind: Kind, text: str | None) -> bool:
         if not (self.hashes and text):
             return False
+        if not self._is_slow(kind):
+            return self._hash(kind, text) in self.hashes
         if (kind, text) not in self._verdicts:
             self._verdicts[kind, text] = self._hash(kind, text) in self.hashes
         return self._verdicts[kind, text]
@@ -100,16 +110,32 @@ class Exclusions(BaseModel):
             whole and self.has("group", "/".join(naming.folders_of(path)))
         )
 
+    def bars_case_of(self, file: Scanned, config: SiteConfig) -> bool:
+        """Whether the file would be one more of a forgotten case."""
+        if not self.hashes:
+            return False
+        keys = (case.key for case in grouping.group([file], config.cases, config.parts).cases)
+        return any(self.has("case", key) for key in keys if not key.startswith(f"{grouping.FILE} "))
+
+    def _is_slow(self, kind: Kind) -> bool:
+        """A case's key may hold a patient's id."""
+        return ("group" if kind == "case" else kind) in self.slow
+
     def _hash(self, kind: Kind, text: str) -> str:
-        quick = keyed_hash(self.key, f"{kind} {_bare_name(text) if kind == 'name' else text}")
-        return (slow_hash(self.key, quick) if kind in self.slow else quick).hex()
+        quick = keyed_hash(self.key, f"{kind} {_comparable(kind, text)}")
+        return (slow_hash(self.key, quick) if self._is_slow(kind) else quick).hex()
 
 
 def every_group(image: Known) -> Iterator[str]:
     """Whether or not it is overruled."""
-    yield from filter(None, (image.sheet_group, image.path_group, image.patient))
-    if image.patient and image.issuer:
-        yield with_issuer(image.patient, image.issuer)
+    for each in (image, *image.links):
+        yield from filter(None, (each.sheet_group, each.path_group, each.patient))
+        if each.patient and each.issuer:
+            yield with_issuer(each.patient, each.issuer)
+
+
+def _comparable(kind: Kind, text: str) -> str:
+    return _bare_name(text) if kind == "name" else text
 
 
 def _bare_name(path: str) -> str:

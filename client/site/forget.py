@@ -1,117 +1,224 @@
-"""Erases a patient or an image from a site, and tells what erasing cannot reach."""
+"""Chooses what an erasure takes from one site folder, and erases it. A case goes whole."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
-from frugalfed.client.site import patients, pinned
+from frugalfed.client.site.cases import named
 from frugalfed.client.site.exclusions import Exclusions, every_group
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.purge import purge
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import files, images, labels, pins, sheets
+from frugalfed.client.store import cases, files, images
 from frugalfed.client.store.images import Known
 from frugalfed.core.errors import InputError
+from frugalfed.data.grouping import FILE
 from frugalfed.data.names import Names
 from frugalfed.data.patients import group_name, is_id, with_issuer
 from frugalfed.data.text import folded
 
-LARGEST_SEARCHED = 2**26  # bytes
+
+@dataclass(frozen=True)
+class Marks:
+    """What knows erased images again, in any site folder."""
+
+    groups: frozenset[str] = frozenset()
+    ids: frozenset[str] = frozenset()  # of cases, images and files
+    pictures: frozenset[str] = frozenset()  # of lone images, views and whole volumes
+    slices: frozenset[str] = frozenset()  # the pictures within those volumes
+
+    def __or__(self, other: "Marks") -> "Marks":
+        return Marks(**{name: own | getattr(other, name) for name, own in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class Selection:
     """What an erasure takes."""
 
-    images: list[Known]
-    paths: list[str]
-    groups: list[str]
+    images: list[Known] = field(default_factory=list)  # cases, and images that are left out
+    paths: list[str] = field(default_factory=list)
+    marks: Marks = Marks()
+    keys: list[str] = field(default_factory=list)  # of the cases, as in `Case`
+    names: list[str] = field(default_factory=list)  # that a sheet may call the cases by
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.images or self.paths)
 
 
-@dataclass(frozen=True)
-class Traces:
-    """What stays after an erasure."""
-
-    labels: int  # that go with it
-    runs: list[pins.Use]
-    open_runs: list[str]
-    models: list[Path]
-    older_models: list[Path]  # from before runs were recorded
-    exported: int
-    linked: list[str]  # images that may be the same patient's, under another id
-    files: list[Path]  # of the owner's own, in the site folder
-
-
-def select_group(site: SiteFolder, name: str, issuer: str | None = None) -> Selection | None:
-    """None if that patient has been forgotten already."""
-    scan(site)
-    with site.reading() as db:
-        known, unreadable = images.known(db), files.errors(db)
-    exact = with_issuer(folded(name), issuer and folded(issuer))
+def select_group(site: SiteFolder, name: str, issuer: str | None = None) -> Selection:
     if not is_id(folded(name)):
         raise InputError(f"{name!r} is no patient's id. Forget each of the images with --image.")
+    exact = with_issuer(folded(name), issuer and folded(issuer))
     in_sheets = group_name(name)
-    found = [
-        each
-        for each in known
-        if exact in every_group(each)
-        or (
-            not each.issuer and (each.sheet_group == in_sheets or folded(name) in every_group(each))
-        )
-    ]
-    if len(issuers := {each.issuer for each in found if each.issuer}) > 1:
+
+    def is_theirs(each: Known) -> bool:
+        groups = set(every_group(each))
+        in_sheet = in_sheets in (link.sheet_group for link in (each, *each.links))
+        return exact in groups or (not each.issuer and (in_sheet or folded(name) in groups))
+
+    _scan(site)
+    with site.reading() as db:
+        found = _cases_of(db, is_theirs)
+        issuers = {each.issuer for each in found if each.issuer}
+        unread = [*files.errors(db), *files.left_out(db)]
+        paths = [path for path in unread if site.config.group_of(path) == exact]
+        paths += _reports_beside(db, {each.id for each in found})
+    if len(issuers) > 1:
         raise InputError(
             f"{name} is the id of several patients, from {' and '.join(sorted(issuers))}. "
             "Say which with --issuer."
         )
-    paths = [path for path in unreadable if site.config.group_of(path) == exact]
-    if not (found or paths):
-        if Exclusions.read(site).has("group", exact):
-            return None
-        raise InputError(
-            f"{site.config.name} has no patient {name}. Give the id as it stands in the DICOM "
-            "files, the sheet or the path, or name one image with --image."
-        )
-    return _with_copies(site, found, paths, [exact] if issuer else [exact, in_sheets])
+    groups = frozenset([exact] if issuer else [exact, in_sheets])
+    return _with_copies(site, found, paths, Marks(groups))
 
 
 def select_image(site: SiteFolder, given: Path) -> Selection | None:
-    """None if that image has been forgotten already."""
-    kept_out = scan(site).kept_out
+    """The case that has that file. None if it has been forgotten already."""
+    kept_out = _scan(site)
     with site.reading() as db:
-        known, current = images.known(db), files.by_path(db)
-    names = Names(site.images, [*current, *kept_out, *(each.last_path for each in known)])
+        current = files.by_path(db)
+        gone = images.gone(db)
+    names = Names(site.images, [*current, *kept_out, *gone.values()])
     paths = (given.is_file() and names.find(str(given.absolute()))) or names.find(str(given))
     if len(paths) > 1:
         raise InputError(f"{given} matches {', '.join(paths[:5])}. Give the whole path.")
     if not paths and not Exclusions.read(site).has("name", str(given)):
-        raise InputError(f"{given} matches no image. Give its path below the image folder.")
+        raise InputError(
+            f"{given} matches no image. Give its path below the image folder, or name a series' "
+            "folder with --case."
+        )
     if not paths or paths[0] in kept_out:
         return None
-    now = current[paths[0]].image if paths[0] in current else None
-    found = [each for each in known if each.id == now or each.last_path == paths[0]]
-    return _with_copies(site, found, paths, [])
+    ids = {image for image, path in gone.items() if path == paths[0]}
+    if (file := current.get(paths[0])) and file.own:
+        ids.add(file.image or file.own)
+    with site.reading() as db:
+        found = _cases_of(db, lambda each: each.id in ids)
+    return _with_copies(site, found, paths, Marks())
+
+
+def select_case(site: SiteFolder, name: str) -> Selection | None:
+    """By its name or its series' UID. None if it has been forgotten already."""
+    _scan(site)
+    with site.reading() as db:
+        known = images.known(db)
+        ids = named(db)(name)
+    found = [each for each in known if each.id in ids or each.name == name]
+    if len(present := [each.name for each in found if each.present]) > 1:
+        raise InputError(f"{name} matches {', '.join(present[:5])}. Name one of them.")
+    if found:
+        return _with_copies(site, found, [], Marks())
+    if Exclusions.read(site).has("name", name):
+        return None
+    raise InputError(
+        f"{site.config.name} has no case {name}. Give its name as a sheet or its folder has it, "
+        "or name one of its files with --image."
+    )
 
 
 def select_known(site: SiteFolder, ids: Collection[str]) -> Selection:
     with site.reading() as db:
-        found = [each for each in images.known(db) if each.id in ids]
-    return _with_copies(site, found, [], [])
+        found = _cases_of(db, lambda each: each.id in ids)
+    return _with_copies(site, found, [], Marks())
+
+
+def widened(site: SiteFolder, selection: Selection | None, marks: Marks) -> Selection:
+    """With the cases that show what is being erased from other site folders."""
+
+    def is_marked(each: Known) -> bool:
+        if not marks.pictures.isdisjoint(each.pictures):
+            return True
+        is_case = each.joined is None
+        return is_case and (each.id in marks.ids or not marks.slices.isdisjoint(each.pictures))
+
+    if selection is None:
+        _scan(site)
+    selection = selection or Selection()
+    with site.reading() as db:
+        found = _cases_of(db, is_marked)
+    return _with_copies(site, [*selection.images, *found], selection.paths, marks)
+
+
+def _scan(site: SiteFolder) -> list[str]:
+    """The paths that are kept out. Records can be erased while the images are not mounted."""
+    with suppress(InputError):
+        return scan(site).kept_out
+    return []
+
+
+def _cases_of(db: sqlite3.Connection, wanted: Callable[[Known], bool]) -> list[Known]:
+    """The cases that the wanted rows are, or are part of. A divided case stands for nothing."""
+    found: dict[str, Known] = {}
+    for each in filter(wanted, images.every(db)):
+        if (key := images.case_of(db, each.id)) not in found:
+            case = images.with_id(db, key) or each
+            chosen = each if case.is_divided else case
+            if not chosen.is_divided:
+                found[chosen.id] = chosen
+    return list(found.values())
+
+
+def _reports_beside(db: sqlite3.Connection, chosen: Collection[str]) -> list[str]:
+    """Files with no picture, in whose nearest folder with any case only those cases lie."""
+    reports = [file.path for file in files.every(db) if file.left_out and file.own is None]
+    only_theirs: dict[PurePosixPath, bool] = {}
+    for file in files.every(db) if reports else ():
+        for folder in PurePosixPath(file.path).parents if file.image else ():
+            only_theirs[folder] = only_theirs.get(folder, True) and file.image in chosen
+
+    def is_theirs(path: str) -> bool:
+        above = PurePosixPath(path).parents
+        return next((only_theirs[folder] for folder in above if folder in only_theirs), False)
+
+    return list(filter(is_theirs, reports))
 
 
 def _with_copies(
-    site: SiteFolder, found: Sequence[Known], paths: Sequence[str], groups: list[str]
+    site: SiteFolder, found: Sequence[Known], paths: Iterable[str], marks: Marks
 ) -> Selection:
     """Add other files of the same pictures, and the pictures that their paths held or hold."""
     with site.reading() as db:
-        known, paths_of = images.known(db), files.paths_by_image(db)
+        chosen = _related(db, found)
+        members = _members(db, chosen)
+        theirs = []
+        staying: set[str] = set()  # the other files' paths and images
+        for file in files.every(db):
+            if (file.image or file.own) in chosen:
+                theirs.append(file)
+            elif file.own:
+                staying |= {file.own, file.path}
+        # A slice that another case has too, such as an empty one, is nobody's own.
+        members = [each for each in members if each.id not in staying]
+        slices = {*marks.slices, *(picture for each in members for picture in each.pictures)}
+        for each in images.every(db) if slices else ():
+            slices.difference_update(each.pictures if each.id in staying else ())
+        layouts = list(filter(None, (cases.layout(db, image) for image in chosen)))
+    rows = [*chosen.values(), *members]
+    contents = (file.content for file in theirs if file.content and file.own not in staying)
+    ids = marks.ids.union((each.id for each in rows), contents) - staying
+    pictures = marks.pictures.union(*(each.pictures for each in chosen.values()))
+    every_path = {*paths, *(file.path for file in theirs), *(each.last_path for each in rows)}
+    return Selection(
+        list(chosen.values()),
+        sorted(every_path - staying),
+        Marks(marks.groups, ids, pictures, frozenset(slices)),
+        [case.key for case in layouts if not case.key.startswith(f"{FILE} ")],
+        [name for case in layouts for name in (case.name, *case.uids)],
+    )
+
+
+def _related(db: sqlite3.Connection, found: Sequence[Known]) -> dict[str, Known]:
+    known = images.known(db)
     chosen: dict[str, Known] = {}
     while found:
         chosen |= {each.id: each for each in found}
         pictures = {key for each in found for key in each.pictures}
         theirs = {group for each in found for group in every_group(each)}
-        before = {each.replaces for each in found}
+        members = _members(db, [each.id for each in found])
+        before = {each.replaces for each in (*found, *members)}
         gone = {each.id for each in found if not each.present}
         found = [
             each
@@ -125,66 +232,27 @@ def _with_copies(
                 )
             )
         ]
-    own = (path for each in chosen.values() for path in paths_of.get(each.id, [each.last_path]))
-    others = {path for image, each in paths_of.items() if image not in chosen for path in each}
-    return Selection(list(chosen.values()), sorted({*paths, *own} - others), groups)
+    return chosen
 
 
-def traces(site: SiteFolder, selection: Selection) -> Traces:
-    """To be asked before the erasure, after which nothing tells."""
-    ids = {each.id for each in selection.images}
-    with site.reading() as db:
-        known, standing = images.known(db), labels.standing(db)
-        uses, recorded = pins.uses(db, ids), pins.runs(db)
-        exported = {image for each in sheets.named(db, exported=True).values() for image in each}
-    holding = {path.parent.name for path in pinned.files(site) if ids & pinned.ids_in(path)}
-    used = {use.run for use in uses} | holding
-    models = sorted(site.models.glob("*.safetensors"))
-    patient_of = patients.patients(known, site.config)
-    theirs = {patient_of[image] for image in ids} if selection.groups else set()
-    return Traces(
-        labels=sum(bool(standing.get(image)) for image in ids),
-        runs=uses,
-        open_runs=sorted(holding),
-        models=[path for path in models if _is_of(path, used)],
-        older_models=[path for path in models if not _is_of(path, recorded | used)],
-        exported=len(ids & exported),
-        linked=[e.last_path for e in known if patient_of[e.id] in theirs and e.id not in ids],
-        files=list(_own_files(site, selection)),
-    )
-
-
-def _is_of(model: Path, runs: Collection[str]) -> bool:
-    return any(run[:8] in model.name for run in runs)
-
-
-def _own_files(site: SiteFolder, selection: Selection) -> Iterator[Path]:
-    """Exports, sheets and settings in the site folder that name any of the images."""
-    names = [*(e.id for e in selection.images), *(Path(path).name for path in selection.paths)]
-    pattern = re.compile(b"|".join(rb"(?<!\w)" + re.escape(name.encode()) for name in names))
-    ours = (site.images, site.cache, site.models, site.path / "state")
-    for top in site.path.iterdir():
-        if top not in ours and top.suffix != ".sqlite":
-            for path in [top] if top.is_file() else top.rglob("*"):
-                searched = path.is_file() and path.stat().st_size < LARGEST_SEARCHED
-                if searched and pattern.search(f"{path.name}\n".encode() + path.read_bytes()):
-                    yield path
+def _members(db: sqlite3.Connection, ids: Iterable[str]) -> list[Known]:
+    return [member for image in ids for member in images.members(db, image)]
 
 
 def forget(site: SiteFolder, selection: Selection) -> None:
+    marks = selection.marks
     with site.lock():
         stored = Exclusions.read(site)
         purge(site, stored)
         stored.erasures += 1
         # Only this erasure is left to purge, and in memory it needs no slow hash.
         new = Exclusions(erasures=stored.erasures, slow=frozenset())
-        with site.reading() as db:
-            contents = [f.content for e in selection.images for f in files.holding(db, e.id)]
         for exclusions in (stored, new):
-            exclusions.add("image", [*(e.id for e in selection.images), *filter(None, contents)])
-            exclusions.add("picture", (key for each in selection.images for key in each.pictures))
-            exclusions.add("group", selection.groups)
+            exclusions.add("image", marks.ids)
+            exclusions.add("picture", marks.pictures | marks.slices)
+            exclusions.add("group", marks.groups)
+            exclusions.add("case", selection.keys)
             exclusions.add("path", selection.paths)
-            exclusions.add("name", selection.paths)
+            exclusions.add("name", [*selection.paths, *selection.names])
         stored.write(site)  # from here on, any command finishes an erasure that was cut short
         purge(site, new)

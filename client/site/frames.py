@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from frugalfed.client.site import cache
+from frugalfed.client.site import cache, case_files
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.store import cases
 from frugalfed.core.arrays import Pixels
+from frugalfed.core.errors import Refusal
+from frugalfed.core.parallel import in_chunks
 from frugalfed.core.settings import Preprocessing
-from frugalfed.data.frames import CaseFrames
+from frugalfed.core.windows import AUTO
+from frugalfed.data import volumes
+from frugalfed.data.frames import NEEDS_FROZEN, CaseFrames
+from frugalfed.data.images import Unreadable
 
 
 @dataclass(frozen=True)
@@ -19,12 +25,31 @@ class SiteFrames:
     inputs: Preprocessing
 
     def case(self, row: int) -> CaseFrames:
+        site = self.site
         inputs = self.inputs
-        pixels = cache.fitted(
-            self.site, self.ids[row], inputs.size, inputs.channels, inputs.decoder
-        )
-        return CaseFrames.of_image(pixels)
+        image = self.ids[row]
+        with site.reading() as db:
+            is_lone = cases.layout(db, image) is None
+        if is_lone and inputs.window == AUTO:
+            pixels = cache.fitted(site, image, inputs.size, inputs.channels, inputs.decoder)
+            return CaseFrames.of_image(pixels)
+        if (case := case_files.files_of(site, image)) is None:
+            raise Refusal(cache.GONE)
+        try:
+            return volumes.case_frames(site.images, case, inputs, case_files.reader(site))
+        except Unreadable as error:  # its text names a file, which must not leave the site
+            raise Refusal(cache.GONE) from error
 
     def images(self) -> Pixels:
+        site = self.site
         inputs = self.inputs
-        return cache.pixel_array(self.site, self.ids, inputs.size, inputs.channels, inputs.decoder)
+        with site.reading() as db:
+            joined = cases.makeups(db).keys() & self.ids
+            if not all(case and case.is_image for case in (cases.layout(db, e) for e in joined)):
+                raise Refusal(NEEDS_FROZEN)
+        if not joined and inputs.window == AUTO:
+            return cache.pixel_array(site, self.ids, inputs.size, inputs.channels, inputs.decoder)
+        rows = range(len(self.ids))
+        chunks = in_chunks(lambda row: self.case(row).pixels[0], rows, "Decoding")
+        how = f"{inputs.decoder} {inputs.window}"
+        return cache.array_of(site, self.ids, inputs.size, inputs.channels, how, chunks)

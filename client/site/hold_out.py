@@ -13,12 +13,11 @@ from frugalfed.client.site.patients import patients
 from frugalfed.client.store import images, labels
 from frugalfed.client.store.images import HOLD_OUT, TRAIN, Known
 from frugalfed.core.errors import Refusal
-from frugalfed.targets.labels import Findings
 
 
 @dataclass(frozen=True)
 class Record:
-    """One image that the site has now."""
+    """One case that the site has now."""
 
     image: str
     label: str | None
@@ -28,7 +27,7 @@ class Record:
 
 
 def records(db: sqlite3.Connection, config: SiteConfig) -> list[Record]:
-    """Give each new patient a side, for good, and return the site's images in order of id."""
+    """Give each new patient a side, for good, and return the site's cases in order of id."""
     known, standing = images.known(db), labels.standing(db)
     patient_of = patients(known, config)
     side_of = sides(known, patient_of, config)
@@ -74,15 +73,6 @@ def deal(patient: str, config: SiteConfig) -> str:
 def _class_of(label: str | None, config: SiteConfig) -> str | None:
     if label is None:
         return None
-    if config.findings:
-        found = Findings.from_text(label)
-        present = frozenset(_class_named(name, config) for name in found.present)
-        unsure = frozenset(_class_named(name, config) for name in found.unsure)
-        return str(Findings(present, unsure - present))
-    return _class_named(label, config)
-
-
-def _class_named(text: str, config: SiteConfig) -> str:
-    if (name := config.class_named(text)) is None:
+    if (name := config.label_named(label)) is None:
         raise Refusal("A label names a class that site.yaml lacks. See `frugalfed site check`.")
     return name

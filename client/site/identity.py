@@ -11,26 +11,23 @@ from dataclasses import replace
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.store import answers, files, images, labels
+from frugalfed.client.store import answers, cases, files, images, labels
 from frugalfed.client.store.images import TRAIN, Known
 
 
-def follow(site: SiteFolder, db: sqlite3.Connection) -> list[Known]:
-    """Tie the files that have come to the images that have gone, and return all images."""
-    known = images.known(db)
+def follow(site: SiteFolder, db: sqlite3.Connection) -> None:
+    """Tie the files that have come to the images that have gone."""
+    known = images.to_follow(db)
     pairs = list(_saved_again(db, known))
     cache.forget(site, [new.id for _, new in pairs])
     cache.renew(site, [old.id for old, new in pairs if old.look != new.look])
     for old, new in pairs:
         _merge(db, old, new)
-    known = images.known(db) if pairs else known
-    if not (changed := [each for each in known if each.expected is None and each.replaces]):
-        return known
+    known = images.to_follow(db) if pairs else known
     by_id = {each.id: each for each in known}
-    for new in changed:
-        if (before := by_id.get(new.replaces or "")) is not None:
+    for new in known:
+        if new.expected is None and (before := by_id.get(new.replaces or "")) is not None:
             _inherit(db, before, new)
-    return images.known(db)
 
 
 def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tuple[Known, Known]]:
@@ -42,6 +39,7 @@ def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tup
     if not gone:
         return
     with_history = labels.with_history(db)
+    with_history |= {each.id for each in known if each.joined in with_history}
     for new in sorted(known, key=lambda each: each.replaces not in with_history):
         if not new.present or new.id in with_history:
             continue
@@ -50,7 +48,7 @@ def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tup
             for key in {new.pixels or new.look, new.look}
             for old in gone.get(key, ())
             # Two with no history would otherwise change places at every scan.
-            if (old.id in with_history or old.expected or not new.expected)
+            if (old.id in with_history or _is_newer(new, old))
             and (new.pictures or old.id == new.replaces)
         ]
         if twins:
@@ -59,10 +57,18 @@ def _saved_again(db: sqlite3.Connection, known: Sequence[Known]) -> Iterator[tup
             yield old, new
 
 
+def _is_newer(new: Known, old: Known) -> bool:
+    if new.joined is None:
+        return bool(old.expected or not new.expected)
+    return new.expected is None
+
+
 def _merge(db: sqlite3.Connection, old: Known, new: Known) -> None:
     """The old id lives on, so that requests, exports and pinned cycles still find the image."""
     files.hand_over(db, new.id, old.id)
-    images.put_decoded(db, [replace(new, id=old.id)])
+    images.put_decoded(db, [(replace(new, id=old.id), images.acquisition(db, new.id))])
+    cases.copy_sheet_cells(db, new.id, old.id)
+    cases.set_grouped_by(db, None)
     if new.side is not None and old.side != TRAIN:
         images.set_sides(db, {old.id: new.side})
     if new.sheet_group is not None:
@@ -76,8 +82,10 @@ def _merge(db: sqlite3.Connection, old: Known, new: Known) -> None:
 def _inherit(db: sqlite3.Connection, old: Known, new: Known) -> None:
     if old.side is not None:
         images.set_sides(db, {new.id: old.side})
-    if old.sheet_group is not None and not old.present and new.patient in (None, old.patient):
-        images.set_sheet_groups(db, {new.id: old.sheet_group})
+    if not old.present and new.patient in (None, old.patient):
+        cases.copy_sheet_cells(db, old.id, new.id)
+        if old.sheet_group is not None:
+            images.set_sheet_groups(db, {new.id: old.sheet_group})
 
 
 def earlier_versions(image: Known, by_id: Mapping[str, Known]) -> Iterator[Known]:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Collection, Mapping, Sequence
 
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.store import images, labels
+from frugalfed.client.store import files, images, labels
 from frugalfed.client.store.images import Known
 from frugalfed.core.errors import Refusal
 
@@ -15,12 +15,17 @@ ALARMING_COUNT = 4
 def take_stock(
     db: sqlite3.Connection, known: Sequence[Known], explained: Collection[str]
 ) -> set[str]:
-    """Expect the images that are here, and return those that were expected and are not.
+    """Expect the cases that are here, and return those that were expected and are not.
 
-    An image has not vanished if its path is in `explained`. If many have, they stay expected.
+    A case has not vanished if its path holds another image, or is in `explained`. If many have,
+    they stay expected.
     """
+
+    def is_explained(path: str) -> bool:
+        return path in explained or bool((file := files.at(db, path)) and file.own)
+
     gone = {each.id for each in known if each.expected and not each.present}
-    vanished = {each.id for each in known if each.id in gone and each.last_path not in explained}
+    vanished = {each.id for each in known if each.id in gone and not is_explained(each.last_path)}
     if vanished and _alarming(vanished, {e.id for e in known if e.expected}, labels.standing(db)):
         given_up = gone - vanished
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 from frugalfed.client.site import hold_out
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.patients import patients
-from frugalfed.client.site.wording import counted, some
+from frugalfed.client.site.wording import counted, noun, some
 from frugalfed.client.store import images, pins
 from frugalfed.client.store.images import Known
 
@@ -30,9 +30,10 @@ def leave_out_shared(paths: Sequence[Path], run: str) -> list[str]:
             left = [each for each in held if patient_of[each.id] in shared]
             pins.leave_unscored(db, run, (each.id for each in left))
         if left:
+            count = counted(len(left), f"held-out {noun(left)}")
             lines.append(
-                f"{site.config.name} is not scored on {counted(len(left), 'held-out image')} "
-                f"({some(sorted(each.last_path for each in left))}), since another site has the "
+                f"{site.config.name} is not scored on {count} "
+                f"({some(sorted(each.name for each in left))}), since another site has the "
                 "same patients."
             )
     return lines

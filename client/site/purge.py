@@ -18,7 +18,8 @@ def purge(site: SiteFolder, exclusions: Exclusions) -> None:
         if erasure.done(db) >= exclusions.erasures:
             return
         known = images.known(db)
-    barred = {each.id for each in known if exclusions.bars(each)}
+        barred = {each.id for each in images.every(db) if exclusions.bars(each)}
+        barred |= {images.case_of(db, image) for image in barred}
 
     @remembered
     def is_forgotten(image: str) -> bool:

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from frugalfed.client.interface import PatientsKnown, SiteImages
+from frugalfed.client.interface import PatientsKnown, SiteImages, WeakLabels
 from frugalfed.client.pick import Pick
 from frugalfed.client.site import hold_out, missing, patients, pinned, restored
 from frugalfed.client.site.check import NO_LABEL_YET, check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.frames import SiteFrames
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import images, labels, pins, requests
+from frugalfed.client.store import images, labels, pins, requests, weak_labels
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.files import write_bytes
@@ -35,15 +35,29 @@ def snapshot(site: SiteFolder, classes: Sequence[str]) -> NamedArrays:
         )
     scan(site)
     missing.refuse_if_vanished(site)
-    with site.writing() as db:
+    with site.lock(), site.writing() as db:  # and not while another scan is halfway
         found = hold_out.records(db, site.config)
-    return {
+        weak = weak_labels.for_training(db)
+    # Where readers could not tell, a weak label would overrule them.
+    said = [None if each.skipped else weak.get(each.image) for each in found]
+    return _weak_arrays(said, classes, site.config.findings) | {
         "ids": pinned.as_array(each.image for each in found),
         "labels": encoded([each.label for each in found], classes, site.config.findings),
         "skipped": np.array([each.skipped for each in found], bool),
         "held_out": np.array([each.held_out for each in found], bool),
         "patients": np.unique([each.patient for each in found], return_inverse=True)[1],
         "patient_keys": pinned.as_array(patients.patient_key(each.patient) for each in found),
+    }
+
+
+def _weak_arrays(
+    said: Sequence[tuple[str, float] | None], classes: Sequence[str], findings: bool
+) -> NamedArrays:
+    if not any(said):
+        return {}
+    return {
+        "weak_labels": encoded([each and each[0] for each in said], classes, findings),
+        "weak_confidence": np.array([each[1] if each else 0 for each in said], np.float32),
     }
 
 
@@ -56,11 +70,15 @@ def images_of(
 ) -> SiteImages:
     """The `wanted` cases of a snapshot."""
     cases = pinned.cases_of(taken)
+    weak = None
+    if "weak_labels" in taken:
+        weak = WeakLabels(taken["weak_labels"], taken["weak_confidence"])
     every = SiteImages(
         ids=cases.ids,
         labels=cases.labels,
         patients=cases.patients,
         patient_keys=pinned.ids_of(taken, "patient_keys"),
+        weak=weak,
         source=SiteFrames(site, cases.ids, inputs),
         rows=np.arange(len(cases)),
     )
@@ -206,6 +224,9 @@ class RealSite:
         with self._site.writing() as db:
             for cycle in range(1, self._run.settings.cycles + 1):
                 requests.withdraw(db, (self._run.id, cycle))
+                if cycle not in pins.cycles(db, self._run.id):
+                    # So that it asks anew if the run is given more cycles.
+                    requests.retire(db, self._run.id, cycle)
         shutil.rmtree(run_state(self._path, self._run), ignore_errors=True)
 
     def _scored(self, taken: NamedArrays) -> Mask:

@@ -40,7 +40,8 @@ def _agrees(site: SiteFolder, file: Path) -> bool:
         return False
     taken = pinned.read(file)
     with site.reading() as db:
-        side_of, answered = {e.id: e.side for e in images.known(db)}, labels.ever_answered(db)
+        side_of = images.sides(db)
+        answered = labels.ever_answered(db)
     rows = zip(pinned.ids_of(taken), taken["held_out"], is_labelled(taken["labels"]), strict=True)
     return all(
         (side_of.get(image) is not None if held_out else side_of.get(image) == TRAIN)
@@ -59,7 +60,9 @@ def accept(site: SiteFolder) -> int:
         for file in pinned.files(site, marker.parent.name):
             taken = pinned.read(file)
             sides = zip(pinned.ids_of(taken), taken["held_out"], strict=True)
+            trained = [image for image, held_out in sides if not held_out]
             with site.writing() as db:
-                images.set_sides(db, {image: TRAIN for image, held_out in sides if not held_out})
+                trained += [images.case_of(db, image) for image in trained]
+                images.set_sides(db, dict.fromkeys(trained, TRAIN))
         marker.replace(marker.with_name(ACCEPTED))
     return len(markers)

@@ -1,7 +1,7 @@
 """Brings a site's records up to date with its image folder. Only changed files are read."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.purge import purge
-from frugalfed.client.store import answers, files, labels
+from frugalfed.client.site.regroup import may_join, regroup
+from frugalfed.client.store import answers, cases, files, labels
 from frugalfed.client.store import images as stored
 from frugalfed.client.store.files import File
 from frugalfed.client.store.images import Known
@@ -20,6 +21,8 @@ from frugalfed.core.errors import InputError
 from frugalfed.core.files import remove_partials
 from frugalfed.core.parallel import in_chunks
 from frugalfed.data import image_files, images
+from frugalfed.data.acquisition import Acquisition
+from frugalfed.data.cases import Scanned
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Unused:
 @dataclass(frozen=True)
 class _Read:
     file: File
-    decoded: tuple[Known, Image.Image] | None = None  # unless the cache has its thumbnail
+    decoded: tuple[Known, Acquisition] | None = None  # unless its image is known
+    thumbnail: Image.Image | None = None  # unless it may be part of a case
     kept_out: bool = False
 
 
@@ -42,17 +46,18 @@ def scan(site: SiteFolder) -> Unused:
         remove_partials([site.path, site.cache, site.models, *site.path.glob("state/**/")])
         exclusions = Exclusions.read(site)
         purge(site, exclusions)
-        stamps, passed_over = _look(site)
-        kept_out = _Reader(site, exclusions).read_changes(stamps)
-        masks = {name_of(e.path, site) for e in passed_over if e.reason == image_files.MASK}
+        unused, removed = _Reader(site, exclusions).read_changes()
+        masks = {name_of(e.path, site) for e in unused.passed_over if e.reason == image_files.MASK}
         with site.writing() as db:
-            known = identity.follow(site, db)
-            paths = files.paths_by_image(db)
-            explained = {*masks, *kept_out, *(path for each in paths.values() for path in each)}
-            gone = missing.take_stock(db, known, explained)
-            _apply_paths(db, site.config, known, paths)
+            if files.remove(db, [*removed, *unused.kept_out]) > 0:
+                cases.set_grouped_by(db, None)
+            identity.follow(site, db)
+            regroup(site, db)
+            known = stored.known(db)
+            gone = missing.take_stock(db, known, {*masks, *unused.kept_out})
+            apply_paths(db, site.config, known)
         cache.forget(site, gone)
-    return Unused(passed_over, kept_out)
+    return unused
 
 
 def name_of(path: Path, site: SiteFolder) -> str:
@@ -61,91 +66,101 @@ def name_of(path: Path, site: SiteFolder) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def _look(site: SiteFolder) -> tuple[dict[str, str], list[image_files.PassedOver]]:
-    """A stamp for each image file, and the other files."""
-    stamps = {}
-    found = image_files.listing(site.images) if site.images.is_dir() else None
-    for path in found.images if found else ():
-        try:
-            stat = path.stat()
-        except FileNotFoundError:
-            continue
-        # Copying and renaming can keep a file's size and mtime, but not its ctime.
-        stamps[name_of(path, site)] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    if not (found and stamps):
-        raise InputError(
-            f"{site.images} has no images. If it is on another disk, mount that; "
-            f"if it has moved, correct `images` in {site.path / 'site.yaml'}."
-        )
-    return stamps, found.passed_over
-
-
 class _Reader:
     def __init__(self, site: SiteFolder, exclusions: Exclusions) -> None:
-        self._site, self._exclusions = site, exclusions
+        self._site = site
+        self._exclusions = exclusions
         with site.reading() as db:
-            self._files = files.by_path(db)
-            self._known = {each.id: each for each in stored.known(db)}
-        exclusions.allow(self._known.values())
-        self._image_in = {f.content: f.image for f in self._files.values() if f.image}
-        self._last_at = {e.last_path: e.id for e in self._known.values() if not e.present}
-        self._outdated: set[str] = set()
+            exclusions.allow(stored.every(db))
+            self._outdated = stored.decoded_before(db, images.DECODER)
+            self._gone = stored.gone(db)
+        self._last_at = {path: image for image, path in self._gone.items()}
+        self._image_in: dict[str, str] = {}  # by the hash of a file
 
-    def read_changes(self, stamps: Mapping[str, str]) -> list[str]:
-        """Record the files as they are now, and return those that are kept out."""
-        self._find_outdated(stamps)
-        changed = [
-            File(path, stamp)
-            for path, stamp in stamps.items()
-            # A file that failed is tried again, since a decoder may have been installed since.
-            if (file := self._files.get(path)) is None
-            or file.error
-            or file.stamp != stamp
-            or file.image in self._outdated
-        ]
+    def read_changes(self) -> tuple[Unused, list[str]]:
+        """Record the files that are new or have changed. Also gives the paths that have gone."""
+        changed, removed, passed_over = self._compare()
+        if changed:
+            with self._site.reading() as db:
+                self._image_in = {f.content: f.own for f in files.every(db) if f.content and f.own}
         kept_out = []
         for chunk in in_chunks(self._read, changed, "Reading images"):
             kept_out += [each.file.path for each in chunk if each.kept_out]
             self._store([each for each in chunk if not each.kept_out])
-        with self._site.writing() as db:
-            files.remove(db, [*(self._files.keys() - stamps), *kept_out])
-        return kept_out
+        return Unused(passed_over, kept_out), removed
 
-    def _find_outdated(self, stamps: Mapping[str, str]) -> None:
-        """The images that an earlier release may have decoded wrongly, or without their patient."""
-        old = {e.id for e in self._known.values() if e.present and e.decoder < images.DECODER}
-        unchanged = [
-            file
-            for path, file in self._files.items()
-            if file.image in old and file.stamp == stamps.get(path)
-        ]
+    def _compare(self) -> tuple[list[File], list[str], list[image_files.PassedOver]]:
+        """The files to read, the paths that have gone, and the files that are no image."""
+        site = self._site
+        with site.reading() as db:
+            # A file that failed is tried again, since a decoder may have been installed since.
+            stamps = {file.path: None if file.error else file.stamp for file in files.every(db)}
+            old = {file.path: file for file in files.every(db) if file.own in self._outdated}
+        changed = []
+        unchanged_old = []
+        passed_over = []
+        count = 0
+        for found in image_files.walk(site.images) if site.images.is_dir() else ():
+            if isinstance(found, image_files.PassedOver):
+                passed_over.append(found)
+            elif stamp := _stamp(found):
+                count += 1
+                path = name_of(found, site)
+                if stamps.pop(path, None) != stamp:
+                    changed.append(File(path, stamp))
+                elif path in old:
+                    unchanged_old.append(old[path])
+        if not count:
+            raise InputError(
+                f"{site.images} has no images. If it is on another disk, mount that; "
+                f"if it has moved, correct `images` in {site.path / 'site.yaml'}."
+            )
+        return changed + self._decoded_otherwise(unchanged_old), list(stamps), passed_over
+
+    def _decoded_otherwise(self, old: Sequence[File]) -> list[File]:
+        """Those that an earlier release may have decoded wrongly, or without their header."""
 
         def if_still_right(file: File) -> str | None:
-            return (
-                None
-                if images.decoded_otherwise_before(self._site.images / file.path)
-                else file.image
-            )
+            path = self._site.images / file.path
+            return None if images.decoded_otherwise_before(path) else file.own
 
-        chunks = in_chunks(if_still_right, unchanged, "Checking images")
+        chunks = in_chunks(if_still_right, old, "Checking images")
         if right := {image for chunk in chunks for image in chunk if image}:
             with self._site.writing() as db:
                 stored.set_decoder(db, right, images.DECODER)
-        self._outdated = old - right
+        self._outdated -= right
+        return [File(file.path, file.stamp) for file in old if file.own not in right]
 
     def _read(self, file: File) -> _Read:
-        excluded = self._exclusions
-        if excluded.bars_path(file.path, self._site.config):
+        if self._exclusions.bars_path(file.path, self._site.config):
             return _Read(file, kept_out=True)
         try:
             read = self._examine(file)
+        except images.NoPicture as error:
+            read = _Read(file._replace(left_out=error.reason))
         except images.Unreadable as error:
             read = _Read(file._replace(error=error.reason))
-        # A picture that is new at a forgotten path may be the old one, encoded again.
-        at_path = read.file.image not in self._known and excluded.has("path", file.path)
-        if at_path or (read.decoded and excluded.bars(read.decoded[0])):
-            return _Read(file, kept_out=True)
-        return read
+        return _Read(file, kept_out=True) if read.kept_out or self._is_barred(read) else read
+
+    def _is_barred(self, read: _Read) -> bool:
+        excluded = self._exclusions
+        file = read.file
+        config = self._site.config
+        if file.own is None:
+            return excluded.has("path", file.path)
+        if read.decoded is None:
+            return excluded.bars_case_of(Scanned(file.path, file.own, Acquisition()), config)
+        image, about = read.decoded
+        if excluded.bars(image):
+            return True
+        if file.content in self._image_in or file.own in self._gone:
+            return False
+        # A picture that is new at a forgotten path may be the old one, encoded again. A slice is
+        # known by its series, which saves a slow hash for each of thousands.
+        scanned = Scanned(file.path, image.id, about)
+        in_series = about.is_slice and may_join(scanned, config)
+        at_path = not in_series and excluded.has("path", file.path)
+        return at_path or excluded.bars_case_of(scanned, config)
 
     def _examine(self, file: File) -> _Read:
         path = self._site.images / file.path
@@ -156,42 +171,64 @@ class _Reader:
         if self._exclusions.has("image", digest):
             return _Read(file, kept_out=True)
         image = self._image_in.get(digest, digest)
-        file = file._replace(image=image, content=digest)
+        file = file._replace(own=image, content=digest)
         if digest in self._image_in and image not in self._outdated:
             return _Read(file)
         found = images.examine(path, content)
-        before = self._files.get(file.path)
         decoded = Known.of(image, file.path, found)
         decoded.decoder = images.DECODER
-        decoded.replaces = (before and before.image) or self._last_at.get(file.path)
-        return _Read(file, (decoded, found.thumbnail))
+        about = found.acquisition
+        is_lone = not may_join(Scanned(file.path, image, about), self._site.config)
+        return _Read(file, (decoded, about), found.thumbnail if is_lone else None)
 
     def _store(self, chunk: Sequence[_Read]) -> None:
+        site = self._site
         decoded = [each.decoded for each in chunk if each.decoded]
+        with site.reading() as db:
+            before = {each.file.path: files.at(db, each.file.path) for each in chunk}
+            differing = [e.id for e, _ in decoded if (stored.with_id(db, e.id) or e).look != e.look]
+        for image, _ in decoded:
+            old = before[image.last_path]
+            image.replaces = (old and old.own) or self._last_at.get(image.last_path)
         # Before the records, so that a kill leaves nothing stale that they call current.
-        differing = [e.id for e, _ in decoded if self._known.get(e.id, e).look != e.look]
-        cache.renew(self._site, differing)
-        cache.keep(self._site, ((image.id, thumbnail) for image, thumbnail in decoded))
-        with self._site.writing() as db:
-            stored.put_decoded(db, (image for image, _ in decoded))
-            files.put(db, (each.file for each in chunk))
+        cache.renew(site, differing)
+        cache.keep(site, ((e.file.own, e.thumbnail) for e in chunk if e.file.own and e.thumbnail))
+        rows = [_in_its_case(each.file, before[each.file.path]) for each in chunk]
+        if decoded or any(row != before[row.path] for row in rows):
+            with site.writing() as db:
+                stored.put_decoded(db, decoded)
+                files.put(db, rows)
+                cases.set_grouped_by(db, None)
 
 
-def _apply_paths(
-    db: sqlite3.Connection,
-    config: SiteConfig,
-    known: Sequence[Known],
-    paths_of: Mapping[str, list[str]],
+def _stamp(path: Path) -> str | None:
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        return None
+    # Copying and renaming can keep a file's size and mtime, but not its ctime.
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def _in_its_case(file: File, before: File | None) -> File:
+    """A file that holds the same image as before stays in its case. Others wait for grouping."""
+    if before is not None and file.own is not None and file.own == before.own:
+        return file._replace(image=before.image, left_out=before.left_out)
+    return file
+
+
+def apply_paths(
+    db: sqlite3.Connection, config: SiteConfig, known: Sequence[Known] | None = None
 ) -> None:
-    """Take each image's place, group and folder label from where it lies now."""
-    places = {each.id: (each.last_path, each.path_group) for each in known}
+    """Take each case's place, group and folder label from where its files lie now."""
+    places = {e.id: (e.last_path, e.path_group) for e in known or stored.known(db)}
     from_folders = labels.from_folders(db)
-    for image, paths in paths_of.items():
+    for image, paths in files.paths_by_image(db).items():
         # An image that moves to a path with no group is still the same patient's.
         group = next(filter(None, map(config.group_of, paths)), config.groups and places[image][1])
         if places[image] != (paths[0], group):
             stored.set_place(db, image, paths[0], group)
-        classes = {name for path in paths for name in config.classes_in(path)}
-        if len(classes) == 1 and config.class_named(from_folders.get(image, "")) not in classes:
-            given = answers.Answer(image, classes.pop(), answers.FOLDER, "folder", initial=True)
+        label = config.label_of_folders(paths)
+        if label and label != config.label_named(from_folders.get(image, "")):
+            given = answers.Answer(image, label, answers.FOLDER, "folder", initial=True)
             answers.record(db, given)

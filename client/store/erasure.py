@@ -25,7 +25,7 @@ def erase(
 ) -> None:
     """Delete every row about those images and files, and every byte that such a row has left."""
     with database.connected(path) as db:
-        db.create_function("forgotten", 1, lambda key: key is not None and is_forgotten(key))
+        db.create_function("forgotten", 1, lambda key: bool(key) and is_forgotten(key))
         db.create_function("at_forgotten_path", 1, at_forgotten_path)
         db.create_function("forgotten_group", 1, is_forgotten_group)
         db.execute("BEGIN IMMEDIATE")
@@ -42,6 +42,10 @@ def erase(
         db.execute("DELETE FROM bad_rows")  # free text, which may quote any cell
         if schema.format_of(db) > 1:
             db.execute("UPDATE images SET replaces = NULL WHERE forgotten(replaces)")
+        if schema.format_of(db) > 2:
+            db.execute("DELETE FROM files WHERE forgotten(own)")
+            db.execute("UPDATE images SET joined = '' WHERE forgotten(joined)")
+            db.execute("DELETE FROM grouped_by")
         for statement in triggers.values():
             db.execute(statement)
         db.execute("COMMIT")

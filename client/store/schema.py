@@ -8,6 +8,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 
+from frugalfed.client.store.cases_schema import CASES
 from frugalfed.client.store.findings_schema import FINDINGS_AND_WEAK_LABELS
 
 Change = str | Callable[[sqlite3.Connection], None]
@@ -165,7 +166,7 @@ STEPS: dict[int, list[Change]] = {
         _IDENTITY,
         _PAGE,
     ],
-    3: [_PAGE_RESTARTS, _INDEPENDENCE, _READERS, FINDINGS_AND_WEAK_LABELS],
+    3: [_PAGE_RESTARTS, _INDEPENDENCE, _READERS, FINDINGS_AND_WEAK_LABELS, CASES],
 }
 FORMAT = max(STEPS)
 

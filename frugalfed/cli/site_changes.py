@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from frugalfed.core.errors import FrugalfedError, InputError
 
 if TYPE_CHECKING:
-    from frugalfed.client.site.forget import Traces
+    from frugalfed.client.site.erasure_plan import ErasurePlan
+    from frugalfed.client.site.forget import Selection
+    from frugalfed.client.site.traces import Traces
     from frugalfed.results.run_folder import RunFolder
 
 
@@ -23,10 +25,14 @@ def add_to(command: Callable[..., argparse.ArgumentParser]) -> None:
     change.add_argument(
         "--split", nargs=2, metavar=("OLD", "NEW,NEW"), help="and request its images again"
     )
-    forget = command("forget", _forget, "erase a patient or an image, and keep them out")
+    change.add_argument("--remove", metavar="OLD", help="findings that are no longer asked for")
+    forget = command("forget", _forget, "erase a patient or a case, and keep them out")
     what = forget.add_mutually_exclusive_group(required=True)
     what.add_argument("--group", metavar="ID", help="a patient's id")
-    what.add_argument("--image", type=Path, metavar="PATH", help="below the image folder")
+    what.add_argument(
+        "--image", type=Path, metavar="PATH", help="a case's file, below the image folder"
+    )
+    what.add_argument("--case", metavar="NAME", help="a case's name, folder or series UID")
     forget.add_argument("--issuer", help="DICOM's issuer of the id, where several use it")
     forget.add_argument("--yes", action="store_true", help="do not ask, even on a terminal")
 
@@ -62,6 +68,8 @@ def _classes(options: argparse.Namespace) -> None:
     site = SiteFolder(options.site)
     if options.add is not None:
         classes.add(site, listed(options.add) or [""])
+    elif options.remove is not None:
+        classes.remove(site, listed(options.remove) or [""])
     elif options.rename:
         classes.rename(site, *(name.strip() for name in options.rename))
     elif options.merge:
@@ -83,38 +91,67 @@ def _classes(options: argparse.Namespace) -> None:
 
 
 def _forget(options: argparse.Namespace) -> None:
+    from frugalfed.client.site.traces import traces
+
+    plan = _erasure_plan(options)
+    found = [(site, own, traces(site, own)) for site, own in plan.found.items()]
+    in_several = len(plan.selections) > 1
+    erased = [
+        _described(own, left) + (f" from {site.path}" if in_several else "")
+        for site, own, left in found
+    ]
+    if erased and sys.stdin is not None and sys.stdin.isatty() and not options.yes:
+        print(f"Erase {', and '.join(erased)} for good? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise FrugalfedError("Nothing was erased.")
+    plan.carry_out()
+    if not erased:
+        print("That has been forgotten already, and is kept out.")
+    for what, (site, _, left) in zip(erased, found, strict=True):
+        print(f"Erased {what}. They are kept out if their files stay or come back.")
+        print(*_linked(left), *_used_by(left), sep="\n")
+        print("\nThis cannot reach:", *_out_of_reach(left, site.images), sep="\n  ")
+    for path in plan.missing:
+        print(
+            f"\nThe site folder {path} was served by the same node, and is not there. If it has "
+            "moved or is not mounted, run this command on it too."
+        )
+
+
+def _erasure_plan(options: argparse.Namespace) -> "ErasurePlan":
     from frugalfed.client.site import forget
+    from frugalfed.client.site.erasure_plan import ErasurePlan
     from frugalfed.client.site.folder import SiteFolder
-    from frugalfed.client.site.wording import counted, some
 
     site = SiteFolder(options.site)
     if options.group is not None:
-        selection = forget.select_group(site, options.group, options.issuer)
-    elif options.issuer is not None:
+        return ErasurePlan.of_patient(site, options.group, options.issuer)
+    if options.issuer is not None:
         raise InputError("--issuer goes with --group. Leave it out.")
-    else:
-        selection = forget.select_image(site, options.image)
-    if selection is None:
-        print("That has been forgotten already, and is kept out.")
-        return
-    traces = forget.traces(site, selection)
-    what = (
-        f"{counted(len(selection.images), 'image')} ({some(selection.paths)}) with "
-        f"{counted(traces.labels, 'label')}"
-    )
-    if sys.stdin is not None and sys.stdin.isatty() and not options.yes:
-        print(f"Erase {what} for good? [y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise FrugalfedError("Nothing was erased.")
-    forget.forget(site, selection)
-    print(f"Erased {what}. They are kept out if their files stay or come back.")
+    if options.case is not None:
+        return ErasurePlan.of_selection(site, forget.select_case(site, options.case))
+    return ErasurePlan.of_selection(site, forget.select_image(site, options.image))
+
+
+def _described(selection: "Selection", traces: "Traces") -> str:
+    from frugalfed.client.site.wording import counted, noun, some
+
+    labels = counted(traces.labels, "label")
+    if noun(selection.images) == "image":
+        return f"{counted(len(selection.images), 'image')} ({some(selection.paths)}) with {labels}"
+    names = sorted(each.name for each in selection.images if each.joined is None)
+    files = counted(len(selection.paths), "file")
+    return f"{counted(len(names), 'case')} ({some(names)}) with {files} and {labels}"
+
+
+def _linked(traces: "Traces") -> Iterator[str]:
+    from frugalfed.client.site.wording import some
+
     if traces.linked:
-        print(
+        yield (
             f"These stay, though they may be the same patient's under another id: "
             f"{some(traces.linked)}. If they are, forget them too."
         )
-    print(*_used_by(traces), sep="\n")
-    print("\nThis cannot reach:", *_out_of_reach(traces, site.images), sep="\n  ")
 
 
 def _used_by(traces: "Traces") -> Iterator[str]:

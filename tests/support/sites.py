@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 
 from frugalfed.cli.main import main
 from frugalfed.client.pick import Pick
-from frugalfed.client.site import hold_out
+from frugalfed.client.site import cases, hold_out
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, requests
@@ -49,6 +49,20 @@ def put_dicom(path, index, patient, issuer=None, name="a", **tags):
     data.set_pixel_data(pixels, "MONOCHROME2", 8, generate_instance_uid=False)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     data.save_as(path, enforce_file_format=True)
+
+
+def put_series(folder, number, patient=None, slices=range(5), name="a", **tags):
+    """A CT series of digits, whose files' names are not in the order of the slices."""
+    for at in slices:
+        header = {
+            "Modality": "CT",
+            "StudyInstanceUID": f"1.2.{number}",
+            "SeriesInstanceUID": f"1.3.{number}",
+            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+            "ImagePositionPatient": [0, 0, 2 * at],
+        }
+        path = Path(folder, f"{at * 3 % 7}.dcm")
+        put_dicom(path, 7 * number + at, patient or f"P{number}", name=name, **header | tags)
 
 
 def save_again(path, changed=False):
@@ -106,6 +120,22 @@ def labels(name="site"):
     scan(site)
     with site.reading() as db:
         return dict(db.execute("SELECT path, label FROM labels JOIN files USING (image)"))
+
+
+def case_ids(name="site"):
+    """Path -> the id of its case."""
+    site = SiteFolder(Path(name))
+    scan(site)
+    with site.reading() as db:
+        return dict(db.execute("SELECT path, image FROM files WHERE image IS NOT NULL"))
+
+
+def join(cells, name="site"):
+    """Do what a sheet does with these paths' cells `case` and `part`."""
+    site = SiteFolder(Path(name))
+    scan(site)
+    with site.writing() as db:
+        cases.join(site, db, cells)
 
 
 def history(name="site"):

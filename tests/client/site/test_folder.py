@@ -41,7 +41,9 @@ def test_class_folders_are_labels_and_litter_is_ignored():
     }
     assert found == {
         "images": 4,
+        "cases": 4,
         "labelled": 3,
+        "weak": 0,
         "per_class": {"a": 2, "b": 0, "c": 1},
         "requested": 0,
         "cannot_tell": 0,

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import PositiveFloat
 
 from frugalfed.core.arrays import Integers
-from frugalfed.core.settings import Params, SiteSettings
+from frugalfed.core.settings import Params
 from frugalfed.nn.familiar import Familiar
 from frugalfed.targets.decision import Decision, shares_of
 
@@ -64,17 +64,12 @@ class Description(Params):
     def knowing(self, familiar: Familiar | None) -> Self:
         return self.model_copy(update={"familiar": familiar})
 
-    def of_run(self, settings: SiteSettings, run_id: str, cycle: int) -> Self:
+    def of_run(self, origin: Origin, epsilon: float | None, delta: float) -> Self:
         """With its origin, and the guarantee that the run's sites keep."""
-        # It is slow to import, and predicting never gets here.
-        from frugalfed.protocol.privacy import run_epsilon
-
-        origin = Origin(run=settings.name, run_id=run_id, cycle=cycle)
         guarantee = Guarantee()
-        if settings.is_private:
-            epsilon = run_epsilon(settings, cycle)
+        if epsilon is not None:
             outside = ("the images on which its encoder was trained",)
-            guarantee = Guarantee(epsilon=epsilon, delta=settings.privacy.delta, outside=outside)
+            guarantee = Guarantee(epsilon=epsilon, delta=delta, outside=outside)
         return self.model_copy(update={"origin": origin, "guarantee": guarantee})
 
     def started_from_another(self) -> Self:

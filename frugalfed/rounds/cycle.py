@@ -6,7 +6,8 @@ from functools import partial
 
 from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.core.settings import NO_QUERY
-from frugalfed.protocol import messages
+from frugalfed.nn.description import Description, Origin
+from frugalfed.protocol import messages, privacy
 from frugalfed.protocol.census import Census
 from frugalfed.rounds import noised
 from frugalfed.rounds.federation import Federation
@@ -110,9 +111,7 @@ def train(
         metrics: Metrics = {"cycle": progress.cycle, "round": round_, "labels": labels}
         metrics = metrics | own | ({"left_out": sorted(training.absent)} if training.absent else {})
         if round_ == method.rounds:
-            description = method.description(progress.pins.census)
-            description = description.knowing(description.familiar or progress.description.familiar)
-            description = description.of_run(federation.settings, federation.run.id, progress.cycle)
+            description = _description(federation, progress, method)
             progress = replace(progress, method_state=method.carried(), description=description)
             return progress, metrics
         if between_rounds is not None:
@@ -129,6 +128,16 @@ def save_site_state(federation: Federation, progress: Progress) -> None:
         if saved.get(site) != step
     }
     list(federation.replies(federation.exchange(tasks, messages.Done)))
+
+
+def _description(federation: Federation, progress: Progress, method: Method) -> Description:
+    """Of the model that the cycle has ended with."""
+    settings = federation.settings
+    description = method.description(progress.pins.census)
+    description = description.knowing(description.familiar or progress.description.familiar)
+    origin = Origin(run=settings.name, run_id=federation.run.id, cycle=progress.cycle)
+    epsilon = privacy.run_epsilon(settings, progress.cycle) if settings.is_private else None
+    return description.of_run(origin, epsilon, settings.privacy.delta)
 
 
 def _check_labels(federation: Federation, census: Census, cycle: int) -> None:

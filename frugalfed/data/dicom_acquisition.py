@@ -31,6 +31,7 @@ def acquisition(data: Dataset, frames: int, volumes: int) -> Acquisition:
     modality = text(data, "Modality")
     sliced = modality in SLICED
     first = Frame(data, 0)
+    number = tuple(numbers(data, "InstanceNumber"))
     return Acquisition(
         frames=frames,
         volumes=volumes,
@@ -43,7 +44,7 @@ def acquisition(data: Dataset, frames: int, volumes: int) -> Acquisition:
         laterality=laterality(first),
         view=("" if sliced else _view(first)) or text(data, "SeriesDescription"),
         aside=_aside(data) if sliced else "",
-        place=_place(first) if sliced and frames == 1 else Place(),
+        place=_place(first) if sliced and frames == 1 else Place(moment=number),
     )
 
 

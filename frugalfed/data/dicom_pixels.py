@@ -41,7 +41,7 @@ class StoredFrames:
         self._data = data
         self._syntax = syntax = data.file_meta.TransferSyntaxUID
         self._coded: list[bytes] = []
-        declared: int = data.NumberOfFrames
+        declared = int(data.NumberOfFrames)
         if syntax in _CODED or syntax == uid.RLELossless:
             self._coded = list(generate_frames(data.PixelData, number_of_frames=declared))
             held = len(self._coded)

@@ -51,13 +51,16 @@ class FolderReader:
 
     def _header(self, file: str, content: bytes) -> Read:
         about, stored = images.skim(self._root / file, content)
-        return Read(Seen.of_header(images.content_id(content), file, about, stored), about, False)
+        image = images.content_id(content)
+        return Read(Seen.of_header(image, file, about, stored or image), about, decoded=False)
 
     def _picture(self, file: str, content: bytes) -> Read:
         found = images.examine(self._root / file, content)
         if self._watcher:
             self._watcher(self._root / file, found)
-        return Read(Seen.of(images.content_id(content), file, found), found.acquisition, True)
+        return Read(
+            Seen.of(images.content_id(content), file, found), found.acquisition, decoded=True
+        )
 
     def _each(self, read: Callable[[str, bytes], Read], files: set[str], doing: str) -> None:
         def attempt(file: str) -> tuple[str, Read | PassedOver | str]:

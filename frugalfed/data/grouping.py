@@ -14,7 +14,9 @@ from frugalfed.data.image_files import files_line
 from frugalfed.data.part_names import (
     KnownParts,
     differences,
+    has_meaning,
     in_natural_order,
+    path_words,
     shared_names,
     shared_start,
     words_of,
@@ -163,7 +165,7 @@ class _Joiner:
             return f"study {about.study} {about.patient}"
         if self._rule is None and self._parts:
             if (rest := self._known.without_part(stack.words)) is not None:
-                return f"named {rest}"
+                return f"named {rest or about.study} {about.patient}".rstrip()
             rest = self._known.without_part(words_of(about.view))
             if about.study and rest is not None:
                 return f"study {about.study} {about.patient} {rest}".rstrip()
@@ -179,6 +181,10 @@ class _Joiner:
             problems.append(f"it lacks the part {' and the part '.join(lacking)}")
         if len({folded(each.patient) for each in abouts if is_id(folded(each.patient))}) > 1:
             problems.append("its files are of several patients, by DICOM's PatientID")
+        if not any(map(self._fits_rule, stacks)):
+            problems.append(
+                f"it stands alone, as the rule for cases ({self._rule}) says nothing of it"
+            )
         uids = {uid for each in abouts for uid in (each.series, each.study) if uid}
         return Case(
             key,
@@ -188,6 +194,12 @@ class _Joiner:
             tuple(sorted(uids)),
             tuple(problems),
         )
+
+    def _fits_rule(self, stack: Stack) -> bool:
+        if stack.case or stack.alone or self._rule in (None, FILE):
+            return True
+        uid = {SERIES: stack.about.series, STUDY: stack.about.study}.get(self._rule or "")
+        return bool(uid or _in_path(stack.path, self._rule))
 
     def _name(self, stacks: list[Stack], paths: list[str]) -> str:
         if name := next((stack.case for stack in stacks if stack.case), None):
@@ -215,12 +227,12 @@ class _Joiner:
         for stack, own_name in zip(runs, own_names, strict=True):
             name = self._part_name(stack, own_name)
             if stack.is_picture:
-                pictures[name].append(stack.path)
+                pictures[name].append(stack)
                 continue
             for part in stack.parts:
                 full = f"{name} {part.name}".strip()
                 yield replace(part, name=self._known.spelling(full) or full)
-        yield from (_part_of_pictures(name, paths) for name, paths in pictures.items())
+        yield from (_part_of_pictures(name, own) for name, own in pictures.items())
 
     def _part_name(self, stack: Stack, own_name: str) -> str:
         known = self._known
@@ -234,9 +246,12 @@ def _sheet_key(stack: Stack) -> str:
     return f"case {group_name(stack.case)}"
 
 
-def _part_of_pictures(name: str, paths: Iterable[str]) -> Part:
-    ordered = tuple(sorted(paths, key=in_natural_order))
-    return Part(name, ordered, len(ordered))
+def _part_of_pictures(name: str, stacks: Iterable[Stack]) -> Part:
+    """In the order of DICOM's numbers, or else of their names."""
+    ordered = sorted(
+        stacks, key=lambda each: (each.about.place.moment, in_natural_order(each.path))
+    )
+    return Part(name, tuple(stack.path for stack in ordered), len(ordered))
 
 
 def _numbered_runs(stacks: list[Stack]) -> list[Stack]:
@@ -247,16 +262,14 @@ def _numbered_runs(stacks: list[Stack]) -> list[Stack]:
     found = []
     for stack in stacks:
         if stack.is_picture:
-            letters = re.sub(r"\d", "", "".join(stack.words))
+            letters = re.sub(r"\d", "", "".join(filter(has_meaning, stack.words)))
             runs[letters, stack.part, stack.about.view].append(stack)
         else:
             found.append(stack)
     for run in runs.values():
         if len(run) <= MOST_PHASES:
             found += run
-            continue
-        shared = set(run[0].words).intersection(*(stack.words for stack in run))
-        words = tuple(word for word in run[0].words if word in shared)
-        part = _part_of_pictures("", (stack.path for stack in run))
-        found.append(replace(run[0], parts=(part,), words=words))
+        else:
+            words = path_words([stack.path for stack in run])
+            found.append(replace(run[0], parts=(_part_of_pictures("", run),), words=words))
     return found

@@ -38,6 +38,7 @@ _DANGLING = "it is a link to something that is not there. Mount or restore that,
 _HIDDEN = "its name starts with a dot, which hides it. Rename it"
 _LEFTOVER = "it is named as a backup or an unfinished copy. Rename it if it is neither"
 _TOO_DEEP = "its path is too long to open. Move it nearer to the top"
+_LIVE = "it is the clip that a phone saves beside a photo. To use it, rename it"
 _SYSTEM = "it is hidden, or the system's own"
 _DOCUMENT = "it is a sheet or a note"
 _LOOP = "it is a link back to a folder above it"
@@ -192,6 +193,8 @@ def _entries(within: _Folder) -> Iterator[Path | PassedOver | _Folder]:
             yield PassedOver(path, reason)
         elif may_have_masks and _is_mask(entry.name, stems, masked):
             yield PassedOver(path, MASK)
+        elif _is_live_photo(path):
+            yield PassedOver(path, _LIVE)
         else:
             yield path
 
@@ -231,6 +234,12 @@ def _by_kind(path: Path) -> str | None:
     if kind == "PPM" and suffix in DOCUMENTS:  # such as a sheet that starts `P1 0 1`
         return _DOCUMENT
     return _LEFTOVER if kind != "DICOM" and path.name.lower().endswith(LEFTOVERS) else None
+
+
+def _is_live_photo(path: Path) -> bool:
+    photos = (".HEIC", ".JPG", ".heic", ".jpg", ".jpeg")
+    is_clip = path.name.endswith((".MOV", ".mov"))
+    return is_clip and any(path.with_suffix(suffix).exists() for suffix in photos)
 
 
 def _images_beside(

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -99,10 +100,10 @@ def describe(path: Path, content: bytes | None = None) -> Acquisition:
 
 
 def skim(path: Path, content: bytes) -> tuple[Acquisition, str]:
-    """As `describe`, with a hash that a file's copies share. Of DICOM it leaves out the header."""
+    """As `describe`, with a hash of a slice's pixels as they are stored, or else nothing."""
     with _opened(path, content, small=True) as found:
         about = found.acquisition()
-        return about, content_id(found.values() if found.values and about.series else content)
+        return about, content_id(found.values()) if found.values and about.is_slice else ""
 
 
 def examine(path: Path, content: bytes | None = None) -> Examined:
@@ -147,6 +148,8 @@ class OpenFile:
         self._kind = _kind(path, content)
         self._exits = ExitStack()
         self._frames = self._exits.enter_context(_opened(path, content, small, decoder))
+        # A clip would have to go back to a key frame to give the same frame again.
+        self._picture = lru_cache(maxsize=1)(self._frames.picture)
 
     def acquisition(self) -> Acquisition:
         with _errors_named(self.path, self._kind):
@@ -157,7 +160,7 @@ class OpenFile:
         if at >= self._frames.count:
             raise Unreadable(self.path, "it has fewer frames than it had. Restore it")
         with _errors_named(self.path, self._kind):
-            return work(self._frames.picture(at))
+            return work(self._picture(at))
 
     def close(self) -> None:
         self._exits.close()

@@ -14,7 +14,7 @@ _SEPARATORS = re.compile(r"[\W_]+")
 # Around a number, and before a side. `t1ce` and `4ch` stay whole.
 _JOINTS = re.compile(r"(?<=\d\d)(?=\D)|(?<=\D)(?=\d\d)|(?<=\d)(?=(?:l|r|left|right|od|os)$)")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{8,}")
-_COUNTER = re.compile(rf"(?:i|im|img|image|s|se|ser|series|file)?\d+|{_HASH.pattern}")
+_COUNTER = re.compile(rf"[is]?\d+|(?:im|img|image|se|ser|series|file)\d*|{_HASH.pattern}")
 
 
 def normal(name: str) -> str:

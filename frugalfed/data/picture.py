@@ -122,6 +122,7 @@ class Depth:
     white: float
     unit: str  # HU for CT, and otherwise empty
     named: bool = False  # whether the file names its black and white, or they are its extremes
+    whole: bool = False  # whether the values were whole numbers before any resizing
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,11 @@ class Deep:
                     values[mask] = darkest
         if self.opacity is not None:
             values *= self.opacity if values.ndim == 2 else self.opacity[..., None]
-        return Depth(values, black, white if white != black else black + 1, units.name, units.named)
+        white = white if white != black else black + 1
+        some = values[::3, ::3]
+        return Depth(
+            values, black, white, units.name, units.named, np.array_equal(some, some.round())
+        )
 
     def _mapped(self, work: Callable[[Floats], Values]) -> Values:
         values = self.values

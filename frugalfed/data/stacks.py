@@ -51,7 +51,7 @@ class Stacking:
             series = defaultdict(list)
             for file in together:
                 about = file.acquisition
-                alone = file.alone or self.each_alone
+                alone = file.alone or (self.each_alone and not _case_of(file))
                 if about.aside and not (alone or file.part):
                     self.left_out.append((file.path, f"it is a {about.aside}. {_KEEP}"))
                 elif about.is_slice and not alone:

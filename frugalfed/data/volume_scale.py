@@ -61,7 +61,7 @@ def _are_shades(frames: Sequence[Depth]) -> bool:
     """Whether the values are those of 8-bit pictures, in however many bits they are stored."""
     if not LEAST_WHITE <= max(frame.values.max() for frame in frames) <= 255:
         return False
-    return all(each.values.min() >= 0 and not (each.values % 1).any() for each in frames)
+    return all(frame.whole and frame.values.min() >= 0 for frame in frames)
 
 
 def _span(frames: Sequence[Depth]) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from frugalfed.core.windows import AUTO
 from frugalfed.data import images
 from frugalfed.data.cases import Case, Part, spread
 from frugalfed.data.frames import CaseFrames
-from frugalfed.data.picture import Between, Depth, Picture
+from frugalfed.data.picture import Between, Deep, Depth, Picture
 from frugalfed.data.volume_scale import HOUNSFIELD, Scale, is_ct, own_scale
 
 T = TypeVar("T")
@@ -163,6 +163,12 @@ class Volume:
         white = window.white if window.white != window.black else window.black + 1
         return replace(depth, black=window.black, white=white, unit=unit)
 
+    def ct_window(self) -> Between | None:
+        """The Hounsfield units that `picture` shows as black and white. None if it is no CT."""
+        with self._lock:
+            window, unit = self._light or self._files.use(self._part.middle, _own_light)
+        return window if unit == HOUNSFIELD else None
+
     def close(self) -> None:
         with self._lock:
             self._files.close()
@@ -189,3 +195,8 @@ class Volume:
 
     def _probe(self, at: int) -> Depth | None:
         return self._files.use(at, lambda picture: picture.depth(KEPT_SIDE))
+
+
+def _own_light(picture: Picture) -> tuple[Between | None, str]:
+    units = picture.stored.units if isinstance(picture.stored, Deep) else None
+    return (units.window, units.name) if units else (None, "")

@@ -1,5 +1,6 @@
 """Which files make one case, and what its parts are called."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,36 @@ def test_a_parts_name_is_what_differs(paths, parts):
 def test_numbered_pictures_are_in_natural_order():
     paths = [f"7/slice{at}.png" for at in range(12)]
     assert group(map(picture, sorted(paths)), "folder").cases[0].files == paths
+
+
+def test_the_pictures_of_a_series_are_in_the_order_of_their_numbers():
+    paths = [f"{at * 7919 % 13:08x}.dcm" for at in range(6)]
+    for at, path in enumerate(paths):
+        write(CT[at], path, Modality="OPT", SeriesInstanceUID="1", InstanceNumber=at)
+    assert find_cases(Path(), rule="series").cases[0].files == paths
+
+
+@pytest.mark.parametrize("rule", ["study", r"^(p\d+)_"])
+def test_a_file_that_the_rule_says_nothing_of_is_named(rule):
+    (note,) = group([picture("x.png"), picture("p1_a.png", study="1")], rule).notes()
+    assert note.startswith("x.png: it stands alone")
+
+
+def test_equal_folder_names_join_no_patients():
+    files = [
+        replace(each, path=f"{phase}/{n}{n}{each.path[-1]}")
+        for n in "12"
+        for phase in ("ed", "es")
+        for each in slices([0, 1], series=n + phase, patient=n)
+    ]
+    assert list(named(group(files, None, ["ed", "es"])).values()) == [["ed", "es"]] * 2
+
+
+def test_a_live_photos_clip_is_no_case():
+    for name in ("IMG_1.MOV", "IMG_2.MOV"):
+        Path(name).write_bytes(b"\0\0\0\x14ftypqt  ")
+    Path("IMG_1.HEIC").touch()
+    assert listing(Path()).images == [Path("IMG_1.HEIC"), Path("IMG_2.MOV")]
 
 
 def test_dicom_names_the_parts_where_the_paths_do_not():

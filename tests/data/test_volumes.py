@@ -121,6 +121,7 @@ def test_a_reader_gets_hounsfield_units_in_the_files_window():
     for path, black in (("ct", -1350.5), (write_nifti("x.nii", CT), -160)):
         with Volume(Path(), *only_case(path).parts) as volume:
             depth = volume.depth(2)
+            assert volume.ct_window().black == black
         assert (depth.unit, depth.black) == ("HU", black)
         assert np.array_equal(depth.values, CT[2])
 
@@ -186,7 +187,12 @@ def test_any_frame_of_a_clip(name, codec):
 
 def test_a_cine_has_its_rate():
     write(CLIP[0], NumberOfFrames=50, PixelData=("OB", CLIP.tobytes()), FrameTime=40)
-    assert only_case("x.dcm").parts[0].rate == 25
+    assert '"frames":50,"rate":25.0' in only_case("x.dcm").to_json()
+
+
+def test_eight_bit_values_keep_their_scale_at_any_size():
+    values = np.random.default_rng(0).integers(99, 102, (2, 600, 8), np.uint16)
+    assert seen(write_nifti("x.nii", values)).pixels.mean() == pytest.approx(100, abs=1)
 
 
 def test_volumes_that_differ_in_one_voxel_are_not_one_picture():

@@ -71,14 +71,15 @@ def open_dicom(content: bytes, reading: Reading) -> Iterator[Frames]:
     data = pydicom.dcmread(io.BytesIO(content), force=True)
     _check_is_picture(data)
     data.NumberOfFrames = max(1, int(number(data, "NumberOfFrames") or 1))
-    reading.check_size(data.Columns, data.Rows, data.NumberOfFrames)
+    reading.check_size(data.Columns, data.Rows)
     _fill_in(data)
     if data.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
         with _open_clip(data, reading) as frames:
             yield frames
         return
+    reading.check_size(data.Columns, data.Rows, data.NumberOfFrames)
     stored = StoredFrames(data)
-    reading.check_size(data.Columns, data.Rows, stored.count)
+    reading.check_count(stored.count)
     order, volumes = frame_order(data, stored.count)
     yield Frames(
         stored.count,

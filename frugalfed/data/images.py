@@ -19,6 +19,7 @@ from frugalfed.data import pillow_formats
 from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.image_files import KINDS, START, kind_of
 from frugalfed.data.picture import (
+    MAX_BYTES,
     Depth,
     Frames,
     NotOfPatient,
@@ -35,7 +36,6 @@ T = TypeVar("T")
 # the number that it was trained with, and `Reading` keeps the rules of each.
 DECODER = 3
 MAX_PIXELS = 250_000_000
-MAX_BYTES = 2**32
 THUMBNAIL_SIDE = 256  # a site caches its images at this size at most
 
 _KIND_BY_SUFFIX = {".dcm": "DICOM", ".dicom": "DICOM", ".tga": "TGA"}  # which may have no mark

@@ -10,7 +10,7 @@ from frugalfed.data.images import content_id
 from frugalfed.data.naming import Naming
 from frugalfed.data.patients import Seen, group_name, is_id
 from frugalfed.data.sheet import Row
-from frugalfed.targets.labels import Findings, by_majority
+from frugalfed.targets.labels import by_majority, united
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,7 @@ def settled(rows: Sequence[Row], naming: Naming) -> tuple[list[Row], list[str]]:
 
 def all_findings(rows: Sequence[Row]) -> list[Row]:
     """The rows, each with whatever any of them has."""
-    labels = [Findings.from_text(text) for text in {row.label for row in rows}]
-    present = frozenset().union(*(label.present for label in labels))
-    unsure = frozenset().union(*(label.unsure for label in labels))
-    return _with_label(rows, str(Findings(present, unsure - present)))
+    return _with_label(rows, united([row.label for row in rows]))
 
 
 def _with_label(rows: Sequence[Row], label: str) -> list[Row]:

@@ -14,10 +14,10 @@ from frugalfed.data.stretch import Span, Values, extremes, without_outliers
 
 Shade = Callable[[Floats], Floats]  # stored values to 0 (black) and 1 (white), not clipped
 
-# Of one file. A long functional MR has 100,000 frames, and a fine whole-body CT 3 billion voxels.
+# Of one file. A long functional MR has 100,000 frames, and a whole-body CT a billion voxels.
 MAX_FRAMES = 200_000
 MAX_VOXELS = 4 * 10**9
-MAX_UNPACKED = 8 * 10**9  # bytes
+MAX_BYTES = 2**32  # also once it is unpacked
 MOST_OBLONG = 20  # no pixel's sides differ by more, so such a header is wrong
 MOST_ENLARGED = 50_000_000  # pixels; beyond this, oblong ones are made square by shrinking
 # By the orientation tag of EXIF and TIFF.
@@ -69,8 +69,8 @@ class Reading:
             raise Unsupported(f"it has over {MAX_FRAMES:,} frames. Save it in shorter pieces")
 
     def check_unpacked(self, size: int) -> None:
-        if size > MAX_UNPACKED:
-            raise Unsupported(f"it unpacks to over {MAX_UNPACKED // 10**9} GB. Save it smaller")
+        if size > MAX_BYTES:
+            raise Unsupported(f"it unpacks to over {MAX_BYTES // 2**30} GB. Save it smaller")
 
     def span(self, values: Values, blank: Mask | None) -> Span:
         """The values to show as black and white, where the file names none."""

@@ -20,6 +20,7 @@ import cv2
 USUAL_RATE = 25
 NEAR = 32  # frames ahead, which are sooner decoded than sought
 HIDDEN = 300  # frames at most that a trimmed clip holds and does not show
+_SEGMENT = b"\x18S\x80g\1"  # Matroska's, with a length of seven bytes
 
 
 @contextmanager
@@ -33,10 +34,13 @@ def open_video(content: bytes, reading: Reading) -> Iterator[Frames]:
 
 
 def _check_is_whole(content: bytes) -> None:
-    """By the lengths that AVI and MP4 record. FFmpeg would play what is there, and say nothing."""
+    """By the lengths that its container records. FFmpeg would play what is there in silence."""
     end = 0
     if content.startswith(b"RIFF"):
         end = int.from_bytes(content[4:8], "little") % (2**32 - 1)  # all ones is unknown
+    elif content.startswith(b"\x1aE") and (at := content.find(_SEGMENT, 0, 256)) > 0:
+        start = at + len(_SEGMENT) + 7
+        end = start + int.from_bytes(content[start - 7 : start]) % (2**56 - 1)  # likewise
     elif content[4:8] == b"ftyp":
         while end + 16 <= len(content):
             size, name, long_size = struct.unpack_from(">I4sQ", content, end)

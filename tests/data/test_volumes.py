@@ -206,10 +206,10 @@ def test_volumes_that_differ_in_one_voxel_are_not_one_picture():
     assert packed.pixel_id == plain.pixel_id
 
 
-@pytest.mark.parametrize("name", ["x.nii", "x.nii.gz", "x.dcm", "x.mp4", "x.avi"])
+@pytest.mark.parametrize("name", ["x.nii", "x.nii.gz", "x.dcm", "x.mp4", "x.avi", "x.mkv"])
 def test_a_file_that_is_cut_short_is_damaged(name):
     save = write_enhanced if name == "x.dcm" else write_nifti
-    path = write_video(name, CLIP) if name in ("x.mp4", "x.avi") else save(name, CT)
+    path = write_video(name, CLIP) if name in ("x.mp4", "x.avi", "x.mkv") else save(name, CT)
     path.write_bytes(path.read_bytes()[:-30])
     assert "damaged" in reason(path)
 
@@ -225,6 +225,13 @@ def test_past_the_limits_the_header_is_enough_to_refuse(shape, said):
     assert said in reason("x.nii.gz")
     frames = int(np.prod(shape[2:]))
     assert said in reason(write(CT[0], Rows=shape[0], Columns=shape[1], NumberOfFrames=frames))
+
+
+def test_a_packed_volume_is_refused_before_it_unpacks_past_the_limit():
+    header = as_nifti(CT.astype(np.float64)).header
+    header.set_data_shape((1000, 1000, 1000))
+    Path("x.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(1000)))
+    assert "unpacks to over 4 GB" in reason("x.nii.gz")
 
 
 def test_what_follows_the_voxels_is_not_unpacked():

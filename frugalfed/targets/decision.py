@@ -6,17 +6,18 @@ has `prevalences`, and `points`: at most one for each finding.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import InputError, choices
 from frugalfed.core.settings import Params, Share
 
 Aim = Literal["specificity", "sensitivity"]
+Prevalence = Annotated[float, Field(gt=0, lt=1)]
 SMALLEST = 1e-37  # float32 rounds smaller probabilities to 0, which has no logarithm
 RAREST = 1e-3  # prevalence that is assumed of a finding, even if no label had it
 NO_MIX = (
@@ -79,7 +80,9 @@ class Decision(Params):
     # The probabilities.
     calibration: Calibration | None = None
     mix: tuple[NonNegativeFloat, ...] | None = None  # each class's share, as they assume it
-    prevalences: tuple[Share, ...] | None = None  # likewise, of the cases that have each finding
+    prevalences: tuple[Prevalence, ...] | None = (
+        None  # likewise, of the cases that have each finding
+    )
     # The answers.
     offsets: tuple[float, ...] = ()  # added to log(raw) before the highest is taken
     point: OperatingPoint | None = None

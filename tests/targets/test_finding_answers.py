@@ -35,9 +35,8 @@ def test_each_finding_keeps_its_own_point_under_new_probabilities():
     for decision in (pointed, other):
         found = answers(decision)
         assert found.chosen.tolist() == [[1, 1], [0, 0], [0, 1]]
-        assert (
-            found.chosen == (found.probabilities >= [*decision.thresholds(NAMES).values()])
-        ).all()
+        reached = found.probabilities >= [*decision.thresholds(NAMES).values()]
+        assert (found.chosen == reached).all()
 
 
 def test_a_case_is_left_to_a_person_unless_a_point_found_something():

@@ -1,6 +1,6 @@
-"""What a new decision changes, in counts of images: as a table, and in a sentence."""
+"""What a new decision changes, in counts of cases: as a table, and in a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from frugalfed.assess.cases import ScoredCases
 from frugalfed.core.arrays import Integers
@@ -8,9 +8,11 @@ from frugalfed.report.figures import with_interval
 from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.evaluation import share
 
+CELLS = ("Missed", "False alarms", "Sensitivity now", "Specificity now")
+
 
 class PointCost:
-    """Each image's answer `before` an operating point for the class `name`, and `after`."""
+    """Each case's answer `before` an operating point for the class `name`, and `after`."""
 
     def __init__(
         self,
@@ -36,6 +38,14 @@ class PointCost:
             f"and false alarms from {alarms[0]} to {alarms[1]} of {self._cleared[0].images}."
         )
 
+    def cells(self) -> list[str]:
+        """One row of a table of several findings, under `CELLS`."""
+        found = [
+            "{} to {} of {}".format(*_failures(sums), sums[0].images)
+            for sums in (self._found, self._cleared)
+        ]
+        return [*found, *(with_interval(share(sums[1])) for sums in (self._found, self._cleared))]
+
     def rows(self) -> list[list[str]]:
         rows = [["Figure", "Without the point", "With it"]]
         for name, sums in (
@@ -51,6 +61,11 @@ class PointCost:
         ):
             rows.append([name, *(with_interval(share(each)) for each in sums)])
         return rows
+
+
+def finding_rows(costs: Mapping[str, PointCost], thresholds: Mapping[str, float]) -> list[list[str]]:
+    rows = [[name, f"{thresholds[name]:.3g}", *cost.cells()] for name, cost in costs.items()]
+    return [["Finding", "Threshold", *CELLS], *rows]
 
 
 def _failures(sums: Sequence[ByPatient]) -> list[int]:

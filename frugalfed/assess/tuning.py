@@ -1,4 +1,4 @@
-"""Choosing a model's operating point, or its calibration, on labelled images."""
+"""Choosing a model's operating point, or its calibration, on labelled cases."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ FOLDS = 10
 
 @dataclass(frozen=True)
 class Tuned:
-    """A new decision, and each image's answer under one that was fitted without its patient."""
+    """A new decision, and each case's answer under one that was fitted without its patient."""
 
     decision: Decision
     chosen: Integers
@@ -38,12 +38,12 @@ def with_point(
     for figure, side, which in (("sensitivity", own, "are"), ("specificity", ~own, "are not")):
         if side.sum() < (needed := fewest_for(target) if figure == aim else 2):
             raise InputError(
-                f"{side.sum()} of these images {which} {name}, and a threshold for "
+                f"{side.sum()} of these cases {which} {name}, and a threshold for "
                 f"{100 * target:g}% {aim} takes at least {needed}. Label more."
             )
         if len(np.unique(cases.patients[side])) < 2:
             raise InputError(
-                f"All the images that {which} {name} are of one patient, so no threshold could "
+                f"All the cases that {which} {name} are of one patient, so no threshold could "
                 "be checked on another. Label more."
             )
     scores = answers_of(cases.raw, classes, decision).probabilities[:, classes.index(name)]
@@ -51,13 +51,13 @@ def with_point(
     best = whole.best(aim, target)
     if not whole.sensitivity[best]:
         raise InputError(
-            f"At {100 * target:g}% {aim} this model finds no image of {name}. Ask for less."
+            f"At {100 * target:g}% {aim} this model finds no case of {name}. Ask for less."
         )
 
     def fit(rows: Mask) -> Decision:
         curve = Curve.of(scores[rows], own[rows])
-        # A fold comes as near as it can to what all images reach. The target itself could make
-        # it far stricter: 90% of ten images allows one miss, and of nine none.
+        # A fold comes as near as it can to what all cases reach. The target itself could make
+        # it far stricter: 90% of ten cases allows one miss, and of nine none.
         count = np.sum(own[rows] if aim == "sensitivity" else ~own[rows])
         reached = round(getattr(whole, aim)[best] * count) / count
         threshold = curve.threshold(curve.best(aim, reached))
@@ -84,7 +84,7 @@ def calibrated(
         temperature, more = fit_calibration(shown[rows], cases.labels[rows], change_answers)
         offsets = np.divide(before.offsets or 0, temperature) + more
         after = Calibration(
-            temperature=before.temperature * temperature,
+            temperature=np.multiply(before.temperature, temperature).tolist(),
             offsets=offsets.tolist() if offsets.any() else (),
             images=int(rows.sum()),
         )
@@ -98,21 +98,25 @@ def _check_calibrating(
 ) -> None:
     if len(cases.labels) < FEWEST_TO_CALIBRATE:
         raise InputError(
-            f"Calibration takes at least {FEWEST_TO_CALIBRATE} labelled images, "
+            f"Calibration takes at least {FEWEST_TO_CALIBRATE} labelled cases, "
             f"and there are {len(cases.labels)}. Label more."
         )
     lacking = [name for name, count in counts.items() if not count]
     if len(counts) - len(lacking) < 2 or len(np.unique(cases.patients)) < 2:
         raise InputError(
-            "Calibration takes images of several classes and patients, in the mix that the model "
+            "Calibration takes cases of several classes and patients, in the mix that the model "
             "will meet. Label more."
         )
     if change_answers and lacking:
         raise InputError(
-            f"These images have none of {', '.join(lacking)}, so --change-answers would teach the "
-            "model to miss that. Add such images, or leave it out."
+            f"These cases have none of {', '.join(lacking)}, so --change-answers would teach the "
+            "model to miss that. Add such cases, or leave it out."
         )
-    if change_answers and decision.point is not None:
+    check_changing_answers(decision, change_answers)
+
+
+def check_changing_answers(decision: Decision, change_answers: bool) -> None:
+    if change_answers and (decision.point or decision.points):
         raise InputError(
             "This model has an operating point. Use --change-answers on the run's model first, "
             "and then set the threshold."

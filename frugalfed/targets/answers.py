@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
 from frugalfed.targets.decision import Decision
+from frugalfed.targets.labels import UNLABELLED
 from frugalfed.targets.target import ONE_CLASS, Target
 
 
@@ -17,6 +19,11 @@ class Answers:
     chosen: Integers  # in the form of labels; not always what is likeliest
     confidence: Floats  # [N]: the probability of the chosen class, or of the least sure finding
     answered: Mask  # [N]: false where the model abstains
+
+    def are_right(self, labels: Integers) -> Mask:
+        """[N]. Of findings, each that is known must be right."""
+        agree: Mask = (self.chosen == labels) | (labels == UNLABELLED)
+        return agree if agree.ndim == 1 else np.asarray(agree.all(axis=1))
 
 
 def answers_of(

@@ -67,7 +67,7 @@ class OperatingPoint(Params):
     def __str__(self) -> str:
         return (
             f"{self.name} where its probability is at least {self.threshold:.4g}, "
-            f"chosen on {self.images} images for {100 * self.target:g}% {self.aim}"
+            f"chosen on {self.images} cases for {100 * self.target:g}% {self.aim}"
         )
 
 

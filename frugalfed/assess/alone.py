@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from frugalfed.client.alone import trained_alone
-from frugalfed.client.interface import UNLABELLED
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.parts import Parts
 from frugalfed.client.site.folder import SiteFolder
@@ -27,7 +26,9 @@ from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.build import build_model
 from frugalfed.nn.model import Model
 from frugalfed.protocol.messages import RunSpec
-from frugalfed.results.paired import changes
+from frugalfed.results.scoring import scoring_for
+from frugalfed.targets.labels import is_labelled, only_where
+from frugalfed.assess.cases import check_site
 
 
 class NothingToCompare(InputError):
@@ -37,13 +38,12 @@ class NothingToCompare(InputError):
 @dataclass(frozen=True)
 class Outcome:
     labels: int  # that the site's own model was trained on
-    right_together: int
-    sums: Integers  # of `changes`
+    tally: NamedArrays  # of the federation's model
+    changes: Integers  # from the site's own model to that
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        tally = {name: each + other.tally[name] for name, each in self.tally.items()}
+        return Outcome(self.labels + other.labels, tally, self.changes + other.changes)
 
 
 class _Snapshot(RealSite):
@@ -74,23 +74,25 @@ class Comparison:
         if used.frozen:  # the encoder is the model's own, and the head starts anew
             model = Model.restored(saved, frozen=True)
         else:
-            model = build_model(settings, blueprint.classes)
+            model = build_model(settings, blueprint.classes, form=blueprint.form)
         self._start = model.start
         self._together = model.weights_of(saved)
         self._encoder = model.encoder
-        self._cycle, self._parts = cycle, Parts()
+        self._cycle = cycle
+        self._parts = Parts()
+        self.scoring = scoring_for(blueprint.form, blueprint.classes)
         self._run = RunSpec(
             id=uuid.uuid4().hex,
             settings=settings.for_sites(),
             classes=blueprint.classes,
+            form=blueprint.form,
             digest=model.network.digest,
             encoder=self._encoder.name if self._encoder else "",
         )
 
     def at(self, path: Path) -> Outcome:
-        classes = self._run.classes
         taken = self._as_of_the_cycle(SiteFolder(path))
-        labelled = taken["labels"] != UNLABELLED
+        labelled = is_labelled(taken["labels"])
         for side, what in (
             (taken["held_out"], "held-out label"),
             (~taken["held_out"], "label to train on"),
@@ -102,22 +104,28 @@ class Comparison:
             run = LocalRun(self._run, site, StateStore(Path(scratch, "state"), False), self._parts)
             if self._encoder and not run.has_encoder():
                 run.keep_encoder(self._encoder.weights())
-            held, answers = run.inputs(site.held_out(self._cycle)), []
+            held = run.inputs(site.held_out(self._cycle))
             alone = trained_alone(run, self._cycle, self._start)
+        probs = []
         for weights in (self._together, alone):
             run.network.load(weights)
-            answers.append(probabilities(run.network, held).argmax(axis=1))
+            probs.append(probabilities(run.network, held))
+        together, own = map(self.scoring.answers, probs)
         assert held.patients is not None
-        return Outcome(
+        outcome = Outcome(
             int((labelled & ~taken["held_out"]).sum()),
-            int(np.sum(answers[0] == held.labels)),
-            changes(answers[0], answers[1], held.labels, held.patients, len(classes)),
+            self.scoring.tally(probs[0], held.labels, held.patients),
+            self.scoring.changes(together, own, held.labels, held.patients),
         )
+        if self.scoring.over_alone(outcome.tally, outcome.changes) is None:
+            raise NothingToCompare(f"{path} has no finding in some held-out cases and not others.")
+        return outcome
 
     def _as_of_the_cycle(self, site: SiteFolder) -> NamedArrays:
         """The site's snapshot, with every held-out label but no later label for training."""
+        check_site(site, self._run.form)
         taken = snapshot(site, self._run.classes)
         with site.reading() as db:
             later = labelled_after(db, self._trained_in, self._cycle)
         too_late = np.isin(ids_of(taken), list(later)) & ~taken["held_out"]
-        return taken | {"labels": np.where(too_late, UNLABELLED, taken["labels"])}
+        return taken | {"labels": only_where(~too_late, taken["labels"])}

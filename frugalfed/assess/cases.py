@@ -23,7 +23,8 @@ from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
 from frugalfed.nn.predict import Predictor
-from frugalfed.targets.labels import UNLABELLED
+from frugalfed.targets.labels import UNLABELLED, is_labelled
+from frugalfed.data.cases import Form
 
 Warn = Callable[[str], None]
 
@@ -33,15 +34,25 @@ class ScoredCases:
     raw: Floats  # [N, C], before any calibration
     labels: Integers
     patients: Integers
-    kind: str = "images"
+    kind: str = "cases"
     patients_known: bool = True  # whether any of them came with a patient's id
     trained_on: int = 0  # how many more were left out
     checked: bool = False  # whether anything is known here of the model's training
-    unfamiliar: Mask | None = None  # [N]: unlike the images that the model was trained on
+    unfamiliar: Mask | None = None  # [N]: unlike the cases that the model was trained on
 
     @property
     def unfamiliar_count(self) -> int:
         return 0 if self.unfamiliar is None else int(self.unfamiliar.sum())
+
+    @property
+    def has_findings(self) -> bool:
+        return self.labels.ndim == 2
+
+    def sides(self, at: int) -> tuple[Mask, Mask]:
+        """The cases in which that class or finding is known, and which of those have it."""
+        own = self.labels[:, at] if self.has_findings else (self.labels == at).astype(int)
+        known = own != UNLABELLED
+        return known, own[known] == 1
 
     def __str__(self) -> str:
         count = len(self.labels)
@@ -54,16 +65,34 @@ class NoHeldOutLabel(InputError):
     pass
 
 
+def check_site(site: SiteFolder, form: Form) -> None:
+    """Refuse a site whose labels or cases are not those of a model of that form."""
+    own = site.config.form
+    name = site.config.name
+    if own.findings != form.findings:
+        kinds = {False: "one class", True: "findings"}
+        raise InputError(
+            f"{name} labels a case with {kinds[own.findings]}, and the model with "
+            f"{kinds[form.findings]}. Use a model that was trained on such labels."
+        )
+    if lacking := [part for part in form.parts if part not in own.parts]:
+        raise InputError(
+            f"The model knows the parts {', '.join(form.parts)}, and {name} does not name "
+            f"{lacking[0]}. List them under `parts` in its site.yaml."
+        )
+
+
 def score_site(model: Predictor, path: Path, training: Training | None = None) -> ScoredCases:
     site = SiteFolder(path)
+    check_site(site, model.saved.blueprint.form)
     training = training or Training()
     taken = snapshot(site, model.classes)
-    labelled = taken["held_out"] & (taken["labels"] != UNLABELLED)
+    labelled = taken["held_out"] & is_labelled(taken["labels"])
     if not labelled.any():
         fix = "Ask for some with `frugalfed site hold-out SITE --request 50`."
         if not (taken["held_out"] & ~taken["skipped"]).any():
             fix = "It has none to ask for: add images of new patients."
-        raise NoHeldOutLabel(f"No held-out image of {path} has a label yet. {fix}")
+        raise NoHeldOutLabel(f"No held-out case of {path} has a label yet. {fix}")
     with site.reading() as db:
         known = heeded(images.known(db), site)
         # A model of no known run may be of any that the site took part in.
@@ -75,12 +104,12 @@ def score_site(model: Predictor, path: Path, training: Training | None = None) -
     rest = taken | {"held_out": labelled & ~left_out}
     held = held_out_of(site, rest, model.saved.blueprint.preprocessing)
     assert held.patients is not None
-    scored = model.score(held.source.images(), held.rows)
+    scored = model.score_source(held.source, held.rows)
     return ScoredCases(
         scored.raw,
         held.labels,
         held.patients,
-        "held-out images",
+        "held-out cases",
         patients_known=patients.how_many_known(site) != "none",
         trained_on=int(left_out.sum()),
         checked=bool(trained),
@@ -124,7 +153,7 @@ def score_folder(
         raw,
         cases.labels,
         cases.patients,
-        f"images of the split {chosen}" if chosen else "images",
+        f"cases of the split {chosen}" if chosen else "cases",
         patients_known=found.patients_known,
         trained_on=int(left_out.sum()),
         checked=checked,

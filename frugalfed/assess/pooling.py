@@ -17,7 +17,7 @@ def pooled(parts: Sequence[ScoredCases]) -> ScoredCases:
         raw=np.concatenate([each.raw for each in parts]),
         labels=np.concatenate([each.labels for each in parts]),
         patients=np.concatenate([e.patients + s for e, s in zip(parts, starts, strict=True)]),
-        kind=f"held-out images at {len(parts)} sites",
+        kind=f"held-out cases at {len(parts)} sites",
         patients_known=all(each.patients_known for each in parts),
         trained_on=sum(each.trained_on for each in parts),
         checked=all(each.checked for each in parts),

@@ -1,6 +1,7 @@
-"""One model's scores on labelled images: for the terminal, as JSON, and as a page."""
+"""One model's scores on labelled cases: for the terminal, as JSON, and as a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,17 @@ from frugalfed.report.figures import percent, with_interval
 from frugalfed.report.page import Answer, Block, Chart, Facts, Heading, Table
 from frugalfed.results import curves
 from frugalfed.results.by_patient import ByPatient
-from frugalfed.results.evaluation import Evaluation, Figure, share
+from frugalfed.results.evaluation import Figure, share
 from frugalfed.targets.answers import answers_of
 from frugalfed.targets.decision import Decision
+from frugalfed.targets.target import ONE_CLASS
+from frugalfed.results.scoring import scoring_for
+from frugalfed.report.view import view_of
+from frugalfed.data.cases import Form
 
 CUT_OFFS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_CURVES = 10  # in one chart
-OPTIMISTIC = "Scores on the images that chose it are optimistic: judge it on others."
+OPTIMISTIC = "Scores on the cases that chose it are optimistic: judge it on others."
 
 
 def caveats(cases: ScoredCases) -> list[str]:
@@ -27,7 +32,7 @@ def caveats(cases: ScoredCases) -> list[str]:
     lines = []
     if cases.trained_on:
         lines.append(
-            f"{cases.trained_on} more images were left out: the model was trained on them, or on "
+            f"{cases.trained_on} more cases were left out: the model was trained on them, or on "
             "their patients."
         )
     if not cases.checked:
@@ -39,7 +44,7 @@ def caveats(cases: ScoredCases) -> list[str]:
         lines.append(answers.NO_PATIENTS)
     if cases.unfamiliar_count:
         lines.append(
-            f"{cases.unfamiliar_count} of the images are unfamiliar to the model, and would get no "
+            f"{cases.unfamiliar_count} of the cases are unfamiliar to the model, and would get no "
             "label in use. They are scored by its best guess."
         )
     return lines
@@ -47,10 +52,15 @@ def caveats(cases: ScoredCases) -> list[str]:
 
 def likeliest(cases: ScoredCases, classes: Sequence[str], decision: Decision) -> Integers:
     """The answers without any operating point."""
-    return answers_of(cases.raw, classes, decision.model_copy(update={"point": None})).chosen
+    return answers_of(cases.raw, classes, decision.without_points()).chosen
 
 
 class Trial:
+    """Of a model of one class. `FindingTrial` has what differs for findings."""
+
+    target = ONE_CLASS
+    right_name = "Accuracy"
+
     def __init__(
         self,
         cases: ScoredCases,
@@ -65,31 +75,40 @@ class Trial:
         self.specificity = specificity
         self.abstain_below = abstain_below
         self.caveats = caveats(cases)
-        given = answers_of(cases.raw, classes, decision)
-        probs = given.probabilities
-        labels = cases.labels
-        self.confidence = given.confidence
-        self.right = given.chosen == labels
-        self.scored = Evaluation.exact(probs, labels, classes, cases.patients, given.chosen)
-        self.cost = None
-        if decision.point is not None:
-            before = likeliest(cases, classes, decision)
-            self.cost = PointCost(cases, classes, decision.point.name, before, given.chosen)
-        self.calibration_error = curves.calibration_error(self.confidence, self.right)
-        sides = {name: (probs[:, at], labels == at) for at, name in enumerate(classes)}
-        self.at_specificity = {
-            name: curves.sensitivity_at(specificity, *side, cases.patients)
-            for name, side in sides.items()
-        }
-        self.curves = {
-            name: curves.Curve.of(scores, own)
-            for name, (scores, own) in sides.items()
-            if 0 < own.sum() < len(own)
-        }
+        self.given = answers_of(cases.raw, classes, decision, target=self.target)
+        self.right = self.given.are_right(cases.labels)
+        probs = self.given.probabilities
+        scoring = scoring_for(Form(findings=cases.has_findings), classes)
+        self.scored = scoring.exact(probs, cases.labels, cases.patients, self.given.chosen)
+        self._view = view_of(self.scored, thresholds=self.thresholds)
+        self.at_specificity = {}
+        self.curves = {}
+        for at, name in enumerate(classes):
+            known, own = cases.sides(at)
+            scores = probs[known, at]
+            patients = cases.patients[known]
+            self.at_specificity[name] = curves.sensitivity_at(specificity, scores, own, patients)
+            if 0 < own.sum() < len(own):
+                self.curves[name] = curves.Curve.of(scores, own)
+
+    @property
+    def thresholds(self) -> Mapping[str, float]:
+        return {}
+
+    @property
+    def calibration_error(self) -> float:
+        return curves.calibration_error(self.given.confidence, self.right)
+
+    @cached_property
+    def cost(self) -> PointCost | None:
+        if (point := self.decision.point) is None:
+            return None
+        before = likeliest(self.cases, self.classes, self.decision)
+        return PointCost(self.cases, self.classes, point.name, before, self.given.chosen)
 
     def abstaining(self, below: float) -> tuple[float, Figure | None]:
-        """The share of images that are answered, and the accuracy on those."""
-        kept = answers_of(self.cases.raw, self.classes, self.decision, below).answered
+        """The share of cases that are answered, and the accuracy on those."""
+        kept = answers_of(self.cases.raw, self.classes, self.decision, below, self.target).answered
         return float(kept.mean()), share(ByPatient.of(self.right[kept], self.cases.patients[kept]))
 
     def as_json(self) -> dict[str, Any]:
@@ -116,22 +135,23 @@ class Trial:
         }
 
     def headline_rows(self) -> list[list[str]]:
-        confident = f"{percent(self.confidence.mean())} on average"
-        rows = [
-            *figures.headline_rows(self.scored),
-            ["Confidence", f"{confident}, with a calibration error of {self._gap}"],
-            ["Scored on", str(self.cases)],
-        ]
+        rows = [*self._view.headline_rows(), self._confidence_row(), ["Scored on", str(self.cases)]]
         if self.abstain_below is not None:
             coverage, right = self.abstaining(self.abstain_below)
-            text = f"{percent(coverage)} answered, with an accuracy of {with_interval(right)}"
+            text = f"{percent(coverage)} answered. {self.right_name}: {with_interval(right)}"
             rows.append([f"Abstaining below {self.abstain_below:g}", text])
         if (fitted := self.decision.calibration) and fitted.images:
-            rows.append(["Calibration", f"Fitted on {fitted.images} images. {OPTIMISTIC}"])
-        if point := self.decision.point:
-            rows.append(["Operating point", f"{point}. {OPTIMISTIC}"])
-            rows.append(["Its cost", str(self.cost)])
-        return rows
+            rows.append(["Calibration", f"Fitted on {fitted.images} cases. {OPTIMISTIC}"])
+        return rows + self._point_rows()
+
+    def _confidence_row(self) -> list[str]:
+        confident = f"{percent(self.given.confidence.mean())} on average"
+        return ["Confidence", f"{confident}, with a calibration error of {self._gap}"]
+
+    def _point_rows(self) -> list[list[str]]:
+        if (point := self.decision.point) is None:
+            return []
+        return [["Operating point", f"{point}. {OPTIMISTIC}"], ["Its cost", str(self.cost)]]
 
     @property
     def _gap(self) -> str:
@@ -140,33 +160,48 @@ class Trial:
     def class_rows(self) -> list[list[str]]:
         added = [f"Sensitivity at {100 * self.specificity:g}% specificity"]
         added += map(with_interval, self.at_specificity.values())
-        return [[*r, cell] for r, cell in zip(figures.class_rows(self.scored), added, strict=True)]
+        return [[*row, cell] for row, cell in zip(self._view.class_rows(), added, strict=True)]
 
     def blocks(self, model: list[list[str]]) -> Iterator[Block]:
         """`model` has the model card's rows."""
-        yield answers.how_good(self.scored, str(self.cases), self.caveats)
-        yield answers.where_weak(self.scored)
+        yield self._view.how_good(str(self.cases), self.caveats)
+        yield self._view.where_weak()
+        yield from self._cost_answers()
+        yield self._how_sure()
+        yield Heading("Scores", figures.BRACKETS, folded=True)
+        yield Facts("The model", self.headline_rows())
+        yield from self._cost_tables()
+        yield Table(self._view.heading, self.class_rows())
+        yield from self._view.mistakes()
+        yield from self._curves()
+        yield from self._abstention()
+        yield from details.words(self.cases.has_findings)
+        yield Heading("Model card")
+        yield Facts("", [*model, ["Tested on", str(self.cases)], ["Limits", card.LIMITS]])
+
+    def _cost_answers(self) -> Iterator[Block]:
         if self.cost is not None:
             note = f"It answers {self.decision.point}. Every figure on this page follows that rule."
             yield Answer("What does its operating point cost?", str(self.cost), note)
-        yield answers.how_sure(self.confidence, self.right, card.calibration_of(self.decision))
-        yield Heading("Scores", figures.BRACKETS, folded=True)
-        yield Facts("The model", self.headline_rows())
+
+    def _cost_tables(self) -> Iterator[Block]:
         if self.cost is not None:
             yield Table("The operating point", self.cost.rows())
-        yield Table("Classes", self.class_rows())
-        yield from details.confusion(self.scored)
-        yield from self._curves()
-        yield Heading("Leaving doubtful images to a person", folded=True)
+
+    def _how_sure(self) -> Answer:
+        how_fitted = card.calibration_of(self.decision)
+        return answers.how_sure(self.given.confidence, self.right, how_fitted)
+
+    def _abstention(self) -> Iterator[Block]:
+        yield Heading("Leaving doubtful cases to a person", folded=True)
         coverage, right = zip(*map(self.abstaining, CUT_OFFS), strict=True)
         rows = zip(CUT_OFFS, map(percent, coverage), map(with_interval, right), strict=True)
-        yield Table("Abstention", [["Least confidence", "Answered", "Accuracy on those"], *rows])
+        header = ["Least confidence", "Answered", f"{self.right_name} on those"]
+        yield Table("Abstention", [header, *rows])
         known = [(100 * x, 100 * y.value) for x, y in zip(coverage, right, strict=True) if y]
         line = {"": charts.Series(*zip(*known, strict=True))}
-        yield Chart("Accuracy against coverage", charts.lines(line, "Answered (%)", "Accuracy (%)"))
-        yield from details.words()
-        yield Heading("Model card")
-        yield Facts("", [*model, ["Tested on", str(self.cases)], ["Limits", card.LIMITS]])
+        chart = charts.lines(line, "Answered (%)", f"{self.right_name} (%)")
+        yield Chart("Accuracy against coverage", chart)
 
     def _curves(self) -> Iterator[Block]:
         if not self.curves:

@@ -8,23 +8,21 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from frugalfed.cli import predict_commands
-from frugalfed.core.errors import InputError, choices
+from frugalfed.cli import model_options, predict_commands
+from frugalfed.cli.model_options import class_named, model_of, share, warn
+from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
     from frugalfed.assess.cases import ScoredCases
     from frugalfed.nn.predict import Predictor
     from frugalfed.targets.decision import Aim, Decision
 
-ROLES = ("image", "label", "group")  # of a sheet's columns
-CROSS_VALIDATED = "Each image was judged by a {} that was chosen without its patient."
-
 
 def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parsers = []
     for name, handler, text in (
         ("evaluate", _evaluate, "score a model on sites' hold-outs, or on labelled images"),
-        ("threshold", _threshold, "give a model an operating point for one class"),
+        ("threshold", _threshold, "give a model an operating point for a class or findings"),
         ("calibrate", _calibrate, "make a model's probabilities match how often it is right"),
     ):
         parser = commands.add_parser(name, help=text, description=text)
@@ -32,17 +30,17 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
         _add_model_and_images(parser)
         parsers.append(parser)
     evaluate, threshold, calibrate = parsers
-    text = "give no answer with less confidence than this"
-    evaluate.add_argument("--abstain-below", type=_share, metavar="P", help=text)
+    model_options.add_abstaining(evaluate)
     text = "at which to give each class's sensitivity; 0.9 by default"
-    evaluate.add_argument("--specificity", type=_share, default=0.9, metavar="P", help=text)
+    evaluate.add_argument("--specificity", type=share, default=0.9, metavar="P", help=text)
     evaluate.add_argument("--json", action="store_true", help="print the figures for programs")
     evaluate.add_argument("--out", type=Path, metavar="FILE.html", help="also write a report")
-    threshold.add_argument("--class", dest="name", required=True, help="the class to find")
+    text = "the class to find; of findings, by default each"
+    threshold.add_argument("--class", "--finding", dest="name", metavar="NAME", help=text)
     aims = threshold.add_mutually_exclusive_group(required=True)
-    text = "the share of the other images to clear, such as 0.9"
-    aims.add_argument("--specificity", type=_share, metavar="P", help=text)
-    aims.add_argument("--sensitivity", type=_share, metavar="P", help="the share of it to find")
+    text = "the share of the other cases to clear, such as 0.9"
+    aims.add_argument("--specificity", type=share, metavar="P", help=text)
+    aims.add_argument("--sensitivity", type=share, metavar="P", help="the share of it to find")
     text = "also learn how common each class is, and answer the rare ones less often"
     calibrate.add_argument("--change-answers", action="store_true", help=text)
     for parser in (threshold, calibrate):
@@ -51,36 +49,16 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
 
 
 def _add_model_and_images(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
+    model_options.add_model(parser)
     text = "one folder of images, or sites; by default a pilot's own sites"
     parser.add_argument("sources", type=Path, nargs="*", metavar="SITE_OR_IMAGES", help=text)
-    parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
     parser.add_argument("--labels", type=Path, metavar="SHEET", help="else class folders")
     parser.add_argument("--split", metavar="NAME", help="such as test, if there are several")
-    for role in ROLES:
-        parser.add_argument(f"--{role}-column", metavar="NAME", help=f"the sheet's {role} column")
+    model_options.add_columns(parser, "image", "label", "group", "case", "part")
+    model_options.add_cases(parser)
     parser.add_argument("--groups", help="patients: `folder`, or a pattern, as in `site init`")
     text = "patient ids that were also trained on belong to other people here"
     parser.add_argument("--other-patients", action="store_true", help=text)
-
-
-def _share(text: str) -> float:
-    try:
-        if 0 < (value := float(text)) < 1:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"give a number between 0 and 1, such as 0.9, not {text}")
-
-
-def _model(options: argparse.Namespace) -> "Predictor":
-    from frugalfed.assess.load import load
-
-    return load(options.run, options.cycle)
-
-
-def _warn(problem: str) -> None:
-    print(f"Warning: {problem}", file=sys.stderr)
 
 
 def _sources(options: argparse.Namespace) -> list[Path]:
@@ -104,22 +82,30 @@ def _cases(
     from frugalfed.assess.pooling import pooled
     from frugalfed.assess.training import Training
 
-    columns = {role: name for role in ROLES if (name := getattr(options, f"{role}_column"))}
-    if columns and not options.labels:
-        raise InputError("A column is named, but no sheet. Add --labels SHEET.")
+    columns = model_options.columns_of(options, options.labels, "--labels")
     sources = _sources(options)
     folders = [path for path in sources if not (path / "site.yaml").exists()]
     if folders and len(sources) > 1:
         raise InputError(f"{folders[0]} is no site. Name either sites, or one folder of images.")
-    if not folders and (options.labels or options.split or options.groups):
+    if not folders and (options.labels or options.split or options.groups or options.cases):
         raise InputError(
-            f"{sources[0]} is a site, which has its own labels, patients and hold-out. "
-            "Leave out --labels, --split and --groups, or name a folder of images."
+            f"{sources[0]} is a site, which has its own labels, cases, patients and hold-out. "
+            "Leave out --labels, --split, --cases and --groups, or name a folder of images."
         )
     training = Training.of(options.run, model.saved, same_ids=not options.other_patients)
     if folders:
-        how = options.labels, columns, options.split, usual_split, training, options.groups
-        return cases.score_folder(model, folders[0], _warn, *how)
+        return cases.score_folder(
+            model,
+            folders[0],
+            warn,
+            sheet=options.labels,
+            columns=columns,
+            split=options.split,
+            usual_split=usual_split,
+            training=training,
+            groups=options.groups,
+            rule=options.cases,
+        )
     parts = []
     for site in sources:
         try:
@@ -127,7 +113,7 @@ def _cases(
         except cases.NoHeldOutLabel as error:
             if site == sources[-1] and not parts:
                 raise
-            _warn(str(error))
+            warn(str(error))
     return pooled(parts)
 
 
@@ -136,15 +122,17 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     if options.out:
         page.check_out(options.out)  # refused now, not after the scoring
-    model = _model(options)
+    model = model_of(options)
 
+    from frugalfed.assess.finding_trial import FindingTrial
     from frugalfed.assess.trial import Trial
     from frugalfed.report import card
     from frugalfed.report.figures import listed
     from frugalfed.report.terminal import show_rows
 
     cases = _cases(options, model, usual_split="test")
-    trial = Trial(cases, model.classes, model.decision, options.specificity, options.abstain_below)
+    kind = FindingTrial if cases.has_findings else Trial
+    trial = kind(cases, model.classes, model.decision, options.specificity, options.abstain_below)
     if options.json:
         print(json.dumps({"model": model.saved.name} | trial.as_json()))
     else:
@@ -163,54 +151,33 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 def _threshold(options: argparse.Namespace) -> None:
     _check_model_out(options.out)
-    model = _model(options)
-
-    from frugalfed.assess.costs import PointCost
-    from frugalfed.assess.trial import caveats, likeliest
-    from frugalfed.assess.tuning import with_point
-    from frugalfed.data.text import folded
-    from frugalfed.report.terminal import show_rows
-
-    classes = model.classes
-    if (name := {folded(each): each for each in classes}.get(folded(options.name))) is None:
-        raise InputError(f"The model has no class {options.name}. {choices(options.name, classes)}")
+    model = model_of(options)
+    findings = model.saved.blueprint.form.findings
+    if options.name is None and not findings:
+        raise InputError(f"Say which class to find: --class and one of {', '.join(model.classes)}.")
+    names = model.classes if options.name is None else [class_named(options.name, model)]
     aim: Aim = "specificity" if options.specificity else "sensitivity"
     cases = _cases(options, model)
-    tuned = with_point(model.decision, cases, classes, name, aim, getattr(options, aim))
-    cost = PointCost(cases, classes, name, likeliest(cases, classes, model.decision), tuned.chosen)
-    print(f"It answers {tuned.decision.point}.", cost, sep="\n")
-    show_rows(cost.rows())
-    print(f"\nOn {cases}.", CROSS_VALIDATED.format("threshold"), *caveats(cases))
-    _write_model(model, tuned.decision, "the operating point", options.out)
+
+    from frugalfed.cli import tuning_tables
+
+    if findings:
+        decision = tuning_tables.finding_points(model, cases, names, aim, getattr(options, aim))
+    else:
+        decision = tuning_tables.class_point(model, cases, names[0], aim, getattr(options, aim))
+    _write_model(model, decision, "the operating point", options.out)
 
 
 def _calibrate(options: argparse.Namespace) -> None:
     _check_model_out(options.out)
-    model = _model(options)
-
-    from frugalfed.assess.trial import Trial, caveats
-    from frugalfed.assess.tuning import calibrated
-    from frugalfed.report.terminal import show_rows
-    from frugalfed.results.curves import calibration_error
-
+    model = model_of(options)
     cases = _cases(options, model)
-    tuned = calibrated(model.decision, cases, model.classes, options.change_answers)
-    before = Trial(cases, model.classes, model.decision)
-    right = tuned.chosen == cases.labels
-    error = calibration_error(tuned.confidence, right)
-    print(f"Calibration error: from {before.calibration_error:.3f} to {error:.3f}")
-    if options.change_answers:
-        rows = [["Class", "Images", "Found before", "Found now"]]
-        for at, name in enumerate(model.classes):
-            own = cases.labels == at
-            rows.append([name, *(str(e.sum()) for e in (own, before.right[own], right[own]))])
-        show_rows(rows)
-    else:
-        print("Only its confidence changes: every answer stays as it was.")
-    print(f"On {cases}.", CROSS_VALIDATED.format("calibration"), *caveats(cases))
-    if error > before.calibration_error:
-        _warn("these images do not show that the new confidence is better than the old.")
-    _write_model(model, tuned.decision, "the calibration", options.out)
+
+    from frugalfed.cli.tuning_tables import class_calibration, finding_calibration
+
+    calibration = finding_calibration if cases.has_findings else class_calibration
+    decision = calibration(model, cases, options.change_answers)
+    _write_model(model, decision, "the calibration", options.out)
 
 
 def _check_model_out(out: Path) -> None:

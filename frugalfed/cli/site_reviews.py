@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from frugalfed.cli import page_commands
+from frugalfed.cli import model_options, page_commands
 from frugalfed.core.errors import InputError
 
 
@@ -13,14 +13,13 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     review = commands.add_parser("review", help="look again at a site's doubtful labels")
     compare = commands.add_parser("compare", help="the federation's model against each site alone")
     for parser, handler in ((review, _review), (compare, _compare)):
-        parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
-        parser.add_argument("--cycle", type=int, metavar="N", help="by default the run's latest")
+        model_options.add_model(parser)
         parser.set_defaults(handler=handler)
     review.add_argument("site", type=Path, metavar="SITE", help="a site's folder")
     text = "write a page to read, in place of serving one on which labels can be corrected"
     review.add_argument("--out", type=Path, metavar="FILE.html", help=text)
-    review.add_argument("--most", type=int, default=60, metavar="N", help="images in each list")
-    text = "also write the doubtful images as a blank CSV or XLSX sheet"
+    review.add_argument("--most", type=int, default=60, metavar="N", help="cases in each list")
+    text = "also write the doubtful cases as a blank CSV or XLSX sheet"
     review.add_argument("--second-reading", type=Path, metavar="SHEET", help=text)
     page_commands.add_serving_options(review)
     compare.add_argument("sites", type=Path, nargs="+", metavar="SITE", help="sites' folders")
@@ -54,7 +53,7 @@ def _review(options: argparse.Namespace) -> None:
     if sheet and review.doubted:
         count = export(review.site, sheet.suffix.lower()[1:], sheet, review.doubted).count
         print(
-            f"Wrote {count} images to {sheet}, without their labels. When someone else has filled "
+            f"Wrote {count} cases to {sheet}, without their labels. When someone else has filled "
             "it in, run `frugalfed site import SITE SHEET --by NAME`."
         )
     if review.doubted and not (out or sheet):
@@ -76,7 +75,6 @@ def _compare(options: argparse.Namespace) -> None:
     from frugalfed.config import configure
     from frugalfed.report.figures import ALONE, BEATS_ALONE, IN_TOTAL, against_alone, alone_rows
     from frugalfed.report.terminal import show_rows
-    from frugalfed.results.paired import OverAlone
 
     if options.settings:
         # The model's file says what its images are like, but must not teach the site's own model.
@@ -110,8 +108,9 @@ def _compare(options: argparse.Namespace) -> None:
     first, *others = found.values()
     found |= {IN_TOTAL: sum(others, first)} if others else {}
     compared = {
-        name: OverAlone.of(each.right_together, each.sums, saved.blueprint.classes)
+        name: over_alone
         for name, each in found.items()
+        if (over_alone := comparison.scoring.over_alone(each.tally, each.changes))
     }
     if options.json:
         lines = {n: {"labels": found[n].labels} | each.model_dump() for n, each in compared.items()}

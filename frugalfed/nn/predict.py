@@ -12,7 +12,8 @@ from frugalfed.nn.blueprint import SavedModel
 from frugalfed.nn.device import CPU
 from frugalfed.nn.given_images import Given, each_image, pixels_of
 from frugalfed.nn.image_set import ImageSet
-from frugalfed.nn.network import ModelFactory, Network
+from frugalfed.nn.network import ModelFactory, Network, Scores
+from frugalfed.data.frames import FrameSource
 from frugalfed.targets.answers import answers_of
 
 
@@ -70,7 +71,16 @@ class Predictor:
 
     def score(self, pixels: Pixels, rows: Integers | None = None) -> Scored:
         """Run the network on images that have its size: [N, channels, size, size]."""
-        scores = self.network.score(ImageSet.on(self.network.device, pixels, rows), features=True)
+        images = ImageSet.on(self.network.device, pixels, rows)
+        return self._scored(self.network.score(images, features=True))
+
+    def score_source(self, source: FrameSource, rows: Integers) -> Scored:
+        """Run it on some of a source's cases. Memory follows the largest."""
+        if self.saved.frozen is None:
+            return self.score(source.images(), rows)
+        return self._scored(self.network.score_cases(map(source.case, rows)))
+
+    def _scored(self, scores: Scores) -> Scored:
         features = scores.features.cpu().numpy()
         unfamiliar = np.zeros(len(features), bool)
         if self.saved.familiar is not None:

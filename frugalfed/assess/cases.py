@@ -17,14 +17,13 @@ from frugalfed.client.site.real_site import held_out_of, snapshot
 from frugalfed.client.store import images, pins
 from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
-from frugalfed.core.parallel import in_chunks
-from frugalfed.data.images import model_input
+from frugalfed.data.images import Unreadable
 from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
 from frugalfed.nn.predict import Predictor
 from frugalfed.targets.labels import UNLABELLED, is_labelled
-from frugalfed.data.cases import Form
+from frugalfed.data.cases import Case, Form
 
 Warn = Callable[[str], None]
 
@@ -127,11 +126,22 @@ def score_folder(
     usual_split: str | None = None,
     training: Training | None = None,
     groups: str | None = None,
+    rule: str | None = None,
 ) -> ScoredCases:
     """Where there are several splits, `split` chooses one. Without it, `usual_split` does."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name a site, or a folder of images.")
-    intake = Intake(root, sheet, columns, model.classes, groups)
+    form = model.saved.blueprint.form
+    intake = Intake(
+        root,
+        sheet,
+        columns,
+        model.classes,
+        groups,
+        cases=model.reader.rule(rule),
+        findings=form.findings,
+        parts=form.parts,
+    )
     counts = Counter(row.split for row in intake.rows)
     chosen = _chosen_split(counts, split, usual_split, sheet or root)
     found = intake.cases([chosen] if chosen else counts)
@@ -147,8 +157,12 @@ def score_folder(
     shared = _of_same_patient([each for copies in found.seen for each in copies], trained)
     left_out = shared[np.cumsum([len(copies) for copies in found.seen]) - 1]
     _refuse_if_all(left_out, root)
-    cases = found.cases.take(np.flatnonzero(~left_out))
-    raw, unfamiliar = _score_files(model, [found.paths[frame] for frame in cases.first_frames])
+    kept = np.flatnonzero(~left_out)
+    cases = found.cases.take(kept)
+    shown = [found.shown[at] for at in kept]
+    for line in model.reader.unknown_parts(shown):
+        warn(line)
+    raw, unfamiliar = _score_files(model, found.root, shown)
     return ScoredCases(
         raw,
         cases.labels,
@@ -188,13 +202,16 @@ def _refuse_if_all(left_out: Mask, source: Path) -> None:
         )
 
 
-def _score_files(model: Predictor, paths: Sequence[Path]) -> tuple[Floats, Mask]:
-    inputs = model.saved.blueprint.preprocessing
-    form = inputs.size, inputs.channels, inputs.decoder
+def _score_files(model: Predictor, root: Path, cases: Sequence[Case]) -> tuple[Floats, Mask]:
     raw = []
     unfamiliar = []
-    for chunk in in_chunks(lambda path: model_input(path, *form), paths, "Scoring"):
-        scored = model.score(np.stack(chunk))
+    for chunk in model.reader.chunks(root, cases, "Scoring"):
+        frames = []
+        for _, read in chunk:
+            if isinstance(read, Unreadable):
+                raise read
+            frames.append(read)
+        scored = model.score_cases(frames)
         raw.append(scored.raw)
         unfamiliar.append(scored.unfamiliar)
     return np.concatenate(raw), np.concatenate(unfamiliar)

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import frugalfed
-from frugalfed.nn.explain import heat_map
+from frugalfed.nn.explain import heat_maps
+from frugalfed.data.frames import CaseFrames
 from frugalfed.nn.given_images import pixels_of
 from frugalfed.nn.predict import Predictor
 from frugalfed.targets.decision import logs_of
@@ -31,7 +32,7 @@ def trial(
     model: Predictor, pixels: np.ndarray, rng: np.random.Generator
 ) -> tuple[bool, bool, float]:
     """Whether the hottest tenth matters more than each random one, and the share that is mapped."""
-    heat = heat_map(model, pixels)
+    (heat,) = heat_maps(model, CaseFrames.of_image(pixels))
     starts = np.ceil(np.arange(SIDE) * pixels.shape[-1] / SIDE).astype(int)
     by_patch = np.add.reduceat(np.add.reduceat(heat.values, starts), starts, axis=1)
     hot = by_patch.ravel().argsort()[-HIDDEN:]

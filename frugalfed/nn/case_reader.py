@@ -6,10 +6,10 @@ from pathlib import Path
 
 from frugalfed.core.errors import InputError, first_problems
 from frugalfed.core.parallel import in_chunks, long_job
-from frugalfed.data.cases import Case
+from frugalfed.data.cases import Case, Scanned
 from frugalfed.data.frames import CaseFrames
-from frugalfed.data.grouping import FILE, checked_rule
-from frugalfed.data.images import Unreadable
+from frugalfed.data.grouping import FILE, checked_rule, group
+from frugalfed.data.images import Unreadable, describe
 from frugalfed.data.unlabelled import Listed, find_cases
 from frugalfed.data.volumes import case_frames
 from frugalfed.nn.blueprint import SavedModel
@@ -50,10 +50,13 @@ class CaseReader:
             raise InputError(f"{path} does not exist. Give an image, or a folder of them.")
         if sheet is not None and not self.pools:
             raise InputError(f"{sheet} would join files, but {SINGLE_IMAGES}. {USE_MEDICAL}")
+        rule_used = self.rule(rule)
+        if sheet is not None and rule is None and rule_used == FILE:  # which would overrule it
+            rule_used = None
         found = find_cases(
             path if path.is_dir() else path.parent,
             None if path.is_dir() else [path],
-            rule=self.rule(rule),
+            rule=rule_used,
             parts=self.parts,
             sheet=sheet,
             columns=columns,
@@ -62,6 +65,11 @@ class CaseReader:
             problem = f"{path} has no images. Give an image, or a folder of them."
             raise InputError("\n".join([problem, *found.notes]))
         return replace(found, notes=found.notes + self.unknown_parts(found.cases))
+
+    def case_of(self, file: Path) -> Case:
+        """The case that one file is by itself. Much quicker than `listed`."""
+        (case,) = group([Scanned(file.name, "", describe(file))], FILE, self.parts).cases
+        return case
 
     def unknown_parts(self, cases: Sequence[Case]) -> list[str]:
         """A few lines on the parts whose names the model has not learnt."""

@@ -84,6 +84,8 @@ def _of_whole(image: GivenPart, name: str, reader: CaseReader) -> CaseFrames:
 
 def _of_path(path: Path, reader: CaseReader) -> CaseFrames:
     """Of a file, or of a folder that holds one case."""
+    if path.is_file():
+        return reader.frames(path.parent, reader.case_of(path))
     listed = reader.listed(path)
     for file, reason in listed.unreadable:
         raise Unreadable(file, reason)

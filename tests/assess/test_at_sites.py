@@ -62,7 +62,7 @@ def test_the_federation_is_paired_with_what_a_run_of_one_site_gives():
     assert west == pytest.approx(scores[0] - scores[1])
     assert both == pytest.approx((east + west) / 2)
     assert "--settings" in cli("compare", kept, "west", status=2)
-    assert "On 9 held-out images the federation's model is" in cli("compare", "run", "west")
+    assert "On 9 held-out cases the federation's model is" in cli("compare", "run", "west")
 
 
 def unlike_sites(names=("east", "north", "west")):
@@ -156,10 +156,10 @@ def test_a_mistaken_label_comes_first_and_is_let_be_once_a_second_reader_confirm
     assert (len(served[0].doubted), looks_like) == (len(asked), "a")
     assert served[0].heat_map is None  # this network's score is no sum over places
 
-    def bright(model, pixels, name):
-        return HeatMap(name, pixels[0], mapped=3, unmapped=1, unfamiliar=False)
+    def bright(model, case, name):
+        return [HeatMap(name, case.pixels[0, 0], mapped=3, unmapped=1, unfamiliar=False)]
 
-    monkeypatch.setattr("frugalfed.assess.review.heat_map", bright)
+    monkeypatch.setattr("frugalfed.assess.review.heat_maps", bright)
     cli("review", "run", "site")
     heat = served[1].heat_map(worst)
     assert heat.caption == "Where the model sees a. The map covers 75% of its score."

@@ -62,6 +62,6 @@ def test_a_page_with_an_operating_point_gives_one_accuracy_and_the_points_cost()
     assert accuracy < np.mean(chosen(Decision(), cases) == cases.labels) - 0.05
     blocks = Trial(cases, "abc", decision).blocks([])
     good, _, cost, sure = (next(blocks) for _ in range(4))
-    assert good.lead == f"It is right for {accuracy:.0%} of images."
+    assert good.lead == f"It is right for {accuracy:.0%} of cases."
     assert sure.lead.endswith(f"and {accuracy:.0%} right.")
     assert " to 2 of 40, and false alarms from " in cost.lead

@@ -10,7 +10,8 @@ from sites import cli, read_csv
 from torch import nn
 
 from frugalfed import InputError
-from frugalfed.nn.explain import heat_map
+from frugalfed.nn.explain import heat_maps
+from frugalfed.data.frames import CaseFrames
 from frugalfed.nn.familiar import Familiar
 from frugalfed.nn.model import Model
 from frugalfed.nn.models.encoder import Pooled
@@ -21,6 +22,11 @@ from frugalfed.nn.predict import Predictor
 def predictor(factory, classes=2, size=8):
     network = network_for(configured(f"dataset.size={size}"), classes, factory=factory)
     return Predictor(Model(network).saved(network.weights()), factory=factory)
+
+
+def heat_map(model, pixels, name=None):
+    (heat,) = heat_maps(model, CaseFrames.of_image(pixels), name)
+    return heat
 
 
 class Patches(nn.Module):

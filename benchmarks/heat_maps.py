@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import frugalfed
-from frugalfed.nn.explain import heat_maps
 from frugalfed.data.frames import CaseFrames
-from frugalfed.nn.given_images import pixels_of
+from frugalfed.nn.explain import heat_maps
 from frugalfed.nn.predict import Predictor
 from frugalfed.targets.decision import logs_of
 
@@ -50,9 +49,8 @@ def main() -> None:
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
     options = parser.parse_args()
     model = frugalfed.load(options.run)
-    inputs = model.saved.blueprint.preprocessing
     rng = np.random.default_rng(0)
-    trials = [trial(model, pixels_of(path, str(path), inputs), rng) for path in options.images]
+    trials = [trial(model, model.frames(path).pixels[0], rng) for path in options.images]
     scattered, moved, covered = np.transpose(trials)
     print(f"Of {len(trials)} images, the hottest tenth mattered more than")
     print(

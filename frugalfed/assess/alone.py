@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from frugalfed.assess.cases import check_site
 from frugalfed.client.alone import trained_alone
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.parts import Parts
@@ -28,7 +29,6 @@ from frugalfed.nn.model import Model
 from frugalfed.protocol.messages import RunSpec
 from frugalfed.results.scoring import scoring_for
 from frugalfed.targets.labels import is_labelled, only_where
-from frugalfed.assess.cases import check_site
 
 
 class NothingToCompare(InputError):

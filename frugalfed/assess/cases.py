@@ -17,13 +17,13 @@ from frugalfed.client.site.real_site import held_out_of, snapshot
 from frugalfed.client.store import images, pins
 from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
+from frugalfed.data.cases import Case, Form
 from frugalfed.data.images import Unreadable
 from frugalfed.data.intake import Intake, refuse, split_named
 from frugalfed.data.naming import TRAIN
 from frugalfed.data.patients import Seen, patient_names
 from frugalfed.nn.predict import Predictor
 from frugalfed.targets.labels import UNLABELLED, is_labelled
-from frugalfed.data.cases import Case, Form
 
 Warn = Callable[[str], None]
 

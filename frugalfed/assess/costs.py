@@ -63,7 +63,9 @@ class PointCost:
         return rows
 
 
-def finding_rows(costs: Mapping[str, PointCost], thresholds: Mapping[str, float]) -> list[list[str]]:
+def finding_rows(
+    costs: Mapping[str, PointCost], thresholds: Mapping[str, float]
+) -> list[list[str]]:
     rows = [[name, f"{thresholds[name]:.3g}", *cost.cells()] for name, cost in costs.items()]
     return [["Finding", "Threshold", *CELLS], *rows]
 

@@ -6,22 +6,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from frugalfed.assess.doubts import doubts
 from frugalfed.assess.cases import check_site
-from frugalfed.core.arrays import Floats, Integers, Mask
-from frugalfed.data.frames import CaseFrames
-from frugalfed.targets.labels import UNLABELLED, Findings, is_labelled
+from frugalfed.assess.doubts import doubts
 from frugalfed.client.page.review import HeatMap, Review
 from frugalfed.client.site import cache, readers
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.real_site import images_of, snapshot
 from frugalfed.client.store import images, labels, page_answers, sheets
+from frugalfed.core.arrays import Floats, Integers, Mask
 from frugalfed.core.errors import InputError
+from frugalfed.data.frames import CaseFrames
 from frugalfed.data.images import THUMBNAIL_SIDE, as_png
 from frugalfed.nn.explain import heat_maps
 from frugalfed.nn.predict import Predictor
 from frugalfed.report.page import Block, Heading, Pictures, Table
 from frugalfed.targets.answers import answers_of
+from frugalfed.targets.labels import UNLABELLED, Findings, is_labelled
 
 
 class SiteReview:
@@ -83,7 +83,7 @@ class SiteReview:
         with self.site.reading() as db:
             readings = labels.readings(db).values()
             reviewed = page_answers.reviewed(db)
-        named = self.site.config.class_named
+        named = self.site.config.label_named
         return reviewed | {
             image
             for image, label in self._labels.items()

@@ -9,18 +9,18 @@ import numpy as np
 from frugalfed.assess.cases import ScoredCases
 from frugalfed.assess.costs import PointCost
 from frugalfed.core.arrays import Integers
+from frugalfed.data.cases import Form
 from frugalfed.report import answers, card, charts, details, figures
 from frugalfed.report.figures import percent, with_interval
 from frugalfed.report.page import Answer, Block, Chart, Facts, Heading, Table
+from frugalfed.report.view import view_of
 from frugalfed.results import curves
 from frugalfed.results.by_patient import ByPatient
 from frugalfed.results.evaluation import Figure, share
+from frugalfed.results.scoring import scoring_for
 from frugalfed.targets.answers import answers_of
 from frugalfed.targets.decision import Decision
 from frugalfed.targets.target import ONE_CLASS
-from frugalfed.results.scoring import scoring_for
-from frugalfed.report.view import view_of
-from frugalfed.data.cases import Form
 
 CUT_OFFS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MOST_CURVES = 10  # in one chart

@@ -20,11 +20,11 @@ from torch.nn import functional
 from frugalfed.core.arrays import Floats, Pixels
 from frugalfed.core.errors import InputError
 from frugalfed.data.frames import CaseFrames
-from frugalfed.targets.answers import answers_of
 from frugalfed.nn.gpu import working_on
 from frugalfed.nn.models.encoder import Pooled
 from frugalfed.nn.network import Network
 from frugalfed.nn.predict import Predictor, Scored
+from frugalfed.targets.answers import answers_of
 
 LEAST_SIDE, MOST_SIDE = 448, 1024  # of the longer side of a picture that is drawn
 MOST_OPACITY = 0.6

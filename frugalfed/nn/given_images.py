@@ -13,9 +13,9 @@ from PIL import ExifTags, Image
 
 from frugalfed.core.errors import InputError, choices
 from frugalfed.data.frames import CaseFrames
+from frugalfed.data.images import THUMBNAIL_SIDE, Unreadable, decode, fit
 from frugalfed.data.part_names import KnownParts
 from frugalfed.nn.case_reader import SINGLE_IMAGES, USE_MEDICAL, CaseReader
-from frugalfed.data.images import THUMBNAIL_SIDE, Unreadable, decode, fit
 
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 CHANNELS_LAST = (1, 3, 4)  # the lengths at which an axis is taken for the channels

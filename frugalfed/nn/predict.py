@@ -8,13 +8,13 @@ import torch
 
 from frugalfed.core.arrays import Floats, Integers, Mask, Pixels
 from frugalfed.core.parallel import progress_bar
+from frugalfed.data.frames import CaseFrames, FrameArray, FrameSource
 from frugalfed.nn.blueprint import SavedModel
+from frugalfed.nn.case_reader import CaseReader
 from frugalfed.nn.device import CPU
 from frugalfed.nn.given_images import Given, each_case, frames_of
-from frugalfed.nn.case_reader import CaseReader
 from frugalfed.nn.image_set import ImageSet
 from frugalfed.nn.network import ModelFactory, Network, Scores, filling_batches
-from frugalfed.data.frames import CaseFrames, FrameArray, FrameSource
 from frugalfed.targets.answers import answers_of
 
 

@@ -10,8 +10,8 @@ from sites import cli, read_csv
 from torch import nn
 
 from frugalfed import InputError
-from frugalfed.nn.explain import heat_maps
 from frugalfed.data.frames import CaseFrames
+from frugalfed.nn.explain import heat_maps
 from frugalfed.nn.familiar import Familiar
 from frugalfed.nn.model import Model
 from frugalfed.nn.models.encoder import Pooled

@@ -65,7 +65,7 @@ class FindingTrial(Trial):
         present = self.cases.labels[known] == 1
         worst = sorted(self._errors, key=self._errors.__getitem__, reverse=True)
         note = (
-            f"They foretell {probabilities.sum():.0f} findings here, and there are {present.sum()}. "
+            f"They foretell {probabilities.sum():.0f} findings, and there are {present.sum()}. "
             f"The furthest off: {listed(worst[: answers.MOST_NAMED])}. "
             f"{card.calibration_of(self.decision)}"
         )

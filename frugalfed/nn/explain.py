@@ -22,6 +22,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.data.frames import CaseFrames
 from frugalfed.nn.gpu import working_on
 from frugalfed.nn.models.encoder import Pooled
+from frugalfed.nn.models.trunks import Layer
 from frugalfed.nn.network import Network
 from frugalfed.nn.predict import Predictor, Scored
 from frugalfed.targets.answers import answers_of
@@ -122,27 +123,32 @@ class _Score:
 class _Pass:
     """One image through a network, keeping what it had last at each place."""
 
-    places: Any = None  # the layers of an encoder's trunk, or else the last map [1, D, side, side]
     features: Tensor
 
     def __init__(self, network: Network, pixels: Pixels) -> None:
         module = network.module
         self._module = module
-        is_pooled = isinstance(module, Pooled)
-        watched = [module.get_submodule("trunk")] if is_pooled else list(module.modules())
-        hooks = [each.register_forward_hook(self._keep_places) for each in watched]
+        self._layers: list[Layer] = []  # of an encoder's trunks
+        self._last_map: Tensor | None = None  # of another network: [1, D, side, side]
+        if isinstance(module, Pooled):
+            trunks = filter(None, (module.trunk, module.beside))
+            hooks = [each.register_forward_hook(self._keep_layers) for each in trunks]
+        else:
+            hooks = [each.register_forward_hook(self._keep_map) for each in module.modules()]
         hooks.append(network.head.register_forward_pre_hook(self._keep_features))
         try:
-            with torch.set_grad_enabled(not is_pooled):
+            with torch.set_grad_enabled(not isinstance(module, Pooled)):
                 network.logits(torch.tensor(pixels[None], device=network.device))
         finally:
             for hook in hooks:
                 hook.remove()
 
-    def _keep_places(self, _: nn.Module, __: Any, output: Any) -> None:
-        is_map = isinstance(output, Tensor) and output.ndim == 4 and output.shape[2] > 1
-        if is_map or isinstance(output, list):
-            self.places = output
+    def _keep_layers(self, _: nn.Module, __: Any, layers: list[Layer]) -> None:
+        self._layers += layers
+
+    def _keep_map(self, _: nn.Module, __: Any, output: Any) -> None:
+        if isinstance(output, Tensor) and output.ndim == 4 and output.shape[2] > 1:
+            self._last_map = output
 
     def _keep_features(self, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         self.features = inputs[0]
@@ -150,14 +156,13 @@ class _Pass:
     def contributions(self, direction: Tensor, usual: Tensor) -> list[Tensor]:
         """Maps [side, side] of what each place adds to `(features - usual) @ direction`."""
         if isinstance(self._module, Pooled):
-            return self._module.contributions(self.places, direction, usual)
+            return self._module.contributions(self._layers, direction, usual)
         return [self._of_last_map(direction, usual)]
 
     def _of_last_map(self, direction: Tensor, usual: Tensor) -> Tensor:
         """[side, side], of a network that is linear from its last map on."""
-        places = self.places
-        is_square = isinstance(places, Tensor) and places.shape[2] == places.shape[3]
-        if not (is_square and places.requires_grad):
+        places = self._last_map
+        if places is None or places.shape[2] != places.shape[3] or not places.requires_grad:
             raise InputError(NO_PLACES)
         score = self.features[0] @ direction
         (slope,) = torch.autograd.grad(score, places, retain_graph=True)

@@ -57,8 +57,12 @@ class Network:
         bf16: bool = False,
         compiled: bool = False,
         scoring_batch: int | None = None,
+        blank: bool = False,
     ) -> None:
-        """`bf16` and `compiled` apply to training alone; scoring is plain float32."""
+        """`bf16` and `compiled` apply to training alone; scoring is plain float32.
+
+        A `blank` network is built sooner, and is of no use until all its weights are loaded.
+        """
         reuse_freed_memory()
         self.blueprint = blueprint
         self.target = target_named(blueprint.target)
@@ -66,8 +70,11 @@ class Network:
         self._bf16 = bf16
         self.factory = factory or MODELS.build(blueprint.model.name, blueprint.model.options)
         inputs = blueprint.preprocessing
+        build: ModelFactory = (
+            getattr(self.factory, "blank", self.factory) if blank else self.factory
+        )
         with seeded(seed):
-            self.module = self.factory(inputs.channels, inputs.size, len(blueprint.classes))
+            self.module = build(inputs.channels, inputs.size, len(blueprint.classes))
             self.head = _head_of(self.module, len(blueprint.classes))
             self.pooling = self._pooling()
             if self.pooling.width != self.head.in_features:
@@ -121,7 +128,7 @@ class Network:
                 "This model was given from Python, so only Python can rebuild it. "
                 "Use frugalfed.resume(RUN, model=...).load_model()."
             )
-        network = cls(saved.blueprint, device, factory)
+        network = cls(saved.blueprint, device, factory, blank=True)
         network.load(network.weights_from(saved.tensors))
         network.module.eval()
         return network
@@ -214,14 +221,16 @@ class Network:
                     self.scoring_batch,
                 )
 
-    def case_features(self, cases: Iterable[CaseFrames]) -> Tensor:
-        """[N, D] on the CPU: what enters the head for each case. Memory follows the largest."""
+    def case_features(self, cases: Iterable[CaseFrames], whole_batches: bool = True) -> Tensor:
+        """[N, D] on the CPU: what enters the head for each case. Memory follows the largest.
+
+        A short batch rounds differently, so without `whole_batches` the last bits of a case's
+        features depend on the cases beside it.
+        """
         rows = [torch.empty(0, self.head.in_features)]
         for some in filling_batches(cases, self.scoring_batch):
             pixels = np.concatenate([each.pixels for each in some])
-            # Whole batches only: a short one rounds differently, and a case's features would then
-            # depend on the cases beside it.
-            whole = -len(pixels) % self.scoring_batch + len(pixels)
+            whole = len(pixels) + (-len(pixels) % self.scoring_batch if whole_batches else 0)
             images = ImageSet.on(self.device, pixels, np.arange(whole) % len(pixels))
             frames = self.score(images, features=True).features[: len(pixels)].cpu()
             with torch.autocast("cpu", enabled=False):
@@ -234,7 +243,7 @@ class Network:
     @torch.no_grad()
     def score_cases(self, cases: Iterable[CaseFrames]) -> Scores:
         """As `score`, for cases of any number of frames."""
-        features = self.case_features(cases).to(self.device)
+        features = self.case_features(cases, whole_batches=False).to(self.device)
         return Scores(self.target.probabilities(self.head(features)), features)
 
     def _score(self, images: Images, features: bool) -> Scores:

@@ -37,6 +37,13 @@ class Patches(nn.Module):
         return [Layer(cells, cells[:, 0])] * 6
 
 
+class Cells(nn.Module):
+    """Four cells, and no class token."""
+
+    def forward(self, images):
+        return [Layer(nn.functional.unfold(images[:, :1], 4, stride=4).mT, None)] * 4
+
+
 def test_a_map_and_the_class_tokens_part_add_up_to_the_score():
     model = predictor(lambda _, size, classes: Pooled(Patches(), size, classes, middle=True))
     images = noise(20)
@@ -50,6 +57,17 @@ def test_a_map_and_the_class_tokens_part_add_up_to_the_score():
     weights = np.diff(model.network.head.weight.detach(), axis=0)[0]
     by_part = ((scored.features[0] - usual.mean) * weights).reshape(6, 4).sum(axis=1)
     assert heat.unmapped == pytest.approx(by_part[0] + by_part[4], abs=1e-5)  # the class tokens
+
+
+def test_a_map_covers_the_trunk_beside_too():
+    model = predictor(lambda _, size, classes: Pooled(Patches(), size, classes, True, Cells()))
+    with torch.no_grad():
+        model.network.head.weight[:, :24] = 0  # the first trunk's features
+    image = noise(1)
+    raw = model.score(image).raw[0]
+    heat = heat_map(model, image[0], "1")
+    assert heat.mapped == pytest.approx(np.log(raw[1] / raw[0]), abs=1e-5)
+    assert heat.covered == pytest.approx(1, abs=1e-3)
 
 
 def convolutional(*after):

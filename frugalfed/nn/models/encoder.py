@@ -1,6 +1,7 @@
 """A published ViT or CNN, and perhaps a CNN beside it, read at several depths, under a head."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,8 +13,9 @@ from torch.nn import functional
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import Params
 from frugalfed.nn.models import hub
+from frugalfed.nn.models.plain_trunks import PlainTrunk, plain_trunk
 from frugalfed.nn.models.timm import resize_inside
-from frugalfed.nn.models.trunks import Layer, TimmTrunk, TransformersTrunk
+from frugalfed.nn.models.trunks import Layer, library_trunk
 
 Pooling = Literal["summary", "centre", "mean", "highest"]
 
@@ -70,14 +72,22 @@ def _cell_shares(cells: Tensor, pooling: Pooling) -> Tensor:
     return cells.new_tensor(1 / len(cells))
 
 
+def _widths(trunk: nn.Module, side: int) -> list[int]:
+    """Of each layer. A library's network has to be run to tell."""
+    if isinstance(trunk, PlainTrunk):
+        return trunk.widths
+    with torch.no_grad():
+        return [layer.cells.shape[-1] for layer in trunk.eval()(torch.zeros(1, 3, side, side))]
+
+
 class Pooled(nn.Module):
     def __init__(
         self,
-        trunk: TimmTrunk | TransformersTrunk,
+        trunk: nn.Module,
         side: int,
         classes: int,
         middle: bool,
-        beside: TimmTrunk | None = None,
+        beside: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.trunk = trunk
@@ -88,15 +98,13 @@ class Pooled(nn.Module):
         for each, parts in ((trunk, PARTS), (beside, PARTS_BESIDE)):
             if each is None:
                 continue
-            with torch.no_grad():
-                layers = each.eval()(torch.zeros(1, 3, side, side))
+            widths = _widths(each, side)
             for depth, pooling in parts if middle else parts[:1]:
-                at = math.ceil(round(depth * len(layers), 6)) - 1
-                more = layers[at].cells.shape[-1]
-                if width + more <= MOST_FEATURES or not width:
+                at = math.ceil(round(depth * len(widths), 6)) - 1
+                if width + widths[at] <= MOST_FEATURES or not width:
                     self._parts.append((before + at, pooling))
-                    width += more
-            before += len(layers)
+                    width += widths[at]
+            before += len(widths)
         self.head = nn.Linear(width, classes)
         self.train()
 
@@ -141,14 +149,23 @@ class Encoder(Params):
     beside: str | None = None  # a CNN in timm, which sees the same pixels
 
     def __call__(self, channels: int, size: int, classes: int) -> Pooled:
+        return self._built(size, classes, library_trunk)
+
+    def blank(self, channels: int, size: int, classes: int) -> Pooled:
+        """The same model, built sooner where it can be. Its weights must then be loaded."""
+        return self._built(size, classes, lambda *how: plain_trunk(*how) or library_trunk(*how))
+
+    def _built(
+        self, size: int, classes: int, build: Callable[[hub.Config, int], nn.Module]
+    ) -> Pooled:
         config = self.config or hub.BUILT_IN.get(self.architecture)
         config = config or {"architecture": self.architecture}
         patch = config.get("patch_size", 1)
         side = patch * max(1, round((self.input_size or size) / patch))
-        trunk = (TransformersTrunk if "model_type" in config else TimmTrunk)(config, side)
+        trunk = build(config, side)
         beside = None
         if self.beside is not None:
-            beside = TimmTrunk({"architecture": self.beside}, side)
+            beside = build({"architecture": self.beside}, side)
             beside.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         model = Pooled(trunk, side, classes, self.middle_layers, beside)
         resize_inside(model, size, side)
@@ -158,11 +175,11 @@ class Encoder(Params):
         self, file: Path | None, channels: int, size: int, classes: int
     ) -> dict[str, Tensor]:
         """The tensors from that file or folder, or else from the hub, with a new head."""
-        model = self(channels, size, classes)
+        model: Any = self(channels, size, classes)
         model.trunk.load(self.architecture, file)
         if model.beside is not None and self.beside is not None:
             model.beside.load(self.beside, None)
-        return model.state_dict()
+        return dict(model.state_dict())
 
 
 MODEL = Encoder

@@ -5,6 +5,7 @@ labelling an image. These trunks have the published tensors' names and the libra
 which a test holds them to. Their weights start as zeros, and they have no dropout.
 """
 
+from collections import OrderedDict
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,11 @@ CONVNEXT_TINY = "convnext_tiny"  # in timm
 CONVNEXT_STAGES = ((96, 3), (192, 3), (384, 9), (768, 3))  # each one's width and blocks
 
 
-def plain_trunk(config: Config, side: int) -> "Dinov2Trunk | ConvNextTrunk | None":
+class PlainTrunk(nn.Module):
+    widths: list[int]  # of each layer
+
+
+def plain_trunk(config: Config, side: int) -> PlainTrunk | None:
     """None for a network that only its library can build."""
     if config.get("model_type") == "dinov2":
         is_usual = all(config.get(key, usual) == usual for key, usual in USUAL_DINOV2.items())
@@ -46,35 +51,21 @@ def plain_trunk(config: Config, side: int) -> "Dinov2Trunk | ConvNextTrunk | Non
     return None
 
 
-class Dinov2Trunk(nn.Module):
+class Dinov2Trunk(PlainTrunk):
     """Oquab et al., 2023."""
 
     def __init__(self, side: int, width: int, depth: int, heads: int, patch: int) -> None:
         super().__init__()
         self.widths = [width] * depth
-        self._heads = heads
         embeddings = _named(
             cls_token=_zeros(1, 1, width),
             mask_token=_zeros(1, width),
             position_embeddings=_zeros(1, 1 + (side // patch) ** 2, width),
             patch_embeddings=_named(projection=_blank(nn.Conv2d, 3, width, patch, patch)),
         )
-        blocks = nn.ModuleList(self._block(width) for _ in range(depth))
+        blocks = nn.ModuleList(_Dinov2Block(width, heads) for _ in range(depth))
         self.network = _named(
             embeddings=embeddings, encoder=_named(layer=blocks), layernorm=_norm(width)
-        )
-
-    @staticmethod
-    def _block(width: int) -> Any:
-        inputs = {name: _blank(nn.Linear, width, width) for name in ("query", "key", "value")}
-        output = _named(dense=_blank(nn.Linear, width, width))
-        return _named(
-            norm1=_norm(width),
-            attention=_named(attention=_named(**inputs), output=output),
-            layer_scale1=_named(lambda1=_zeros(width)),
-            norm2=_norm(width),
-            mlp=_Mlp(width),
-            layer_scale2=_named(lambda1=_zeros(width)),
         )
 
     def forward(self, images: Tensor) -> list[Layer]:
@@ -84,23 +75,40 @@ class Dinov2Trunk(nn.Module):
         tokens = torch.cat([first, patches], dim=1) + embeddings.position_embeddings
         layers = []
         for block in self.network.encoder.layer:
-            attended = self._attend(block.attention, block.norm1(tokens))
-            tokens = attended * block.layer_scale1.lambda1 + tokens
-            tokens = block.mlp(block.norm2(tokens)) * block.layer_scale2.lambda1 + tokens
+            tokens = block(tokens)
             layers.append(layer_of(tokens))
         return layers
 
-    def _attend(self, attention: Any, tokens: Tensor) -> Tensor:
+
+class _Dinov2Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self._heads = heads
+        inputs = {name: _blank(nn.Linear, width, width) for name in ("query", "key", "value")}
+        output = _named(dense=_blank(nn.Linear, width, width))
+        self.norm1 = _norm(width)
+        self.attention = _named(attention=_named(**inputs), output=output)
+        self.layer_scale1 = _named(lambda1=_zeros(width))
+        self.norm2 = _norm(width)
+        self.mlp = _Mlp(width)
+        self.layer_scale2 = _named(lambda1=_zeros(width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = self._attended(self.norm1(tokens)) * self.layer_scale1.lambda1 + tokens
+        output: Tensor = self.mlp(self.norm2(tokens)) * self.layer_scale2.lambda1 + tokens
+        return output
+
+    def _attended(self, tokens: Tensor) -> Tensor:
         query, key, value = (
             project(tokens).unflatten(-1, (self._heads, -1)).transpose(1, 2)
-            for project in attention.attention.children()
+            for project in self.attention.attention.children()
         )
         mixed = functional.scaled_dot_product_attention(query, key, value)
-        output: Tensor = attention.output.dense(mixed.transpose(1, 2).flatten(2))
+        output: Tensor = self.attention.output.dense(mixed.transpose(1, 2).flatten(2))
         return output
 
 
-class ConvNextTrunk(nn.Module):
+class ConvNextTrunk(PlainTrunk):
     """Liu et al., 2022."""
 
     def __init__(self) -> None:
@@ -109,9 +117,11 @@ class ConvNextTrunk(nn.Module):
         stages = nn.ModuleList()
         before = 0
         for width, depth in CONVNEXT_STAGES:
-            halving = [_norm(before, _MapNorm), _blank(nn.Conv2d, before, width, 2, 2)] if before else []
+            halving = nn.Sequential()
+            if before:
+                halving.extend([_norm(before, _MapNorm), _blank(nn.Conv2d, before, width, 2, 2)])
             blocks = nn.Sequential(*(_ConvNextBlock(width) for _ in range(depth)))
-            stages.append(_named(downsample=nn.Sequential(*halving), blocks=blocks))
+            stages.append(nn.Sequential(OrderedDict(downsample=halving, blocks=blocks)))
             before = width
         first = self.widths[0]
         stem = nn.Sequential(_blank(nn.Conv2d, 3, first, 4, 4), _norm(first, _MapNorm))
@@ -121,7 +131,7 @@ class ConvNextTrunk(nn.Module):
         maps = self.network.stem(images)
         layers = []
         for stage in self.network.stages:
-            maps = stage.blocks(stage.downsample(maps))
+            maps = stage(maps)
             layers.append(layer_of(maps))
         return layers
 

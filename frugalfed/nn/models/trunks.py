@@ -39,7 +39,7 @@ class Layer(NamedTuple):
     summary: Tensor | None  # [B, D]: a transformer's class token
 
 
-def _layer(output: Tensor) -> Layer:
+def layer_of(output: Tensor) -> Layer:
     """Of a map [B, D, side, side], or of tokens [B, T, D] whose last are the patches."""
     if output.ndim == 4:
         return Layer(output.flatten(2).mT, None)
@@ -75,7 +75,7 @@ class TimmTrunk(nn.Module):
         outputs = self.network.forward_intermediates(images, **self._options)
         pairs = (each if isinstance(each, tuple) else (each, None) for each in outputs)
         return [
-            Layer(_layer(cells).cells, None if tokens is None else tokens[:, 0])
+            Layer(layer_of(cells).cells, None if tokens is None else tokens[:, 0])
             for cells, tokens in pairs
         ]
 
@@ -113,7 +113,7 @@ class TransformersTrunk(nn.Module):
         if self._published.num_channels == 1:
             images = images.mean(dim=1, keepdim=True)
         states = self.network(images, output_hidden_states=True).hidden_states
-        return [_layer(each) for each in states[1:]]  # the first is only the embedding
+        return [layer_of(each) for each in states[1:]]  # the first is only the embedding
 
     def published_names(self) -> dict[str, list[str]]:
         """Each published tensor's name, and those of this version's tensors that it joins."""
@@ -147,6 +147,10 @@ class TransformersTrunk(nn.Module):
         own, found = self.network.state_dict(), model.state_dict()
         found |= {key: found[key].zero_() for key in unused}
         self.network.load_state_dict({key: _resized(key, found[key], own[key]) for key in own})
+
+
+def library_trunk(config: Config, side: int) -> TimmTrunk | TransformersTrunk:
+    return (TransformersTrunk if "model_type" in config else TimmTrunk)(config, side)
 
 
 def _resized(name: str, published: Tensor, own: Tensor) -> Tensor:

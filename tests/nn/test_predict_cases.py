@@ -16,6 +16,8 @@ from volume_files import phantom, write_enhanced, write_nifti, write_series
 import frugalfed
 from frugalfed import InputError
 from frugalfed.data.cases import Form
+from frugalfed.data.frames import CaseFrames
+from frugalfed.data.images import fit
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.explain import heat_maps
 from frugalfed.nn.familiar import Familiar
@@ -32,9 +34,13 @@ NOISE = np.random.default_rng(0).integers(256, size=(8, 20, 24), dtype=np.uint8)
 def untrained(form=Form(), frozen=True, **parts):  # noqa: B008
     """Writes the file `model`. Its large weights make each frame count."""
     blueprint = Blueprint.of(configured("model=cnn3 dataset.size=16"), NAMES, form)
-    model = Model.of(Network(blueprint), frozen)
+    whole = Network(blueprint)
+    model = Model.of(whole, frozen)
+    head = model.network.head
     with torch.no_grad():
-        model.network.head.weight.mul_(40)
+        head.weight.mul_(40)
+        usual = whole.case_features([CaseFrames.of_image(fit(Image.fromarray(NOISE[0]), 16, 1))])
+        head.bias -= head(usual)[0]
     replace(model.saved(model.network.weights()), **parts).write(Path("model"))
     return frugalfed.load("model")
 
@@ -129,12 +135,12 @@ def test_the_map_of_a_case_adds_up_to_its_findings_logit():
     model = untrained(EYES)
     case = model.frames({"left": write_nifti("x.nii", phantom(3)), "right": NOISE[0]})
     (heat,) = heat_maps(model, case, "b")
-    logit = torch.tensor(model.score_cases([case]).raw[0, 1]).logit()
+    logit = torch.tensor(model.score_cases([case]).raw[0, 1]).logit().item()
     assert heat.mapped + heat.unmapped == pytest.approx(logit, abs=1e-3)
     head = model.network.head
     weights, bias = head.weight[1].detach(), head.bias[1].item()
     contrasts = weights[model.network.pooling.frame_width :]
-    assert heat.unmapped == pytest.approx(bias * (contrasts.norm() / weights.norm()) ** 2, abs=1e-3)
+    assert heat.unmapped == pytest.approx(bias * float(contrasts.norm() / weights.norm()) ** 2, abs=1e-3)
     assert heat.values.shape == (32, 32)
 
     put("in/7_left.png", "in/7_right.png")
@@ -145,6 +151,7 @@ def test_the_map_of_a_case_adds_up_to_its_findings_logit():
 
 
 @pytest.mark.system
+@pytest.mark.filterwarnings("ignore:.*lacks the part left")
 @pytest.mark.parametrize("form", [EYES, Form()])
 def test_onnx_takes_a_cases_frames_and_answers_as_predict_does(form):
     cases = [

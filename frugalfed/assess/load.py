@@ -4,8 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from frugalfed.nn.blueprint import SavedModel
-from frugalfed.results.run_folder import find_model
+from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
 
 if TYPE_CHECKING:
     from frugalfed.nn.network import ModelFactory
@@ -23,7 +22,12 @@ def load(
 
     `model` is the function that `simulate` was given, if it was given one.
     """
-    saved = SavedModel.read(find_model(Path(run), cycle))
+    path = Path(run)
+    if cycle is not None or not (path.is_file() or (path / MODEL_FILE).exists()):
+        from frugalfed.results.run_folder import find_model  # slow to import
+
+        path = find_model(path, cycle)
+    saved = SavedModel.read(path)
 
     # A wrong path is reported without the wait for torch.
     from frugalfed.nn.device import pick_device

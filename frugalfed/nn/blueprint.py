@@ -59,6 +59,10 @@ class Blueprint(Params):
         config = self.model.options.get("config") if self.model.name == "encoder" else None
         return config.get("model_type") if config else None
 
+    @property
+    def has_two_trunks(self) -> bool:
+        return self.model.name == "encoder" and "beside" in self.model.options
+
     def sha256_of(self, tensors: NamedArrays) -> str:
         """The hash of tensors that are named as a model file has them."""
         return sha256_of(with_short_names(tensors, self.model_type))

@@ -129,7 +129,7 @@ class Network:
                 "Use frugalfed.resume(RUN, model=...).load_model()."
             )
         network = cls(saved.blueprint, device, factory, blank=True)
-        network.load(network.weights_from(saved.tensors))
+        network._adopt(network.weights_from(saved.tensors))
         network.module.eval()
         return network
 
@@ -150,6 +150,16 @@ class Network:
         arrays = self.layout.split(weights)
         for name, tensor in self.module.state_dict().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
+
+    def _adopt(self, weights: Weights) -> None:
+        """As `load`, for weights that nothing else uses: where it can, it keeps their memory."""
+        arrays = self.layout.split(weights)
+        for name, tensor in self.module.state_dict(keep_vars=True).items():
+            given = torch.from_numpy(arrays[name])
+            if tensor.is_cpu and (tensor.dtype, tensor.stride()) == (given.dtype, given.stride()):
+                tensor.data = given
+            else:
+                tensor.data.copy_(given)
 
     def tensors_of(self, weights: Weights) -> NamedArrays:
         """The weights as a model file has them."""

@@ -140,7 +140,9 @@ def test_the_map_of_a_case_adds_up_to_its_findings_logit():
     head = model.network.head
     weights, bias = head.weight[1].detach(), head.bias[1].item()
     contrasts = weights[model.network.pooling.frame_width :]
-    assert heat.unmapped == pytest.approx(bias * float(contrasts.norm() / weights.norm()) ** 2, abs=1e-3)
+    assert heat.unmapped == pytest.approx(
+        bias * float(contrasts.norm() / weights.norm()) ** 2, abs=1e-3
+    )
     assert heat.values.shape == (32, 32)
 
     put("in/7_left.png", "in/7_right.png")

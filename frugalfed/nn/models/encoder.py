@@ -93,6 +93,7 @@ class Pooled(nn.Module):
         self.trunk = trunk
         self.beside = beside
         self._parts: list[tuple[int, Pooling]] = []  # positions among the layers of both trunks
+        self.feature_blocks: tuple[tuple[int, Pooling], ...] = ()  # each part's width and pooling
         width = 0
         before = 0
         for each, parts in ((trunk, PARTS), (beside, PARTS_BESIDE)):
@@ -103,6 +104,7 @@ class Pooled(nn.Module):
                 at = math.ceil(round(depth * len(widths), 6)) - 1
                 if width + widths[at] <= MOST_FEATURES or not width:
                     self._parts.append((before + at, pooling))
+                    self.feature_blocks += ((widths[at], pooling),)
                     width += widths[at]
             before += len(widths)
         self.head = nn.Linear(width, classes)
@@ -122,7 +124,7 @@ class Pooled(nn.Module):
 
         There is a map [side, side] for each part of the features that pools cells.
         """
-        widths = [layers[at].cells.shape[-1] for at, _ in self._parts]
+        widths = [width for width, _ in self.feature_blocks]
         maps = []
         parts = zip(self._parts, weights.split(widths), usual.split(widths), strict=True)
         for (at, pooling), own_weights, own_usual in parts:

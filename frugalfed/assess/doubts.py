@@ -1,6 +1,7 @@
 """Which labels are more likely mistaken than right."""
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from frugalfed.core.arrays import Floats, Integers, Mask
@@ -12,6 +13,7 @@ LEAST_CHANCE = 0.5
 SCALES = np.geomspace(1, 30, 25)  # from a ridge head's scores to logits
 USUAL_SCALE = 6
 SCALE_SPREAD = 0.4  # of its logarithm; few labels cannot settle the scale by themselves
+SLOPE_SPREAD = 1.5  # likewise for a finding: of its log-odds per standard deviation of the scores
 FEWEST_ON_A_SIDE = 5  # cases with a finding, and without it, for any of them to be doubted
 
 
@@ -52,18 +54,23 @@ def chances_of_wrong_finding(scores: Floats, present: Mask) -> Floats:
 
     Were a tenth of all answers mistaken, every label of a rare finding would be in doubt.
     """
-    from sklearn.linear_model import LogisticRegression  # slow to import
-
-    standard = ((scores - scores.mean()) / (scores.std() or 1))[:, None]
-    fitted = LogisticRegression().fit(standard, present)
-    if fitted.coef_.item() <= 0:  # the head knows nothing of this finding
-        return np.zeros(len(scores))
-    probs = expit(fitted.decision_function(standard))
     mistakes = MISTAKEN_SHARE * min(present.sum(), (~present).sum())
     overlooked = mistakes / present.sum()
     claimed = mistakes / (~present).sum()
-    if_wrong = np.where(present, claimed * (1 - probs), overlooked * probs)
-    if_right = np.where(present, (1 - overlooked) * probs, (1 - claimed) * (1 - probs))
+    standard = (scores - scores.mean()) / (scores.std() or 1)
+
+    def likelihoods(line: Floats) -> tuple[Floats, Floats]:
+        """Of each label, if it is wrong and if it is right. `line` turns scores into log-odds."""
+        probs = expit(line[0] * standard + line[1])
+        if_wrong = np.where(present, claimed * (1 - probs), overlooked * probs)
+        if_right = np.where(present, (1 - overlooked) * probs, (1 - claimed) * (1 - probs))
+        return if_wrong, if_right
+
+    def loss(line: Floats) -> float:
+        return float(0.5 * (line[0] / SLOPE_SPREAD) ** 2 - np.log(np.add(*likelihoods(line))).sum())
+
+    best = minimize(loss, np.zeros(2), bounds=[(0, None), (None, None)]).x
+    if_wrong, if_right = likelihoods(best)
     chances: Floats = if_wrong / (if_wrong + if_right)
     return chances
 

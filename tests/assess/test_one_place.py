@@ -51,7 +51,7 @@ def test_python_takes_paths_pictures_and_arrays_and_agrees_with_predict(run, row
     for one in (paths[0], turned, np.array(pictures[0]), np.array(pictures[0].convert("RGB"))):
         assert model.predict(one).probabilities == pytest.approx(expected[:1], abs=1e-5)
     assert model.predict([]).probabilities.shape == (0, 10)
-    for bad, said in (([np.zeros((8, 8))], "Image 0 is float64"), ("images", "is not a file")):
+    for bad, said in (([np.zeros((8, 8))], "Case 0 is float64"), ("images", "is not a file")):
         with pytest.raises(frugalfed.InputError, match=said):
             model.predict(bad)
 
@@ -74,7 +74,7 @@ def test_class_folders_and_a_sheet_give_the_same_scores_and_patients_widen_them(
     shown = cli("evaluate", run, "images", "--labels", "sheet.csv", "--out", "test.html")
     assert "Sensitivity at 90% specificity" in shown
     page = Path("test.html").read_text()
-    assert "90 images of the split test" in page
+    assert "90 cases of the split test" in page
     assert f"Model {by_sheet['model']}, from cycle 1 of the run" in page
     assert "Evaluated on 20" in page
     assert Path("test_files/precision-recall-curves.svg").exists()
@@ -99,7 +99,7 @@ def test_bad_input_is_named(run, rows):
     assert scores(run, "scans")["patients"] == 2
     assert "at least 30" in cli("calibrate", run, "scans", "--out", "m", status=2)
     aim = ("--specificity", 0.9, "--out", "m")
-    assert "0 of these images are not 0" in cli(
+    assert "0 of these cases are not 0" in cli(
         "threshold", run, "scans", "--class", 0, *aim, status=2
     )
     assert "no class x" in cli("threshold", run, "scans", "--class", "x", *aim, status=2)

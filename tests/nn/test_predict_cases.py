@@ -40,7 +40,7 @@ def untrained(form=Form(), frozen=True, **parts):  # noqa: B008
     with torch.no_grad():
         head.weight.mul_(40)
         usual = whole.case_features([CaseFrames.of_image(fit(Image.fromarray(NOISE[0]), 16, 1))])
-        head.bias -= head(usual)[0]
+        head.bias -= head(usual)[0] + 1e-3
     replace(model.saved(model.network.weights()), **parts).write(Path("model"))
     return frugalfed.load("model")
 

@@ -155,7 +155,8 @@ def score_folder(
     if chosen not in ("", TRAIN):  # as in a simulation on the same files
         trained += [each for copies in intake.cases([TRAIN]).seen for each in copies]
     shared = _of_same_patient([each for copies in found.seen for each in copies], trained)
-    left_out = shared[np.cumsum([len(copies) for copies in found.seen]) - 1]
+    starts = np.cumsum([0, *(len(copies) for copies in found.seen[:-1])])
+    left_out = np.logical_or.reduceat(shared, starts)
     _refuse_if_all(left_out, root)
     kept = np.flatnonzero(~left_out)
     cases = found.cases.take(kept)

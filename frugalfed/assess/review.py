@@ -149,9 +149,11 @@ class SiteReview:
         if not pairs:
             return
         rows: list[list[object]] = [["Annotators", "Cases", "Same label", "Kappa"]]
-        for each in pairs:
-            kappa = "-" if each.kappa is None else f"{each.kappa:.2f}"
-            rows.append([" and ".join(each.readers), each.images, each.same, kappa])
+        for pair in pairs:
+            for finding, each in pair.tallies.items():
+                who = " and ".join(pair.readers) + (f", on {finding}" if finding else "")
+                kappa = "-" if each.kappa is None else f"{each.kappa:.2f}"
+                rows.append([who, each.images, each.same, kappa])
         note = (
             "Kappa is 1 for full agreement, and 0 for what chance would give. Cases that were "
             "read again because they were doubtful make agreement look worse than it is."

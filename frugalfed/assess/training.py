@@ -39,11 +39,10 @@ class Training:
     def images(self, at_site: Path | None = None) -> list[Seen]:
         """At one of the run's own sites, the other sites' ids are those of other people."""
         is_own = at_site is not None and at_site.resolve() in self.by_source
-        return [
-            each if self.same_ids and not is_own else _nameless(each)
-            for found in self.by_source.values()
-            for each in found
-        ]
+        found = [each for source in self.by_source.values() for each in source]
+        if self.same_ids and not is_own:
+            return found
+        return [nameless for each in found for nameless in _nameless(each)]
 
     def _add(self, model: Path, run_id: str | None = None) -> None:
         home = model if model.is_dir() else model.parent
@@ -92,14 +91,25 @@ def _find_run(home: Path, run_id: str | None) -> RunFolder | None:
     return None
 
 
-def heeded(known: Iterable[Seen], site: SiteFolder) -> list[Seen]:
-    """The images without DICOM's ids, if the site does not trust those."""
-    trusted = site.config.dicom_patients
-    return [each if trusted else replace(each, patient=None, study=None) for each in known]
+def heeded(known: Iterable[images.Known], site: SiteFolder) -> list[images.Known]:
+    """The cases without DICOM's ids, if the site does not trust those."""
+    if site.config.dicom_patients:
+        return list(known)
+    return [
+        replace(
+            each,
+            patient=None,
+            study=None,
+            links=[replace(link, patient=None, study=None) for link in each.links],
+        )
+        for each in known
+    ]
 
 
-def _nameless(image: Seen) -> Seen:
-    return Seen(image.id, image.last_path, image.look, image.pixels)
+def _nameless(case: Seen) -> list[Seen]:
+    """Only its pictures: its own, and those of its views and volumes."""
+    links = case.links if isinstance(case, images.Known) else ()
+    return [Seen(each.id, each.last_path, each.look, each.pixels) for each in (case, *links)]
 
 
 def _drawn(settings: Settings) -> list[Seen]:

@@ -16,6 +16,8 @@ from frugalfed.assess.doubts import doubts
 from frugalfed.assess.each_finding import calibrated, with_points
 from frugalfed.assess.finding_trial import FindingTrial
 from frugalfed.cli import page_commands
+from frugalfed.client.site.folder import SiteFolder
+from frugalfed.nn.blueprint import SavedModel
 from frugalfed.targets.answers import answers_of
 from frugalfed.targets.decision import Decision
 from frugalfed.targets.target import FINDINGS
@@ -90,6 +92,18 @@ def eyes(folder, cases):
     return rows
 
 
+def write_start(site):
+    """The tests' small encoder, under a blank head for that site's findings and parts."""
+    saved = SavedModel.read(Path(frozen_cnn()[1].partition("=")[2]))
+    config = SiteFolder(Path(site)).config
+    form = {"classes": config.classes, "target": "findings", "parts": config.parts}
+    width = 2 * saved.tensors["head.weight"].shape[1]
+    head = {"head.weight": np.zeros((2, width), np.float32), "head.bias": np.zeros(2, np.float32)}
+    blueprint = saved.blueprint.model_copy(update=form)
+    SavedModel(blueprint, saved.tensors | head).write(Path("start"))
+    return "model.frozen=true", "start_from=start"
+
+
 @pytest.mark.system
 def test_a_pilot_of_findings_in_two_views_is_scored_tuned_reviewed_and_compared(monkeypatch):
     rows = eyes("images", range(45))
@@ -100,9 +114,11 @@ def test_a_pilot_of_findings_in_two_views_is_scored_tuned_reviewed_and_compared(
     write_csv("given.csv", [row | {"label": "b"} if row["case"] == wrong else row for row in rows])
     cli("site", "init", "site", "--images", "images", "--findings", "a,b", "--labels", "given.csv")
     how = "device=cpu engine.workers=1 strategy=ridge rounds=1 dataset.channels=1 query=none"
-    cli("simulate", "sites=[site]", "cycles=1", *how.split(), *frozen_cnn(), "run_dir=run")
+    cli("simulate", "sites=[site]", "cycles=1", *how.split(), *write_start("site"), "run_dir=run")
     at_site = json.loads(cli("evaluate", "run", "--json"))
     assert at_site["evaluation"]["images"] == len(held)
+    again = json.loads(cli("evaluate", "run", "images", "--labels", "given.csv", "--json"))
+    assert (again["auc"], again["left_out_as_trained_on"]) == (at_site["auc"], 45 - len(held))
     compared = json.loads(cli("compare", "run", "site", "--json"))["site"]
     assert compared["together"] == compared["alone"] == at_site["balanced_accuracy"]
 

@@ -51,7 +51,7 @@ def test_python_takes_paths_pictures_and_arrays_and_agrees_with_predict(run, row
     for one in (paths[0], turned, np.array(pictures[0]), np.array(pictures[0].convert("RGB"))):
         assert model.predict(one).probabilities == pytest.approx(expected[:1], abs=1e-5)
     assert model.predict([]).probabilities.shape == (0, 10)
-    for bad, said in (([np.zeros((8, 8))], "Case 0 is float64"), ("images", "is not a file")):
+    for bad, said in (([np.zeros((8, 8))], "Case 0 is float64"), ("images", "holds 90 cases")):
         with pytest.raises(frugalfed.InputError, match=said):
             model.predict(bad)
 

@@ -51,7 +51,7 @@ def test_plain_trunks_give_the_libraries_features_and_predict_imports_neither():
         [*command, "image.png", "--out", "x.csv"], capture_output=True, check=True
     )
     imported = {line.split()[-1].partition(".")[0] for line in done.stderr.decode().splitlines()}
-    slow = {"transformers", "timm", "torchvision", "matplotlib", "sklearn"}
+    slow = {"transformers", "timm", "torchvision", "flwr", "matplotlib", "scipy", "sklearn"}
     assert imported & (slow | {"torch"}) == {"torch"}
 
 

@@ -179,7 +179,7 @@ def _give_ids(
     db: sqlite3.Connection, found: Sequence[_Found], stored: Mapping[str, Makeup]
 ) -> None:
     """By the same key, or else the same images, or else as the only heir of one case."""
-    taken = set()
+    taken: set[str] = set()
     for each in found:
         same = (old for old in each.before if old in stored and stored[old].key == each.made.key)
         if not each.id and (old := min(set(same) - taken, default=None)):

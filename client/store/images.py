@@ -57,7 +57,7 @@ _TAGS = ("patient", "issuer", "study", "laterality")
 _DECODED = ("id", "last_path", "look", "pixels", *_TAGS, "decoder", "replaces")
 _PLACED = ("id", "last_path", "look", "pixels", *_TAGS, "path_group", "sheet_group")
 _RECORDED = f"{', '.join(_PLACED)}, decoder, replaces, role, left_hold_out, expected, joined"
-_IN_A_FILE = "id IN (SELECT own FROM files WHERE own IS NOT NULL)"
+_IN_A_FILE = "EXISTS (SELECT 1 FROM files WHERE own = id)"
 _NO_CASE = "id NOT IN (SELECT image FROM cases)"
 
 
@@ -102,7 +102,7 @@ def to_follow(db: sqlite3.Connection) -> list[Known]:
 
 
 def _select(db: sqlite3.Connection, where: str, *values: str) -> Iterator[Known]:
-    present = f"{_IN_A_FILE} OR id IN (SELECT image FROM files WHERE image IS NOT NULL)"
+    present = f"{_IN_A_FILE} OR EXISTS (SELECT 1 FROM files WHERE files.image = id)"
     rows = db.execute(
         f"SELECT {_RECORDED}, {present}, name, links "
         f"FROM images LEFT JOIN cases ON image = id WHERE {where}",

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from frugalfed.client.sheets import importing, label_studio, reviewing
-from frugalfed.client.site import cache, readers
+from frugalfed.client.sheets import importing, joining, label_studio, previews, reviewing
+from frugalfed.client.site import readers
 from frugalfed.client.site.folder import SiteFolder, check_outside
 from frugalfed.client.site.scan import scan
-from frugalfed.client.store import requests, sheets
+from frugalfed.client.store import cases, requests, sheets
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import replacing, write_bytes, write_json
 from frugalfed.core.parallel import in_chunks
@@ -20,7 +20,6 @@ from frugalfed.data.naming import CANNOT_TELL, Naming
 from frugalfed.data.sheet_headings import ASKED_COLUMN, ID_COLUMN
 from frugalfed.targets.labels import JOINER, NONE, UNSURE
 
-PREVIEW_SIDE = 2048
 HEADER = ("image", "label", "preview", ID_COLUMN)
 
 
@@ -29,6 +28,7 @@ class Exported:
     count: int
     previews: Path
     config: Path | None  # Label Studio's
+    has_samples: bool  # some preview leaves frames out
 
 
 def export(
@@ -50,15 +50,17 @@ def export(
         if reader is not None:
             wanted = {**wanted, **readers.to_read_again(db, site.config, reader)}
         sheets.note_named(db, ((path, image) for image, path in wanted.items()), exported=True)
+        layouts = filter(None, (cases.layout(db, image) for image in wanted))
+        has_samples = any(case.frames > previews.MOST_TILES for case in layouts)
     folder = out.with_name(f"{out.stem}_previews")
     check_outside(folder, site.images)
 
     def row(image: str) -> tuple[str, str, str, str]:
-        if (picture := cache.original(site, image)) is None:
+        if (picture := previews.preview(site, image)) is None:
             raise InputError(f"{wanted[image]} changed during the export. Run it again.")
         # Named by id, since a file's own name may give away the patient or the diagnosis.
         key = reviewing.ID_PREFIX + image
-        write_bytes(folder / f"{key}.png", as_png(picture, PREVIEW_SIDE))
+        write_bytes(folder / f"{key}.png", as_png(picture, previews.SIDE))
         return wanted[image], "", f"{folder.name}/{key}.png", key
 
     rows = [each for chunk in in_chunks(row, list(wanted), "Writing previews") for each in chunk]
@@ -77,7 +79,7 @@ def export(
         write_json(
             out, label_studio.tasks({key: preview for _, _, preview, key in rows}, site.config)
         )
-    return Exported(len(rows), folder, config)
+    return Exported(len(rows), folder, config, has_samples)
 
 
 def how_to_fill(naming: Naming) -> str:
@@ -101,6 +103,7 @@ def _check_replaceable(site: SiteFolder, out: Path) -> None:
     except InputError:
         raise InputError(f"{out} exists, and is no earlier export. Choose another --out.") from None
     with site.reading() as db:
+        rows = joining.rows_of_files(site, db, rows)
         outcome = reviewing.review(site, db, out, rows, reviewing.Options())
     if outcome.answers or outcome.bad_rows:
         raise InputError(

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from frugalfed.client.sheets import label_studio
+from frugalfed.client.sheets import joining, label_studio
 from frugalfed.client.sheets.reviewing import Options, Outcome, review
 from frugalfed.client.site import forget
 from frugalfed.client.site.check import disputes
@@ -12,7 +12,7 @@ from frugalfed.client.site.check_patients import no_id_problem
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import scan
-from frugalfed.client.site.wording import counted
+from frugalfed.client.site.wording import counted, noun
 from frugalfed.client.store import answers, files, images, labels, requests, sheets, weak_labels
 from frugalfed.core.errors import InputError, first_problems
 from frugalfed.data import sheet
@@ -53,19 +53,25 @@ def refuse_findings(rows: Sequence[Row], naming: Naming) -> None:
 
 def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options) -> Outcome:
     unused = scan(site)
-    with site.writing() as db:
+    with site.lock(), site.writing() as db:
         db.execute("SAVEPOINT trial")
+        rows = joining.join(site, db, joining.rows_of_files(site, db, rows))
+        if site.config.findings:
+            rows = joining.add_up_findings(site, db, rows)
         outcome = review(site, db, path, rows, options)
         refused = bool(outcome.bad_rows) and not options.skip_bad_rows
-        # `site check` shows the last import's bad rows, until one has none.
-        sheets.set_bad_rows(db, outcome.bad_rows)
         if not refused:
             _apply_labels(db, site.config, outcome, path.name, options.weak)
             _apply_rest(db, outcome)
-        if options.dry_run:
+        if options.dry_run or refused:
             db.execute("ROLLBACK TO trial")
-    if outcome.to_forget and not options.dry_run:
-        forget.forget(site, forget.select_known(site, outcome.to_forget))
+        if not options.dry_run:
+            # `site check` shows the last import's bad rows, until one has none.
+            sheets.set_bad_rows(db, outcome.bad_rows)
+        held = (files.at(db, each) for each in outcome.to_forget)
+        to_forget = {file.image for file in held if file and file.image}
+    if to_forget and not options.dry_run:
+        forget.forget(site, forget.select_known(site, to_forget))
     if refused:
         listed = ", which `site check --json` lists"
         problems = first_problems(outcome.bad_rows, "" if options.dry_run else listed)
@@ -88,11 +94,13 @@ def _apply_labels(
     for answer in outcome.answers:
         answers.record(db, answer)
     after = standing()
-    for each in images.known(db):
+    known = images.known(db)
+    outcome.noun = noun(known)
+    for each in known:
         both = before.get(each.id), after.get(each.id)
         old, new = (label and (config.label_named(label) or label) for label in both)
         if old != new:
-            outcome.changes[each.last_path] = old, new
+            outcome.changes[each.name] = old, new
 
 
 def _apply_rest(db: sqlite3.Connection, outcome: Outcome) -> None:

@@ -16,7 +16,7 @@ from frugalfed.client.store import answers, batches, files, images, labels, shee
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.client.store.weak_labels import WeakLabel
-from frugalfed.data.matching import image_rows, no_image, several_images
+from frugalfed.data.matching import no_image, several_images
 from frugalfed.data.names import Names
 from frugalfed.data.naming import BadRow
 from frugalfed.data.patients import group_name, is_id
@@ -56,11 +56,12 @@ class Outcome:
     no_ids: dict[str, list[str]] = field(default_factory=dict)  # group -> the rows' images
     groups_in_name_only: dict[str, str] = field(default_factory=dict)  # image -> such a group
     forgotten: int = 0  # rows about what was erased
-    to_forget: set[str] = field(default_factory=set)  # images of a forgotten patient
+    to_forget: set[str] = field(default_factory=set)  # files of a forgotten patient
     named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     bad_rows: list[str] = field(default_factory=list)
-    changes: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # by path
+    changes: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # by name
+    noun: str = "image"  # for one of the site's cases
     still_open: int = 0  # requests
     scanned: Unused | None = None  # by the import
 
@@ -68,15 +69,13 @@ class Outcome:
 def review(
     site: SiteFolder, db: sqlite3.Connection, path: Path, rows: list[Row], options: Options
 ) -> Outcome:
-    """What importing would do. This changes nothing."""
+    """What importing would do. `rows` name files, as `joining` leaves them."""
     reviewer = _Reviewer(site, db, path.name, options, rows)
     reviewer.outcome.notes += {row.note for row in rows if row.note}
     if any(row.of_patient for row in rows):
-        known = {each.id: each for each in images.known(db)}
-        seen = {path: known[file.image] for path, file in files.by_path(db).items() if file.image}
-        rows = list(image_rows(rows, seen, site.config))
         reviewer.outcome.notes.append(
-            f"{path} names no images, so each row labels all of its patient's, or of that side."
+            f"{path} names no images, so each row labels all of its case's, study's or patient's, "
+            "or of that side."
         )
     for row in rows:
         try:
@@ -98,14 +97,14 @@ class _Reviewer:
         self._config, self._db, self._source, self._options = site.config, db, source, options
         self._who, self._now = options.by or answers.this_user(), now()
         self._current = {path: file.image for path, file in files.by_path(db).items()}
-        self._exported = sheets.named(db, exported=True)
-        self._imported = sheets.named(db, exported=False)
+        self._exported = _as_cases(db, sheets.named(db, exported=True))
+        self._imported = _as_cases(db, sheets.named(db, exported=False))
         self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
         self._label_in = cache(site.config.label_in)
         self._repeats = Repeats(db, site.config, rows, source)
         self._weak = WeakReview(db, rows) if options.weak else None
         self._given: dict[tuple[str, str, str], tuple[str | None, Row]] = {}
-        self._torn: set[str] = set()  # cases whose files get different labels
+        self._torn: set[str] = set()  # cases whose rows come to no one label
         self._exclusions = Exclusions.read(site)
         self._exclusions.allow(images.known(db) if self._exclusions.hashes else ())
         is_first = not (options.by or labels.any_beyond_folders(db))
@@ -129,10 +128,10 @@ class _Reviewer:
         if row.problem is not None:
             raise BadRow(row.problem)
         answered = bool(row.label) or row.skipped
-        if not (answered or row.group):
+        if not (answered or row.group or (row.case and not row.id)):
             self.outcome.blank += 1
             return
-        label = self._label_in(row.label) if row.label else None
+        label = self._label_of(row)
         image, path = self._image(row, label)
         if (group := group_name(row.group)) and not is_id(group):
             self.outcome.no_ids.setdefault(group, []).append(row.image or row.id)
@@ -150,17 +149,26 @@ class _Reviewer:
         if path is not None:
             self.outcome.named.add((path, image))
 
+    def _label_of(self, row: Row) -> str | None:
+        try:
+            return self._label_in(row.label) if row.label else None
+        except BadRow:
+            if self._config.findings:  # its case's other rows would make this finding absent
+                self._torn.update(
+                    self._current.get(path) or "" for path in self._names.find(row.image)
+                )
+            raise
+
     def _is_forgotten(self, row: Row) -> bool:
         """Such a row must not be stored, not even as a bad one."""
         excluded, key = self._exclusions, folded(row.id).removeprefix(ID_PREFIX)
         paths = self._names.find(row.image)
         if excluded.has("group", group_name(row.group)):
-            if len(paths) == 1 and (image := self._current.get(paths[0])):
-                self.outcome.to_forget.add(image)
+            if len(paths) == 1 and self._current.get(paths[0]):
+                self.outcome.to_forget.add(paths[0])
             return True
-        return excluded.has("image", key) or (
-            not (paths or key) and excluded.has("name", row.image)
-        )
+        names = () if paths or key else filter(None, (row.image, row.case, row.study))
+        return excluded.has("image", key) or any(excluded.has("name", name) for name in names)
 
     def _image(self, row: Row, label: str | None) -> tuple[str, str | None]:
         if not (row.image or row.id):
@@ -181,6 +189,9 @@ class _Reviewer:
         image = folded(row.id).removeprefix(ID_PREFIX)
         if not images.exists(self._db, image):
             raise BadRow(f"{row.id} is no image of this site. Is the file another site's?")
+        image = images.case_of(self._db, image)
+        if _is_divided(self._db, image):
+            raise BadRow(f"{row.id} is a case that has been divided since. Export its pieces anew")
         held = {
             each
             for path in paths
@@ -219,6 +230,8 @@ class _Reviewer:
         """Whether the sheet has said so already. It must not have said otherwise."""
         earlier, first = self._given.setdefault((image, who, row.annotation), (label, row))
         if earlier == label:
+            # A case's further files are no news, and no repeat either.
+            self.outcome.seen += first is not row and first.image == row.image
             return first is not row
         where = first.place.rpartition(", ")[2]
         if first.image == row.image:
@@ -226,13 +239,15 @@ class _Reviewer:
         self._torn.add(image)
         raise BadRow(
             f"it labels {row.image or row.id} differently from {where}, though {first.image} is "
-            "the same image, or of the same case. A case has one label: correct one row, or part "
-            "them with `cases` in site.yaml"
+            "the same image, or of the same case. Correct one. To label each file or slice by "
+            "itself, give `site init` --cases file, or set `cases: file` in site.yaml"
         )
 
     def _weak_label(self, review: WeakReview, row: Row, image: str, label: str | None) -> None:
         weak = WeakLabel(label, review.confidences.of(row), self._asked(row))
-        if not self._is_repeat(row, image, label, who="") and review.is_news(image, weak):
+        if self._is_repeat(row, image, label, who=""):
+            return
+        if review.is_news(image, weak):
             self.outcome.weak[image] = weak
         else:
             self.outcome.seen += 1
@@ -243,7 +258,8 @@ class _Reviewer:
             who = f"Label Studio user {row.who}".strip()
             given_at = _time(row.at)
             key, at = f"{row.annotation} {given_at}", min(given_at or at, at)
-        is_repeat = self._is_repeat(row, image, label, who)
+        if self._is_repeat(row, image, label, who):
+            return
         history = self._repeats.of(row, image, label)
         if key is not None:
             # An old export must not undo what was corrected in Label Studio since.
@@ -258,7 +274,7 @@ class _Reviewer:
                 and (not old.set_aside or (old.source == self._source and not row.id))
                 for old in history
             )
-        if is_repeat or (seen and not self._options.settle):
+        if seen and not self._options.settle:
             self.outcome.seen += 1
             self._note_if_overruled(row, image, label)
             if image in self._read_again and not (row.who or self._options.by or row.annotation):
@@ -315,6 +331,21 @@ class _Reviewer:
             return self._config.class_named(standing) != label
         given, stands = Findings.from_text(label), Findings.from_text(standing)
         return bool((given.present ^ stands.present) - given.unsure)
+
+
+def _as_cases(db: sqlite3.Connection, named: dict[str, set[str]]) -> dict[str, set[str]]:
+    """Each path with today's cases for the images that a sheet found there."""
+    cases = {each.id for each in images.known(db)} if named else set()
+    today = {
+        path: {each if each in cases else images.case_of(db, each) for each in own} & cases
+        for path, own in named.items()
+    }
+    return {path: own for path, own in today.items() if own}
+
+
+def _is_divided(db: sqlite3.Connection, image: str) -> bool:
+    known = images.with_id(db, image)
+    return known is None or known.joined is not None
 
 
 def _time(text: str) -> str | None:

@@ -29,8 +29,9 @@ def class_problems(
     for copies in () if config.findings else paths.values():
         if len(classes := {name for path in copies for name in config.classes_in(path)}) > 1:
             yield (
-                f"{', '.join(copies)}: one image is in the folders of "
-                f"{' and '.join(sorted(classes))}. Leave it in one."
+                f"{some(copies)}: one image is in the folders of {' and '.join(sorted(classes))}. "
+                "Leave it in one. If these are a case's files, and each has a label of its own, "
+                "set `cases: file` in site.yaml."
             )
     if config.folder_labels:
         yield from _folders(config, paths)

@@ -76,6 +76,9 @@ def add_to(commands: "Commands") -> "Commands":
         action="store_true",
         help="let runs go on after an older backup is back",
     )
+    check.add_argument(
+        "--accept-changed", action="store_true", help="take the cases that have changed as they are"
+    )
     page_commands.add_to(command)
     site_sheets.add_to(command)
     held = command("hold-out", _hold_out, "count the images kept for evaluation, or ask for labels")
@@ -97,7 +100,7 @@ def _open(options: argparse.Namespace) -> "SiteFolder":
 def _init(options: argparse.Namespace) -> None:
     from frugalfed.client.sheets import importing
     from frugalfed.client.sheets.reviewing import Options
-    from frugalfed.client.site import classes
+    from frugalfed.client.site import cases, classes
     from frugalfed.client.site.config import SiteConfig
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.settings import validated
@@ -129,17 +132,20 @@ def _init(options: argparse.Namespace) -> None:
     how = Options(
         options.by, skip_bad_rows=options.skip_bad_rows, with_images=True, weak=options.weak
     )
-    _show(site, site_sheets.take(site, options.labels, rows, how) if options.labels else None)
+    scanned = site_sheets.take(site, options.labels, rows, how) if options.labels else None
+    cases.find_parts(site)
+    _show(SiteFolder(options.site), scanned)
 
 
 def _check(options: argparse.Namespace) -> None:
-    from frugalfed.client.site import identity, missing, restored
+    from frugalfed.client.site import cases, identity, missing, restored
     from frugalfed.client.site.check import check
     from frugalfed.client.site.scan import scan
     from frugalfed.client.site.wording import counted
 
     site, out = _open(options), sys.stderr if options.json else sys.stdout
-    if options.carry_over or options.accept_missing or options.accept_restored:
+    accepts = options.accept_missing or options.accept_restored or options.accept_changed
+    if options.carry_over or accepts:
         scan(site)
     if options.carry_over:
         print(f"Carried {counted(identity.carry_over(site), 'label')} over.", file=out)
@@ -147,6 +153,8 @@ def _check(options: argparse.Namespace) -> None:
         print(f"Runs will go on without {counted(missing.accept(site), 'image')}.", file=out)
     if options.accept_restored:
         print(f"{counted(restored.accept(site), 'run')} can now be resumed.", file=out)
+    if options.accept_changed:
+        print(f"Took {counted(cases.accept_changes(site), 'case')} as changed.", file=out)
     if options.json:
         found = check(site)
         print(json.dumps(vars(found) | {"problems": found.all_problems}))
@@ -165,12 +173,14 @@ def _show(site: "SiteFolder", scanned: "Unused | None" = None) -> None:
     from frugalfed.client.site.wording import counted
 
     found = check(site, scanned)
-    print(
-        f"{site.config.name}: {found.images} images, {found.labelled} labelled, "
-        f"{found.requested} requested"
-    )
+    holds = f"{found.images} images"
+    if found.cases != found.images:
+        holds = f"{counted(found.cases, 'case')} of {holds}"
+    print(f"{site.config.name}: {holds}, {found.labelled} labelled, {found.requested} requested")
     for name, count in found.per_class.items():
         print(f"{count:8}  {name}")
+    if found.weak:
+        print(f"{found.weak:8}  with a weak label")
     if found.cannot_tell:
         print(f"{found.cannot_tell:8}  answered with `cannot tell`")
     if found.to_read_again:
@@ -193,6 +203,7 @@ def _hold_out(options: argparse.Namespace) -> None:
     from frugalfed.client.pick import Pick
     from frugalfed.client.site import hold_out
     from frugalfed.client.site.scan import scan
+    from frugalfed.client.site.wording import noun
     from frugalfed.client.store import images, requests
 
     if options.request < 0:
@@ -202,10 +213,11 @@ def _hold_out(options: argparse.Namespace) -> None:
         if options.deal_again:
             images.clear_sides(db)
         held = [each for each in hold_out.records(db, site.config) if each.held_out]
+        what = noun(images.known(db))
         free = set(hold_out.unlabelled(db, site.config)) - requests.open_requests(db).keys()
         if asked := random.sample(sorted(free), min(len(free), options.request)):
             requests.open_batch(db, uuid.uuid4().hex, 0, "random", [Pick(image) for image in asked])
-    print(f"{len(held)} images are held out, and {sum(bool(e.label) for e in held)} have a label.")
+    print(f"{len(held)} {what}s are held out, and {sum(bool(e.label) for e in held)} have a label.")
     if options.deal_again:
         print(
             "Earlier models may have trained on these images. Start a new run, without start_from, "

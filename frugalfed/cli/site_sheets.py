@@ -78,9 +78,9 @@ def take(site: "SiteFolder", path: Path, rows: list["Row"], how: "Options") -> "
     kind = "weak label" if how.weak else "label"
     if replaced or how.dry_run:
         print(
-            f"Images with a first {kind}: {len(outcome.changes) - len(replaced)}. With another "
-            f"{kind} than before: {len(replaced)}. With a patient from the sheet: "
-            f"{len(outcome.groups)}."
+            f"{outcome.noun.title()}s with a first {kind}: {len(outcome.changes) - len(replaced)}. "
+            f"With another {kind} than before: {len(replaced)}. "
+            f"With a patient from the sheet: {len(outcome.groups)}."
         )
     for image, old, new in replaced if how.dry_run else ():
         print(f"  {image}: from {old} to {new or 'no label'}")
@@ -128,6 +128,10 @@ def _export(options: argparse.Namespace) -> None:
     print(
         f"Wrote {written.count} open requests to {options.out}, and previews to {written.previews}."
     )
+    if written.has_samples:
+        print(
+            "A volume's or a clip's preview shows only some of its frames. `site label` shows all."
+        )
     if written.config is None:
         print(how_to_fill(site.config))
         by = () if options.reader is None else ("--by", options.reader)

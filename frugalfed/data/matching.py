@@ -51,7 +51,7 @@ def image_rows(
         elif not row.of_patient:
             yield from [replace(row, image=path) for path in index.of_folder(row.image)] or [row]
         elif not row.label:
-            yield replace(row, group="")
+            yield replace(row, group="", case="")
         else:
             try:
                 paths = _of_side(row, index.of_row(row), files)

@@ -10,11 +10,11 @@ import numpy as np
 from frugalfed.core.arrays import Floats, Mask
 from frugalfed.core.settings import Params
 from frugalfed.report import charts, figures
-from frugalfed.report.figures import in_range, listed
+from frugalfed.report.figures import listed
 from frugalfed.report.page import Answer, Block
 from frugalfed.results import curves
 from frugalfed.results.cycle import Cycle
-from frugalfed.results.evaluation import FEW, Evaluation, Figure
+from frugalfed.results.evaluation import Figure
 
 HOW_GOOD = "How good is the model?"
 WHERE_WEAK = "Where is it weak?"
@@ -99,86 +99,6 @@ class View(ABC):
         if len(hidden) in (0, len(figures)):
             return ""
         return f"Too few held-out patients to stand out from the noise: {listed(hidden)}."
-
-
-def how_good(scored: Evaluation, scored_on: str, caveats: Sequence[str] = ()) -> Answer:
-    """`scored_on` names the images, as in "30 held-out images at north and west"."""
-    if (accuracy := scored.accuracy) is None:
-        return Answer(HOW_GOOD, NOT_KNOWN, f"It was scored on {scored_on}.")
-    if (only := scored.only_class) is not None:
-        note = (
-            f"It was scored on {scored_on}, and all are {only}. That cannot show whether it tells "
-            "the classes apart."
-        )
-        return Answer(HOW_GOOD, NOT_KNOWN, paragraphs(note, *caveats))
-    measured = (
-        f"It was right for {scored.right} of {scored_on}. "
-        f"On new images like those, expect {in_range(accuracy)}."
-    )
-    rows = {"All images": accuracy}
-    context = [_against_guessing(scored, accuracy)]
-    # Without the rare classes, which are the hard ones, it would flatter the model.
-    if (balanced := scored.balanced_accuracy) and all(c.images for c in scored.per_class.values()):
-        rows["Mean of the classes"] = balanced
-        context.append(f"With every class counted alike, it is right for {balanced.value:.0%}.")
-    note = paragraphs(measured, joined(context), *caveats)
-    lead = f"It is right for {accuracy.value:.0%} of images."
-    return Answer(HOW_GOOD, lead, note, charts.intervals(rows, "Right (%)"))
-
-
-def _against_guessing(scored: Evaluation, accuracy: Figure) -> str:
-    """Where one class is so common that accuracy says less than it seems to."""
-    name = max(scored.per_class, key=lambda name: scored.per_class[name].images)
-    share = scored.per_class[name].images / scored.images
-    if share < min(0.5, accuracy.low):
-        return ""
-    return f"Always answering {name} would be right for {share:.0%}."
-
-
-def where_weak(scored: Evaluation, untrained: Sequence[str] = (), of_sites: str = "") -> Answer:
-    """`untrained` classes had no label to learn from. `of_sites` is a paragraph on the sites."""
-    counts = {name: each.images for name, each in scored.per_class.items()}
-    found = {name: each.sensitivity for name, each in scored.per_class.items() if each.sensitivity}
-    ranked = sorted(found, key=lambda name: (found[name].value, -counts[name]))
-    tallies = {n: f"{round(found[n].value * counts[n])} of {counts[n]} {n}" for n in ranked}
-    unlearnt = ""
-    if untrained:
-        unlearnt = f"It has not learnt {listed(untrained)}: there was no label to train on."
-    unsure = []
-    if few := [name for name in ranked if counts[name] < FEW]:
-        unsure.append(f"Too few images to be sure of: {listed(few)}.")
-    if found and (absent := [name for name in counts if name not in found]):
-        unsure.append(f"Not tested, for lack of images: {listed(absent)}.")
-    return _weak(found, tallies, counts, [unlearnt, joined(unsure), of_sites])
-
-
-def _weak(
-    found: Mapping[str, Figure],
-    tallies: Mapping[str, str],
-    classes: Collection[str],
-    notes: Sequence[str],
-) -> Answer:
-    """`tallies` says how much of each class was found, the weakest class first."""
-    weak = [name for name in tallies if found[name].value < WEAK]
-    shares = ""
-    if weak:
-        lead = f"It misses most often: {listed(weak[:MOST_NAMED])}."
-        shares = f"It found {listed([tallies[name] for name in weak[:MOST_NAMED]])}."
-        if len(weak) > MOST_NAMED:
-            shares += f" {len(weak)} classes are weak: it finds less than {WEAK:.0%} of each."
-    elif len(found) < 2:
-        lead = NOT_KNOWN
-    elif unknown := len(classes) - len(found):
-        lead = f"Not known for {unknown} of the {len(classes)} classes."
-        shares = f"It found at least {WEAK:.0%} of each of the others."
-    else:
-        weakest = next(iter(tallies))
-        lead = f"It found at least {WEAK:.0%} of every class."
-        shares = f"At its weakest, it found {tallies[weakest]}."
-    rows = {name: found[name] for name in list(tallies)[:MOST_ROWS]}
-    axis = "Found (%)" if len(found) == len(rows) else f"Found (%), the {MOST_ROWS} weakest"
-    svg = charts.intervals(rows, axis) if len(rows) > 1 else None
-    return Answer(WHERE_WEAK, lead, paragraphs(shares, *notes), svg)
 
 
 def beats_alone(cycle: Cycle) -> Answer:

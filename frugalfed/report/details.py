@@ -1,12 +1,9 @@
-"""Folded parts that a run's report and an evaluation's page share."""
+"""The words of a run's report and of an evaluation's page, defined."""
 
 from collections.abc import Iterator
 
-from frugalfed.report import charts
-from frugalfed.report.page import Block, Chart, Facts, Heading, Table
-from frugalfed.results.evaluation import Evaluation
+from frugalfed.report.page import Block, Facts, Heading
 
-MOST_MISTAKES = 10
 WORDS = {
     "Case": "What gets one label and one answer: an image, or the slices, frames or views that "
     "belong together.",
@@ -46,26 +43,6 @@ FOR_FINDINGS = {
     "Threshold": "The probability from which the model answers a finding. A lower one finds more "
     "cases, and raises more false alarms.",
 }
-
-
-def confusion(scored: Evaluation) -> Iterator[Block]:
-    classes = list(scored.per_class)
-    rows = {name: row for name, row in zip(classes, scored.confusion, strict=True) if any(row)}
-    if not rows:
-        return
-    note = "A class with no scored image has no row." if len(rows) < len(classes) else ""
-    svg = charts.grid([*rows.values()], [*rows], classes, "Predicted", "True")
-    yield Chart("Confusion matrix", svg, note)
-    mistakes = [
-        (name, taken_for, count)
-        for name, row in rows.items()
-        for taken_for, count in zip(classes, row, strict=True)
-        if count and taken_for != name
-    ]
-    if commonest := sorted(mistakes, key=lambda row: row[-1], reverse=True)[:MOST_MISTAKES]:
-        header = ["True class", "Taken for", "Images"]
-        yield Table("Commonest mistakes", [header, *map(list, commonest)])
-    yield Table("Predictions", [["True class", *classes], *([n, *row] for n, row in rows.items())])
 
 
 def words(findings: bool = False) -> Iterator[Block]:

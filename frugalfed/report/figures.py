@@ -1,17 +1,16 @@
 """An evaluation as rows of text, for the terminal and the report alike."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 
 from frugalfed.results.cycle import CENTRAL_SETS, Cycle
-from frugalfed.results.evaluation import Evaluation, Figure
+from frugalfed.results.evaluation import Figure
 from frugalfed.results.label_gain import in_points, in_words
 from frugalfed.results.paired import OverAlone
 
 TOO_FEW = "too few cases to tell"
 IN_THE_NOISE = "too few patients to tell"
 UNTRAINED = "not learnt"
-WIDE = 0.3  # an interval of accuracy that says next to nothing
 BRACKETS = "Brackets give 95% intervals."
 IN_TOTAL = "all of these"
 ALONE = "Scores on the same held-out cases. Gains are in points, with 95% intervals."
@@ -38,22 +37,6 @@ def with_interval(figure: Figure | None, absent: str = "-") -> str:
     return f"{figure.value:.1%} ({figure.low * 100:.1f} to {figure.high * 100:.1f})"
 
 
-def headline_rows(scored: Evaluation) -> list[list[str]]:
-    if scored.only_class is not None:
-        return [["Accuracy", f"not given: every scored image is {scored.only_class}"]]
-    rows = [
-        ["Accuracy", with_interval(scored.accuracy, TOO_FEW)],
-        ["Balanced accuracy", with_interval(scored.balanced_accuracy, TOO_FEW)],
-        ["AUC", with_interval(scored.auc, TOO_FEW)],
-    ]
-    missing = [name for name, each in scored.per_class.items() if not each.images]
-    if missing and scored.balanced_accuracy:
-        rows.append(["Those two omit", f"{listed(missing, 10)}: {TOO_FEW}"])
-    if scored.accuracy and scored.accuracy.high - scored.accuracy.low > WIDE:
-        rows.append(["Caution", "too few images to tell models apart"])
-    return rows
-
-
 def scored_on(cycle: Cycle) -> str:
     if cycle.noised is not None:
         return f"about {cycle.noised.patients} held-out patients, counted with noise"
@@ -74,17 +57,6 @@ def weak_labels(cycle: Cycle) -> str:
 def missing(cycle: Cycle) -> str:
     where = f" at {listed(cycle.withheld_by)}" if cycle.withheld_by else ""
     return f"no scores of {cycle.withheld} held-out cases{where}"
-
-
-def class_rows(scored: Evaluation, untrained: Collection[str] = ()) -> list[list[str]]:
-    """A class that was never learnt raises no false alarm, which is no merit."""
-    rows = [["Class", "Images", "Sensitivity", "Specificity", "AUC"]]
-    for name, each in scored.per_class.items():
-        others = [with_interval(each.specificity), with_interval(each.auc)]
-        if name in untrained:
-            others = [UNTRAINED, UNTRAINED]
-        rows.append([name, str(each.images), with_interval(each.sensitivity), *others])
-    return rows
 
 
 def against_alone(total: OverAlone, sites: Mapping[str, OverAlone]) -> str:

@@ -91,16 +91,6 @@ class OverAlone(Params):
     gain: Paired
 
     @classmethod
-    def of(cls, right_together: int, sums: Integers, classes: Sequence[str]) -> Self:
-        """`sums` are the `changes` of at least one image."""
-        whole = ByPatient(*sums[0].tolist())
-        return cls(
-            together=right_together / whole.images,
-            alone=(right_together - whole.gained + whole.lost) / whole.images,
-            gain=Paired.of(sums, classes),
-        )
-
-    @classmethod
     def between(cls, together: Scores, gain: Paired) -> Self | None:
         """From the figures of the federation's model, and its gain on the same cases."""
         if (score := getattr(together, gain.score)) is None or gain.leading is None:

@@ -54,6 +54,7 @@ class Acquisition(AsJson):
     view: str = ""  # the side and the view, or a series' description
     aside: str = ""  # what it is, if it only comes with an examination, such as "scout"
     place: Place = Place()
+    stored: str = ""  # of a slice, a hash of its pixels as they are stored, with nothing decoded
 
     @property
     def is_slice(self) -> bool:

@@ -43,6 +43,7 @@ class Part:
     first: int = 0  # its first frame in a file that holds other parts too
     volumes: int = 1  # times or echoes, which share the frames equally and in turn
     rate: float = 0  # frames a second, if it is a clip
+    look: str = ""  # of a series, a hash of its slices' pixels in order
 
     @property
     def slices(self) -> int:

@@ -81,11 +81,12 @@ def open_dicom(content: bytes, reading: Reading) -> Iterator[Frames]:
     stored = StoredFrames(data)
     reading.check_count(stored.count)
     order, volumes = frame_order(data, stored.count)
+    pixels = next(data[key].value for key in _PIXELS if key in data)
     yield Frames(
         stored.count,
         lambda at: _picture(stored.values(order[at]), Frame(data, order[at]), reading),
-        lambda: acquisition(data, stored.count, volumes),
-        lambda: next(data[key].value for key in _PIXELS if key in data),
+        lambda: acquisition(data, stored.count, volumes, pixels),
+        lambda: pixels,
     )
 
 
@@ -97,7 +98,7 @@ def _open_clip(data: Dataset, reading: Reading) -> Iterator[Frames]:
     _, *fragments = generate_fragments(data.PixelData)  # the first is a table of offsets
     origin = _origin(Frame(data, 0))
     with open_video(b"".join(fragments), reading) as clip:
-        about = acquisition(data, clip.count, volumes=1)
+        about = acquisition(data, clip.count, volumes=1, pixels=data.PixelData)
         yield Frames(
             clip.count,
             lambda at: replace(clip.picture(at), origin=origin),

@@ -1,5 +1,6 @@
 """What a DICOM header says of the series, the view, the slices' places and the frame rate."""
 
+import hashlib
 import re
 
 import numpy as np
@@ -27,9 +28,10 @@ _MOMENTS = (
 )
 
 
-def acquisition(data: Dataset, frames: int, volumes: int) -> Acquisition:
+def acquisition(data: Dataset, frames: int, volumes: int, pixels: bytes) -> Acquisition:
     modality = text(data, "Modality")
     sliced = modality in SLICED
+    is_slice = sliced and frames == 1
     first = Frame(data, 0)
     number = tuple(numbers(data, "InstanceNumber"))
     return Acquisition(
@@ -44,7 +46,8 @@ def acquisition(data: Dataset, frames: int, volumes: int) -> Acquisition:
         laterality=laterality(first),
         view=("" if sliced else _view(first)) or text(data, "SeriesDescription"),
         aside=_aside(data) if sliced else "",
-        place=_place(first) if sliced and frames == 1 else Place(moment=number),
+        place=_place(first) if is_slice else Place(moment=number),
+        stored=hashlib.sha256(pixels).hexdigest()[:32] if is_slice else "",
     )
 
 

@@ -50,9 +50,9 @@ class FolderReader:
         self._each(read, set(files) - self.read.keys(), "Reading images")
 
     def _header(self, file: str, content: bytes) -> Read:
-        about, stored = images.skim(self._root / file, content)
+        about = images.describe(self._root / file, content)
         image = images.content_id(content)
-        return Read(Seen.of_header(image, file, about, stored or image), about, decoded=False)
+        return Read(Seen.of_header(image, file, about), about, decoded=False)
 
     def _picture(self, file: str, content: bytes) -> Read:
         found = images.examine(self._root / file, content)

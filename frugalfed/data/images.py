@@ -99,13 +99,6 @@ def describe(path: Path, content: bytes | None = None) -> Acquisition:
         return found.acquisition()
 
 
-def skim(path: Path, content: bytes) -> tuple[Acquisition, str]:
-    """As `describe`, with a hash of a slice's pixels as they are stored, or else nothing."""
-    with _opened(path, content, small=True) as found:
-        about = found.acquisition()
-        return about, content_id(found.values()) if found.values and about.is_slice else ""
-
-
 def examine(path: Path, content: bytes | None = None) -> Examined:
     """All that a site keeps of a file. A large JPEG is hashed at the scale of its decoding."""
     content = read_content(path) if content is None else content

@@ -8,7 +8,7 @@ from frugalfed.data.cases import Case, Part
 from frugalfed.data.folder_reader import Read
 from frugalfed.data.images import content_id
 from frugalfed.data.naming import Naming
-from frugalfed.data.patients import Seen, group_name, is_id
+from frugalfed.data.patients import Seen, group_name, is_id, volume_picture
 from frugalfed.data.sheet import Row
 from frugalfed.targets.labels import by_majority, united
 
@@ -103,7 +103,7 @@ def _look(part: Part, read: Mapping[str, Read]) -> str:
     files = [read[path].seen for path in part.files]
     if len(files) == 1:
         return next(iter(files[0].pictures), "")
-    return _hash([each.pixels or each.look for each in files])
+    return volume_picture(part, files)
 
 
 def _hash(texts: Sequence[str]) -> str:

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
 from frugalfed.data.acquisition import Acquisition
-from frugalfed.data.images import Examined
+from frugalfed.data.cases import Part
+from frugalfed.data.images import Examined, content_id
 from frugalfed.data.text import as_number, folded
 
 _PLACEHOLDER = re.compile(
@@ -41,8 +42,9 @@ class Seen:
         return cls(image, path, found.look, pixels, *(folded(tag) or None for tag in tags))
 
     @classmethod
-    def of_header(cls, image: str, path: str, about: Acquisition, stored: str) -> Self:
-        """Of a file that has not been decoded. `stored` stands for its picture."""
+    def of_header(cls, image: str, path: str, about: Acquisition) -> Self:
+        """Of a file that has not been decoded, whose picture is known only by how it is stored."""
+        stored = about.stored or image
         tags = (about.patient, about.issuer, about.study, about.laterality)
         return cls(image, path, stored, stored, *(folded(tag) or None for tag in tags))
 
@@ -65,6 +67,11 @@ class Seen:
         """Its patient's ids, and its study if DICOM names no patient."""
         by_study = dicom and self.study and not is_id(self.patient)
         return self.patient_ids(dicom) + ([f"study {self.study}"] if by_study else [])
+
+
+def volume_picture(part: Part, files: Iterable[Seen]) -> str:
+    """The hash of a part of several files. `files` are those, in order, unless it has a `look`."""
+    return part.look or content_id(" ".join(each.pixels or each.look for each in files).encode())
 
 
 def group_name(cell: str) -> str:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from frugalfed.data.acquisition import Acquisition
 from frugalfed.data.cases import Part, Scanned
+from frugalfed.data.images import content_id
 from frugalfed.data.part_names import Words, in_natural_order, normal, path_words
 from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.slices import Levels, planes
@@ -132,14 +133,13 @@ def _stack(
     problems: Sequence[str] = (),
 ) -> Stack:
     """A sheet may name any file of the `series`."""
-    paths = tuple(file.path for file in files)
     named = series or files
     first = files[0]
     return Stack(
         first.path,
         first.acquisition,
-        tuple(_parts(paths, frames, volumes, first.acquisition.rate)),
-        path_words(paths),
+        tuple(_parts(files, frames, volumes)),
+        path_words([file.path for file in files]),
         next((file.case.strip() for file in named if _case_of(file)), ""),
         next(filter(None, map(_part_of, named)), ""),
         first.alone,
@@ -148,13 +148,19 @@ def _stack(
     )
 
 
-def _parts(paths: tuple[str, ...], frames: int, volumes: int, rate: float) -> Iterator[Part]:
+def _parts(files: list[Scanned], frames: int, volumes: int) -> Iterator[Part]:
     if not 1 < volumes <= MOST_PHASES:
-        yield Part("", paths, frames, volumes=volumes, rate=rate)
+        yield replace(_part("", files, frames), volumes=volumes, rate=files[0].acquisition.rate)
         return
     slices = frames // volumes
     for number, start in enumerate(range(0, frames, slices), start=1):
-        if len(paths) == 1:
-            yield Part(str(number), paths, slices, first=start)
+        if len(files) == 1:
+            yield replace(_part(str(number), files, slices), first=start)
         else:
-            yield Part(str(number), paths[start : start + slices], slices)
+            yield _part(str(number), files[start : start + slices], slices)
+
+
+def _part(name: str, files: list[Scanned], frames: int) -> Part:
+    stored = "".join(file.acquisition.stored for file in files)
+    look = content_id(stored.encode()) if stored and len(files) > 1 else ""
+    return Part(name, tuple(file.path for file in files), frames, look=look)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from frugalfed.core.arrays import Integers
 from frugalfed.core.settings import Params
 from frugalfed.data.acquisition import Acquisition, AsJson
@@ -106,32 +104,19 @@ class Case(AsJson):
 
 @dataclass(frozen=True)
 class Cases:
-    """Each case has one id, one patient, at most one label, and the frames that show it."""
+    """Each case has one id, one patient, and at most one label."""
 
     ids: Sequence[str]
-    offsets: Integers  # [N + 1]: case n has frames[offsets[n] : offsets[n + 1]]
-    frames: Integers  # positions among the files or pixels that come with the cases
     patients: Integers  # [N], equal for the cases of one patient
     labels: Integers  # [N] or [N, C], as `targets.labels` has them
 
     @classmethod
     def of_images(cls, ids: Sequence[str], patients: Integers, labels: Integers) -> "Cases":
-        """Make each image a case of one frame."""
-        return cls(ids, np.arange(len(ids) + 1), np.arange(len(ids)), patients, labels)
+        return cls(ids, patients, labels)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
-    def first_frames(self) -> Integers:
-        """The frame that stands for each case: [N]."""
-        return self.frames[self.offsets[:-1]]
-
     def take(self, rows: Integers) -> "Cases":
-        """Choose cases by position. Their frames point where they did."""
-        lengths = np.diff(self.offsets)[rows]
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        shifts = np.repeat(self.offsets[rows] - offsets[:-1], lengths)
-        frames = self.frames[shifts + np.arange(offsets[-1])]
-        ids = [self.ids[row] for row in rows]
-        return Cases(ids, offsets, frames, self.patients[rows], self.labels[rows])
+        """Choose cases by position."""
+        return Cases([self.ids[row] for row in rows], self.patients[rows], self.labels[rows])

@@ -242,7 +242,7 @@ class Intake:
         notes += left_out("copies of an image", [each for each in further if each not in firsts])
         seen = [[file for each in same for file in each.seen] for same in copies]
         labels = encoded([own[0].label for own in rows], naming.classes, naming.findings)
-        cases = Cases.of_images([same[0].id for same in copies], _patients(seen), labels)
+        cases = Cases([same[0].id for same in copies], _patients(seen), labels)
         unreadable = [
             str(images.Unreadable(self._root / file, reason))
             for file, reason in sorted(self._reader.unreadable.items())

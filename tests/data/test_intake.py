@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 from sites import cli, groups, labels, make_site, put, put_dicom
 
-from frugalfed.data.cases import Cases
 from frugalfed.data.intake import USED, Intake
 from frugalfed.data.naming import Naming, classes_among
 
@@ -44,16 +42,6 @@ def four():
 
 def sheet_of(header, *cells):
     return "\n".join([header, *(f"{name},{row}" for name, row in zip(FILES, cells, strict=True))])
-
-
-def test_chosen_cases_keep_their_frames():
-    three = np.arange(3)
-    cases = Cases("xyz", np.array([0, 2, 3, 6]), np.arange(10, 16), three, three)
-    chosen = cases.take(np.array([2, 0]))
-    assert (chosen.ids, chosen.offsets.tolist()) == (["z", "x"], [0, 3, 5])
-    assert chosen.frames.tolist() == [13, 14, 15, 10, 11]
-    assert chosen.first_frames.tolist() == [13, 10]
-    assert len(cases.take(three[:0]).first_frames) == 0
 
 
 @pytest.mark.usefixtures("four")

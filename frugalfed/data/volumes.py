@@ -166,7 +166,9 @@ class Volume:
     def ct_window(self) -> Between | None:
         """The Hounsfield units that `picture` shows as black and white. None if it is no CT."""
         with self._lock:
-            window, unit = self._light or self._files.use(self._part.middle, _own_light)
+            if self._light is None and self._part.frames > 1:
+                return None
+            window, unit = self._light or self._files.use(0, _own_light)
         return window if unit == HOUNSFIELD else None
 
     def close(self) -> None:

@@ -121,15 +121,23 @@ class Network:
 
     @classmethod
     def restored(
-        cls, saved: SavedModel, device: torch.device = CPU, factory: ModelFactory | None = None
+        cls,
+        saved: SavedModel,
+        device: torch.device = CPU,
+        factory: ModelFactory | None = None,
+        trainable: bool = True,
     ) -> "Network":
+        """One that need not be `trainable` shares the saved tensors' memory."""
         if saved.blueprint.model.name == CUSTOM and factory is None:
             raise Refusal(
                 "This model was given from Python, so only Python can rebuild it. "
                 "Use frugalfed.resume(RUN, model=...).load_model()."
             )
         network = cls(saved.blueprint, device, factory, blank=True)
-        network._adopt(network.weights_from(saved.tensors))
+        if trainable:
+            network.load(network.weights_from(saved.tensors))
+        else:
+            network._borrow(saved.tensors)
         network.module.eval()
         return network
 
@@ -151,15 +159,18 @@ class Network:
         for name, tensor in self.module.state_dict().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
 
-    def _adopt(self, weights: Weights) -> None:
-        """As `load`, for weights that nothing else uses: where it can, it keeps their memory."""
-        arrays = self.layout.split(weights)
-        for name, tensor in self.module.state_dict(keep_vars=True).items():
-            given = torch.from_numpy(arrays[name])
-            if tensor.is_cpu and (tensor.dtype, tensor.stride()) == (given.dtype, given.stride()):
-                tensor.data = given
+    def _borrow(self, tensors: NamedArrays) -> None:
+        """Load a model file's tensors. Where it can, it uses their memory in place of a copy."""
+        if any(slot.margins for slot in self.layout.slots):
+            self.load(self.weights_from(tensors))
+            return
+        arrays = self._with_own_names(tensors)
+        for name, own in self.module.state_dict(keep_vars=True).items():
+            given = torch.from_numpy(arrays[name]).reshape(own.shape)
+            if own.is_cpu and (own.dtype, own.stride()) == (given.dtype, given.stride()):
+                own.data = given
             else:
-                tensor.data.copy_(given)
+                own.data.copy_(given)
 
     def tensors_of(self, weights: Weights) -> NamedArrays:
         """The weights as a model file has them."""
@@ -172,12 +183,15 @@ class Network:
 
     def weights_from(self, tensors: NamedArrays) -> Weights:
         """Undoes `tensors_of`."""
+        return self.layout.from_whole(self._with_own_names(tensors))
+
+    def _with_own_names(self, tensors: NamedArrays) -> NamedArrays:
         own = dict(tensors)
         for name, own_names in self._published_names.items():
             count = len(own_names)
             parts = np.split(tensors[name], count) if count > 1 else [tensors[name]]
             own.update(zip(own_names, parts, strict=True))
-        return self.layout.from_whole(own)
+        return own
 
     @cached_property
     def _published_names(self) -> dict[str, list[str]]:

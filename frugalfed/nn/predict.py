@@ -41,7 +41,7 @@ class Predictor:
         self, saved: SavedModel, device: torch.device = CPU, factory: ModelFactory | None = None
     ) -> None:
         self.saved = saved
-        self.network = Network.restored(saved, device, factory)
+        self.network = Network.restored(saved, device, factory, trainable=False)
         self.classes = saved.blueprint.classes
         self.decision = saved.decision
         self.reader = CaseReader(saved)

@@ -17,6 +17,7 @@ from frugalfed.protocol.messages import Failure, Packet
 
 SOCKET_KEY = "worker"
 RETURN_SECONDS = 2  # for a reply to reach the server before its task expires
+SUPERNODE_PATIENCE_SECONDS = 60  # since each further message costs it some seconds
 
 
 def client_app(answer: Callable[[Packet, Context], Packet]) -> ClientApp:
@@ -34,7 +35,9 @@ def _app(answer: Callable[[Message, Context], Packet]) -> ClientApp:
     return built
 
 
-def ask_worker(socket: Path, message: Message, starting: float = 0) -> Packet:
+def ask_worker(
+    socket: Path, message: Message, starting: float = 0, patience: float = relay.PATIENCE_SECONDS
+) -> Packet:
     """`starting` is for how many more seconds a worker that is not there may still be starting."""
     seconds = message.metadata.created_at + message.metadata.ttl - time.time() - RETURN_SECONDS
     try:
@@ -42,7 +45,7 @@ def ask_worker(socket: Path, message: Message, starting: float = 0) -> Packet:
     except (KeyError, ValueError):
         reason = "It answers tasks of frugalfed only, and runs no app that a server sends."
         return Packet.of(Failure(reason=reason, bad_input=True))
-    return relay.ask(socket, task, seconds, starting)
+    return relay.ask(socket, task, seconds, starting, patience)
 
 
 def _for_supernode(message: Message, context: Context) -> Packet:
@@ -50,7 +53,8 @@ def _for_supernode(message: Message, context: Context) -> Packet:
         reason = f"Its SuperNode names no worker. Add --node-config '{SOCKET_KEY}=\"SOCKET\"'."
         return Packet.of(Failure(reason=reason, bad_input=True))
     try:
-        return ask_worker(Path(str(context.node_config[SOCKET_KEY])), message)
+        socket = Path(str(context.node_config[SOCKET_KEY]))
+        return ask_worker(socket, message, patience=SUPERNODE_PATIENCE_SECONDS)
     except Exception as error:  # Flower would send its text, paths and all, to the server
         logging.getLogger(__name__).exception("A task could not be handed to the worker.")
         return Packet.of(Failure(reason=f"Its ClientApp raised {type(error).__name__}."))

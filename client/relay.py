@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 
 from flwr.app import Array, ArrayRecord
 
+from frugalfed.client.jobs import OVERDUE, Jobs
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import locked
 from frugalfed.protocol.messages import Failure, Packet
@@ -21,6 +22,7 @@ from frugalfed.protocol.messages import Failure, Packet
 log = logging.getLogger(__name__)
 
 FAIR_SECONDS = 5  # a task that came with less time than this says nothing about the worker
+PATIENCE_SECONDS = 2.0  # for so long, the node takes no other message
 
 
 def hung_mark(socket: Path) -> Path:
@@ -28,12 +30,20 @@ def hung_mark(socket: Path) -> Path:
     return socket.with_name(f"{socket.name}.hung")
 
 
-def ask(socket: Path, packet: Packet, seconds: float, starting: float = 0) -> Packet:
+def ask(
+    socket: Path,
+    packet: Packet,
+    seconds: float,
+    starting: float = 0,
+    patience: float = PATIENCE_SECONDS,
+) -> Packet:
+    """A task that takes longer than `patience` goes on, and its reply is `Working`."""
     replies: SimpleQueue[Packet] = SimpleQueue()
 
     def call() -> None:
         try:
             with _connect(socket, min(starting, seconds - FAIR_SECONDS)) as connection:
+                connection.send_bytes(json.dumps([seconds, patience]).encode())
                 _send(connection, packet)
                 replies.put(_receive(connection))
         except (OSError, EOFError):
@@ -47,7 +57,7 @@ def ask(socket: Path, packet: Packet, seconds: float, starting: float = 0) -> Pa
     except Empty:
         if seconds >= FAIR_SECONDS:
             hung_mark(socket).touch()
-        return Packet.of(Failure(reason="Its worker did not answer by the deadline."))
+        return Packet.of(OVERDUE)
 
 
 def _connect(socket: Path, patience: float) -> Connection:
@@ -62,7 +72,7 @@ def _connect(socket: Path, patience: float) -> Connection:
 
 
 def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
-    """Answer one packet at a time until the process is stopped."""
+    """Do one task at a time until the process is stopped. Glances are answered meanwhile."""
     socket.parent.mkdir(parents=True, exist_ok=True)
     taken = f"A worker already serves {socket}. Stop it, or use another path."
     with locked(socket.with_name(f"{socket.name}.lock"), taken):
@@ -76,13 +86,24 @@ def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
             ) from None
         with listener:
             socket.chmod(0o600)
+            jobs = Jobs(answer, on_overdue=hung_mark(socket).touch)
+            threading.Thread(target=_listen, args=(listener, jobs), daemon=True).start()
             log.info("The worker is ready.")
-            while True:
-                with listener.accept() as connection:
-                    try:
-                        _send(connection, answer(_receive(connection)))
-                    except (OSError, EOFError, ValueError, TypeError) as error:
-                        log.warning("A task was not answered: %r", error)
+            jobs.work()
+
+
+def _listen(listener: Listener, jobs: Jobs) -> None:
+    while True:
+        try:
+            connection = listener.accept()
+        except OSError:  # closed, as the process ends
+            return
+        with connection:
+            try:
+                seconds, patience = json.loads(connection.recv_bytes())
+                _send(connection, jobs.take(_receive(connection), seconds, patience))
+            except Exception as error:  # whatever a message holds, the next one is heard
+                log.warning("A task was not answered: %r", error)
 
 
 def _send(connection: Connection, packet: Packet) -> None:

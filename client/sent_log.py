@@ -17,10 +17,17 @@ MOST_VALUES = 1000  # of a term that is written out; the hash covers the others
 
 
 def logging_replies(answer: Callable[[Packet], Packet], folder: Path) -> Callable[[Packet], Packet]:
-    """Write each reply down before it leaves; if that fails, it does not leave."""
+    """Write each reply down before it leaves; if that fails, it does not leave.
+
+    A glance comes every few seconds, so its reply is written only if it differs from the last.
+    """
+    glanced: dict[str | None, str] = {}
 
     def logged(task: Packet) -> Packet:
         reply, asked = answer(task), json.loads(task.header)
+        is_glance = asked.get("kind") == "glance"
+        if is_glance and glanced.get(task.run_id) == reply.header:
+            return reply
         run = asked.get("run", {})
         settings = run.get("settings", {})
         line = {
@@ -43,6 +50,8 @@ def logging_replies(answer: Callable[[Packet], Packet], folder: Path) -> Callabl
             },
         }
         _append(folder / SENT_FILE, line)
+        if is_glance:
+            glanced[task.run_id] = reply.header
         return reply
 
     return logged

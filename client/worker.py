@@ -3,20 +3,26 @@
 import json
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
+from frugalfed.client import activity, glance
 from frugalfed.client.gate.gate import Gate
-from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
 from frugalfed.client.release.choice import release_for
 from frugalfed.client.release.exact import Outlet, Release
+from frugalfed.client.private.ledger import Ledger
+from frugalfed.client.routing import by_project
+from frugalfed.client.site import projects
 from frugalfed.client.sent_log import logging_replies
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.core.errors import InputError, Refusal, Unapproved, explained, machine_trouble
+from frugalfed.core.parallel import recording_long_jobs
 from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
@@ -28,7 +34,7 @@ log = logging.getLogger(__name__)
 class Worker:
     """Every task comes in, and every reply goes out, through `__call__`.
 
-    A real site has a `gate`, and a folder for `keys` that outlasts runs.
+    A real site has a `folder`, which outlasts runs. Another thread may bring a glance at any time.
     `remote` says that replies leave the machine, so errors keep their details in its log.
     """
 
@@ -40,23 +46,24 @@ class Worker:
         *,
         write_through: bool = True,
         remote: bool = False,
-        gate: Gate | None = None,
-        keys: Path | None = None,
+        folder: Path | None = None,
     ) -> None:
         self._open_site = open_site
         self._state_folder = state_folder
         self._parts = parts
         self._write_through = write_through
         self._remote = remote
-        self._gate = gate
-        self._keys = keys
+        self._folder = folder
+        self._gate = None if folder is None else Gate(folder, remote)
         self._open: tuple[LocalRun, Release] | None = None
 
     def __call__(self, packet: Packet) -> Packet:
         try:
             task = _task_of(packet)
+            if isinstance(task, messages.Glance):
+                return Packet.of(self._status(task))
             run, release = self._opened(task.run)
-            with using_threads(task.run.settings.threads), working_on(run.device):
+            with using_threads(run.settings.threads), working_on(run.device), self._shown(run):
                 if self._gate is not None:
                     self._gate.admit(run, task, packet)
                     if self._gate.withholds_introduction(task):
@@ -66,31 +73,38 @@ class Worker:
             return Packet.of(messages.Needs(what=lack.what))
         except Exception as error:
             failure = messages.Failure(
-                reason=self._reason(error),
+                reason=self._reason(error, quiet=packet.kind == "glance"),
                 bad_input=isinstance(error, InputError),
                 unapproved=isinstance(error, Unapproved),
             )
             return Packet.of(failure)
+
+    def _status(self, task: messages.Glance) -> messages.SiteStatus:
+        if self._folder is None:
+            return messages.SiteStatus(approval="given")
+        return glance.status(self._folder, task)
+
+    def _shown(self, run: LocalRun) -> AbstractContextManager[None]:
+        """A deployed site's long jobs show on its own page, and to a glance."""
+        if self._folder is None or not self._remote:
+            return nullcontext()
+        return recording_long_jobs(partial(activity.recording, self._folder, run.spec.id))
 
     def _opened(self, spec: RunSpec) -> tuple[LocalRun, Release]:
         if self._open is None or self._open[0].spec != spec:
             folder = self._state_folder(spec)
             store = StateStore(folder, self._write_through)
             run = LocalRun(spec, self._open_site(spec), store, self._parts)
-            outlet = Outlet(
-                remote=self._remote,
-                gate=self._gate,
-                replies=folder.parent / "replies",
-                keys=self._keys or folder.parent / FOLDER,
-            )
+            outlet = Outlet.of(folder.parent, self._remote, self._gate, self._folder)
             self._open = run, release_for(run, outlet)
         return self._open
 
-    def _reason(self, error: Exception) -> str:
+    def _reason(self, error: Exception, quiet: bool) -> str:
         message = explained(error)
         if not self._remote:
             return message or traceback.format_exc()
-        log.error("A task failed: %s", message or error, exc_info=message is None)
+        if not quiet:  # glances come every few seconds, and the next task meets the same fault
+            log.error("A task failed: %s", message or error, exc_info=message is None)
         if isinstance(error, Refusal):
             return str(error)
         cause = machine_trouble(error) or f"It raised {type(error).__name__}."
@@ -144,7 +158,16 @@ def real_worker(
         parts,
         write_through=write_through,
         remote=remote,
-        gate=Gate(site, remote),
-        keys=site / FOLDER,
+        folder=site,
     )
     return logging_replies(worker, site)
+
+
+def projects_worker(folders: Mapping[str | None, Path]) -> Callable[[Packet], Packet]:
+    """A deployed site's worker, for its folders by project. From now on they belong together."""
+    projects.tie([*folders.values()])
+    workers = {}
+    for project, site in folders.items():
+        Ledger.share(site)
+        workers[project] = real_worker(site, Parts(), write_through=True, remote=True)
+    return by_project(workers)

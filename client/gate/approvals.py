@@ -27,6 +27,8 @@ class Application(BaseModel):
     run: str
     asked_at: datetime
     description: list[str]
+    cycles: int | None = None
+    after_cycles: int | None = None  # those of the run's last application that was approved
     sites: list[str] = Field(default_factory=list)  # of a deployed run
     roster: str | None = None  # its fingerprint, if the run is deployed and masked
     guarantee: str | None = None  # of a deployed run: "private" or "exact"

@@ -12,15 +12,18 @@ from frugalfed.client.sent_log import SENT_FILE, line_hash
 # By the kind of task: what its reply holds. The log of 0.1.0 has only the kind of reply.
 SENT = {
     "greeting": "Its name, its version and its public keys",
-    "hello": "Its name, its classes, its kind of processor and its number of problems",
+    "hello": "Its name, classes or findings, parts, kind of processor and number of problems",
+    "glance": "Its version, its approval, and then its stage, its labels done and owed, and its "
+    "progress with features",
     "request": "How many labels were requested, are open, and are in",
     "count": "Its number of patients, with noise",
-    "pin": "Its numbers of images, and its labels per class",
+    "pin": "Its numbers of images, weakly labelled ones too, and its labels per class",
     "train": "The result of a round of training",
     "evaluate": "Tables of how often the model was right on held-out images",
 }
 SENT_PRIVATELY = SENT | {
-    "hello": "Its name, its classes and its kind of processor",
+    "hello": "Its name, classes or findings, parts and kind of processor",
+    "glance": "Its version, its approval, and then its stage: computing, labelling or done",
     "request": "Whether your experts have finished",
     "pin": "Its numbers of patients, in all and per class, with noise",
     "train": "A sum over its patients, with noise",

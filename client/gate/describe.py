@@ -5,7 +5,9 @@ from typing import Any
 
 from frugalfed.client.gate.audit import printable
 from frugalfed.core.settings import NO_QUERY, SiteSettings
+from frugalfed.data.cases import Form
 from frugalfed.protocol.messages import RunSpec
+from frugalfed.protocol.privacy import run_epsilon
 from frugalfed.protocol.roster import FEWEST_SITES, fingerprint, names_of
 from frugalfed.strategies.method import method_of, rounds_per_cycle
 
@@ -29,13 +31,13 @@ def model_name(run: RunSpec) -> str:
 
 
 def description(
-    run: RunSpec, classes: Sequence[str], deployed: bool, spent: float | None
+    run: RunSpec, classes: Sequence[str], form: Form, deployed: bool, spent: float | None
 ) -> list[str]:
     """`spent` is the epsilon of all the site's private runs together, with this one."""
     settings = run.settings
     part = f"only the last layer of {model_name(run)} (encoder {run.encoder})"
     lines = [
-        f"Run {settings.name} ({run.id[:8]}) learns to tell apart: {', '.join(classes)}.",
+        *_purpose(run, classes, form),
         _labels(settings),
         f"It trains {part if run.encoder else model_name(run)} with the strategy "
         f"{settings.strategy.name}, for {total_rounds(run)} rounds in all.",
@@ -44,6 +46,20 @@ def description(
         *_audience(run, deployed),
     ]
     return [printable(line) for line in lines]
+
+
+def more_cycles(approved: int, run: RunSpec) -> str:
+    total = run.settings.cycles
+    return f"It was approved here up to cycle {approved}, and now asks to go on to cycle {total}."
+
+
+def _purpose(run: RunSpec, classes: Sequence[str], form: Form) -> list[str]:
+    project = f", of the project {run.settings.project}," if run.settings.project else ""
+    aim = "which of these findings a case has" if form.findings else "to tell apart"
+    lines = [f"Run {run.settings.name} ({run.id[:8]}){project} learns {aim}: {', '.join(classes)}."]
+    if form.parts:
+        lines.append(f"The names of a case's parts leave the site too: {', '.join(form.parts)}.")
+    return lines
 
 
 def _labels(settings: SiteSettings) -> str:
@@ -75,18 +91,21 @@ def _sent_exactly(run: RunSpec) -> list[str]:
             "In each cycle, it also trains a model on this site's labels alone. That model stays "
             "here, and the tables say how often it is right too."
         )
-    lines.append("The server learns how many images are labelled, unlabelled and held out here.")
+    lines.append(
+        "The server learns how many images are labelled, weakly labelled, unlabelled and held out "
+        "here, and how far the labelling and the features have come."
+    )
     return lines
 
 
 def _sent_with_noise(settings: SiteSettings, spent: float) -> list[str]:
     privacy = settings.privacy
     return [
-        f"It is private at epsilon {privacy.epsilon:g} and delta {privacy.delta:g} per patient, "
+        f"It is private at epsilon {run_epsilon(settings):g} and delta {privacy.delta:g} per patient, "
         f"for the whole run. With it, this site's private runs come to epsilon {spent:.2f}.",
         "All that this site sends has noise: counts of patients, sums over their features, and "
         "how often the model was right on held-out patients.",
-        "The server also learns when your experts have finished.",
+        "The server also learns this site's stage: computing, labelling or done.",
     ]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from frugalfed.client.gate import approvals, credentials, rules
 from frugalfed.client.gate.approvals import Application
-from frugalfed.client.gate.describe import EXTRA_ROUNDS, description, total_rounds
+from frugalfed.client.gate.describe import EXTRA_ROUNDS, description, more_cycles, total_rounds
 from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.gate.policy import Policy
 from frugalfed.client.gate.served import END, RENEWAL, Entry, Served, work_of
@@ -70,6 +70,19 @@ class Gate:
                 check_terms(run, task)
             self._count(run, task, packet, policy)
 
+    def approval_of(self, run: RunSpec) -> messages.Approval:
+        """How that run stands, exactly as it is. This asks nobody, and writes nothing."""
+        application = approvals.find(self._site, run.id)
+        if application is None or application.code != self._code(run):
+            return "not asked"
+        policy = self.policy()
+        rules.check_settings(policy, run)
+        if application.by_a_person:
+            return "given"
+        spent = self._spent_with(run, policy)
+        by_rule = application.approved_by and self._rule_covers(application, policy, spent)
+        return "given" if by_rule else "awaited"
+
     def _end(self, run: RunSpec) -> None:
         """An approval lasts until its run has finished."""
         if self._remote and approvals.find(self._site, run.id) is not None:
@@ -94,9 +107,8 @@ class Gate:
             raise Lacking("roster")
 
     def _check_approval(self, run: LocalRun, policy: Policy, spent: float | None) -> None:
-        served = Served(self._site, run.spec.id)
-        renewals = served.count(RENEWAL)
-        code = self._code(run.spec, renewals + served.count(END))
+        renewals = Served(self._site, run.spec.id).count(RENEWAL)
+        code = self._code(run.spec)
         application = approvals.find(self._site, run.spec.id)
         if application and application.format == 1 and application.by_a_person and not self._remote:
             application = application.model_copy(update={"format": approvals.FORMAT, "code": code})
@@ -115,25 +127,33 @@ class Gate:
             approvals.keep(self._site, waiting)
         raise Unapproved("It awaits `frugalfed site approve`.")
 
-    def _code(self, run: RunSpec, lapsed: int) -> str:
+    def _code(self, run: RunSpec) -> str:
         """Pins the settings, the encoder and the roster's identities.
 
         The classes are the site's own, and the digest follows from them and the settings.
         """
         settings = run.settings.model_dump(mode="json")
         roster = fingerprint(run.roster)
+        served = Served(self._site, run.id)
+        lapsed = served.count(RENEWAL) + served.count(END)
         return approvals.code_of(run.id, settings, run.encoder, roster, self._remote, lapsed)
 
     def _application(
         self, run: LocalRun, code: str, spent: float | None, renewals: int
     ) -> Application:
         spec = run.spec
-        lines = description(spec, run.site.classes, self._remote, spent)
+        lines = description(spec, run.site.classes, run.site.form, self._remote, spent)
+        before = approvals.find(self._site, spec.id)
+        approved_cycles = before and (before.cycles if before.approved_at else before.after_cycles)
+        if approved_cycles and approved_cycles < spec.settings.cycles:
+            lines.insert(1, more_cycles(approved_cycles, spec))
         application = Application(
             format=approvals.FORMAT,
             code=code,
             run=spec.id,
             asked_at=datetime.now(UTC),
+            cycles=spec.settings.cycles,
+            after_cycles=approved_cycles,
             description=[*lines, EXTRA_ROUNDS] if renewals else lines,
         )
         if self._remote:

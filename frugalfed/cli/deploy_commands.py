@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,7 +60,7 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     status.add_argument("--json", action="store_true", help="print it as JSON")
 
     start = command(site, "start", _start, "join a federation: keep `worker` and `node` running")
-    start.add_argument("site", type=Path, metavar="SITE", help="the site folder")
+    start.add_argument("sites", type=Path, metavar="SITE", nargs="+", help="a folder per project")
     start.add_argument("--worker-only", action="store_true", help="when the node runs elsewhere")
     node = command(site, "node", _node, "stay connected to the server; it never sees the images")
     for parser in (start, node):
@@ -71,7 +71,7 @@ def add_to(commands: "Commands", site: "Commands") -> None:
     node.add_argument("--port", type=int, help="for health checks: on loopback while connected")
     node.add_argument("--trace", type=Path, metavar="FILE", help="keeps its id; beside the socket")
     worker = command(site, "worker", _worker, "answer a node's tasks")
-    worker.add_argument("site", type=Path, metavar="SITE", nargs="?", help="the site folder")
+    worker.add_argument("sites", type=Path, metavar="SITE", nargs="*", help="a folder per project")
     worker.add_argument("--virtual", type=int, metavar="N", help="in place of SITE: be share N")
     worker.add_argument("--state", type=Path, help="a virtual site's folder for what runs keep")
     worker.add_argument("--data", type=Path, help="a virtual site's dataset.path")
@@ -193,59 +193,62 @@ def _node(options: argparse.Namespace) -> None:
 
 def _start(options: argparse.Namespace) -> None:
     from frugalfed.client.gate.credentials import enrol
+    from frugalfed.client.routing import projects_of
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.files import locked
     from frugalfed.deploy.bundles import read_site_bundle
     from frugalfed.deploy.join import keep_site
 
     _use_proxy(options.proxy)
-    site = SiteFolder(options.site)
+    sites = [SiteFolder(path) for path in options.sites]
+    projects_of(options.sites)
     if options.socket is None if options.worker_only else options.bundle is None:
         raise InputError(
             "Give --bundle the folder from the operator, or with --worker-only a --socket."
         )
-    if (
-        not options.worker_only
-        and (given := read_site_bundle(options.bundle).site) != site.config.name
-    ):
-        print(f"Warning: this site is named {site.config.name}, but its bundle is for {given}.")
-    if not options.worker_only:
+    for site in () if options.worker_only else sites:
+        if (given := read_site_bundle(options.bundle).site) != site.config.name:
+            print(
+                f"Warning: this site is named {site.config.name}, but its bundle is for {given}. "
+                f"Masked runs need `name: {given}` in {site.path / 'site.yaml'}."
+            )
         enrol(site.path, options.bundle)
-    # A socket's path must be short, which a site folder's need not be.
-    with (
-        locked(site.path / ".start.lock", f"{options.site} is started already."),
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    with ExitStack() as stack:
+        for site in sites:
+            stack.enter_context(locked(site.path / ".start.lock", f"{site.path} is started already."))
+        # A socket's path must be short, which a site folder's need not be.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
         socket = options.socket or Path(scratch, "worker.sock")
-        node = ["--bundle", options.bundle, "--socket", socket, "--trace", site.path / ".node"]
-        worker = [site.path, "--socket", socket]
+        node = ["--bundle", options.bundle, "--socket", socket, "--trace", sites[0].path / ".node"]
+        worker = [*(site.path for site in sites), "--socket", socket]
         _as_service(lambda: keep_site(worker, None if options.worker_only else node, socket))
 
 
 def _worker(options: argparse.Namespace) -> None:
+    from frugalfed.client.routing import projects_of
     from frugalfed.client.site.folder import SiteFolder
 
-    if (options.site is None) == (options.virtual is None):
+    if bool(options.sites) == (options.virtual is not None):
         raise InputError("Give either SITE or --virtual N.")
-    if options.site is not None:
-        folder = SiteFolder(options.site).path
-    elif options.virtual < 0 or (folder := options.state) is None:
+    if options.sites:
+        folders = projects_of([SiteFolder(path).path for path in options.sites])
+    elif options.virtual < 0 or options.state is None:
         raise InputError("A virtual site needs a number from 0, and --state DIR.")
     elif options.data is not None and not options.data.exists():
         raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
 
     from frugalfed.client import relay
-    from frugalfed.client.parts import Parts
     from frugalfed.client.sent_log import logging_replies
-    from frugalfed.client.worker import real_worker
+    from frugalfed.client.worker import projects_worker
     from frugalfed.simulation.sites import standalone_worker
 
-    folder.mkdir(parents=True, exist_ok=True)
-    details = RotatingFileHandler(folder / "worker.log", maxBytes=2**22, backupCount=2)
+    first = options.sites[0] if options.sites else options.state
+    first.mkdir(parents=True, exist_ok=True)
+    details = RotatingFileHandler(first / "worker.log", maxBytes=2**22, backupCount=2)
     details.setFormatter(logging.Formatter(LOG_FORMAT))
     logging.getLogger("frugalfed").addHandler(details)
-    if options.site is None:
-        worker = logging_replies(standalone_worker(options.virtual, folder, options.data), folder)
+    if options.sites:
+        worker = projects_worker(folders)
     else:
-        worker = real_worker(folder, Parts(), write_through=True, remote=True)
+        worker = logging_replies(standalone_worker(options.virtual, first, options.data), first)
     _as_service(lambda: relay.serve(options.socket, worker))

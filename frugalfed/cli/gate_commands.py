@@ -68,7 +68,7 @@ def _approve(options: argparse.Namespace) -> None:
     if application.guarantee == "private":
         _check_patients(site)
     approvals.approve(site, application, options.by or this_user())
-    print(*lines, "Approved. A deployed run notices within a minute.", sep="\n")
+    print(*lines, "Approved. A deployed run notices within seconds.", sep="\n")
 
 
 def _check_patients(path: Path) -> None:
@@ -121,11 +121,11 @@ def _budget(site: Path) -> tuple["Ledger", "Policy"]:
 
 
 def _show_budget(site: Path) -> None:
-    from frugalfed.client.private.ledger import BEHIND, logged_runs
+    from frugalfed.client.private.ledger import BEHIND
 
     ledger, policy = _budget(site)
     print(ledger.standing(policy))
-    if ledger.lacks(logged_runs(site)):
+    if ledger.is_behind(site):
         print(BEHIND)
 
 

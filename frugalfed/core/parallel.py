@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -23,6 +24,25 @@ SECONDS_PER_LINE = 15
 
 log = logging.getLogger(__name__)
 
+# From what a long job does and its total, to a function that takes how many are done so far.
+Recorder = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+_recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+_advanced_at = 0.0
+
+
+def last_advance() -> float:
+    """When any progress bar of this process last moved, shown or not, by `time.monotonic`."""
+    return _advanced_at
+
+
+@contextmanager
+def recording_long_jobs(recorder: Recorder) -> Iterator[None]:
+    before = _recorder.set(recorder)
+    try:
+        yield
+    finally:
+        _recorder.reset(before)
+
 
 @contextmanager
 def progress_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -32,7 +52,13 @@ def progress_bar(doing: str, total: int) -> Iterator[Callable[[int], None]]:
     hidden = not (total and console.is_terminal)
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(escape(doing), total=total)
-        yield lambda count: bar.advance(task, count)
+
+        def advance(count: int) -> None:
+            global _advanced_at
+            _advanced_at = time.monotonic()
+            bar.advance(task, count)
+
+        yield advance
 
 
 @contextmanager
@@ -45,6 +71,7 @@ def long_job(doing: str, total: int) -> Iterator[Callable[[int], None]]:
         nonlocal done, told
         show(count)
         done, now = done + count, time.monotonic()
+        record(done)
         if now - told >= SECONDS_PER_LINE and done < total:
             told, left = now, timedelta(seconds=round((now - started) * (total - done) / done))
             line = f"{doing}: {done:,} of {total:,}, {left} left"
@@ -53,7 +80,9 @@ def long_job(doing: str, total: int) -> Iterator[Callable[[int], None]]:
             elif not Console(stderr=True).is_terminal:
                 print(line, file=sys.stderr)
 
-    with progress_bar(doing, total) as show:
+    recorder = _recorder.get()
+    recording = recorder(doing, total) if recorder else nullcontext(lambda done: None)
+    with progress_bar(doing, total) as show, recording as record:
         yield advance
 
 

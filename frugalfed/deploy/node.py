@@ -6,14 +6,15 @@ import secrets
 import socketserver
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import ec
-from flwr.app import RecordDict
 
 from frugalfed.client.app import ask_worker
+from frugalfed.client.jobs import KEEP_SECONDS
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import locked, write_bytes
 from frugalfed.deploy import certificates
@@ -27,17 +28,18 @@ from frugalfed.flower.fleet import (
     Task,
 )
 from frugalfed.protocol.inline import inlined
+from frugalfed.protocol.messages import Packet
 
 log = logging.getLogger(__name__)
 
-# A pause between polls is a tenth of the time since the last task, within these bounds.
+# A pause between polls is a tenth of the time since the last news, within these bounds.
 POLL_SECONDS, POLL_SHARE = (0.01, 1.0), 0.1
 RETRY_SECONDS = 1.0
 # Failures in a row for one reason. A few mean nothing: a server that is starting knows no key yet.
 TELL_AFTER, SLOW_AFTER = 4, 30
 AWAY_SECONDS = 0.5  # offline for long enough that a ServerApp misses the task that was lost
 WORKER_START_SECONDS = 30
-KEEP_SECONDS = 600  # a reply that did not arrive; later the site may have changed its mind
+ROUTINE_KEPT = 32  # tasks with their replies, by which a repeat is known
 
 
 class Trace:
@@ -67,9 +69,10 @@ class Node:
         else:
             certificates.check(folder / "ca.crt")
             self._key = certificates.read_site_key(folder / "site.key")
-        self._started = self._answered_at = time.monotonic()
+        self._started = time.monotonic()
         self._problem, self._told, self._repeats = "", "", 0
-        self._unsent: tuple[str, RecordDict] | None = None
+        self._unsent: dict[str, tuple[float, Packet]] = {}  # by task: when it was made, and what
+        self._routine: deque[tuple[str, str]] = deque(maxlen=ROUTINE_KEPT)
 
     def run(self) -> None:
         """Until interrupted. Most obstacles pass by themselves, so it explains and tries again."""
@@ -114,21 +117,31 @@ class Node:
         busy_at = time.monotonic()
         while True:
             with suppress(RunEnded):
-                if (task := fleet.receive()) is not None:
-                    self._answer(fleet, task)
+                if (task := fleet.receive()) is not None and self._answer(fleet, task):
                     busy_at = time.monotonic()
             time.sleep(min(max(POLL_SHARE * (time.monotonic() - busy_at), shortest), longest))
 
-    def _answer(self, fleet: Fleet, task: Task) -> None:
-        """A reply that did not arrive is kept for the same task's return, which saves its work."""
-        stale = time.monotonic() - self._answered_at > KEEP_SECONDS
-        if self._unsent is None or self._unsent[0] != task.content_id or stale:
-            starting = self._started + WORKER_START_SECONDS - time.monotonic()
+    def _answer(self, fleet: Fleet, task: Task) -> bool:
+        """Return whether more is likely to follow, which it is not after a glance with no news.
+
+        Sums that did not arrive are kept for the same task's return, which saves their work.
+        """
+        now = time.monotonic()
+        self._unsent = {k: kept for k, kept in self._unsent.items() if now - kept[0] < KEEP_SECONDS}
+        if task.content_id in self._unsent:
+            reply = self._unsent[task.content_id][1]
+        else:
+            starting = self._started + WORKER_START_SECONDS - now
             reply = ask_worker(self._socket, task.message, starting)
-            self._unsent = task.content_id, inlined(reply.to_record())
-            self._answered_at = time.monotonic()
-        if fleet.send(self._unsent[1], task):
-            self._unsent = None
+            if reply.arrays:
+                self._unsent[task.content_id] = time.monotonic(), reply
+        if fleet.send(inlined(reply.to_record()), task):
+            self._unsent.pop(task.content_id, None)
+        if reply.kind != "status":
+            return True
+        is_news = (task.content_id, reply.header) not in self._routine
+        self._routine.append((task.content_id, reply.header))
+        return is_news
 
 
 def keep_node(folder: Path, socket: Path, port: int | None, trace: Path | None = None) -> None:

@@ -28,6 +28,9 @@ VERSION = version("frugalfed")
 PROTOCOL = 3  # raise it when the meaning of a message changes. Sites and server need the same
 ENCODER, GIVEN, SUMS = "encoder/", "given/", "sums"
 
+Approval = Literal["not asked", "awaited", "given"]
+Stage = Literal["idle", "computing", "labelling", "done"]
+
 
 class RunSpec(Params):
     """What a site needs to know of a run. Every task has it, so a site may restart at any time."""
@@ -143,6 +146,20 @@ class Finish(Task):
     kind: Literal["finish"] = "finish"
 
 
+class Glance(Task):
+    """How does the site stand? A deployed one answers at once, even during another task."""
+
+    kind: Literal["glance"] = "glance"
+    cycle: int | None = None
+
+
+class Collect(Params):
+    """Follows a `Working`, and gets the reply to that task, or another `Working`."""
+
+    kind: Literal["collect"] = "collect"
+    ticket: str
+
+
 class Reply(Params):
     pass
 
@@ -166,6 +183,27 @@ class Requested(Reply):
     owed: NonNegativeInt  # of those, how many are still open
     labelled: NonNegativeInt
     survey: float | None = None  # if set, nothing is requested until the consensus comes
+
+    @property
+    def stage(self) -> Stage:
+        return "labelling" if self.owed else "done"
+
+
+class SiteStatus(Reply):
+    kind: Literal["status"] = "status"
+    version: str = VERSION
+    approval: Approval = "not asked"
+    stage: Stage = "idle"
+    # A private run gets neither.
+    labels: Requested | None = None
+    features: tuple[NonNegativeInt, NonNegativeInt] | None = None  # cases: those done, and all
+
+
+class Working(Reply):
+    """The task has not ended, and is within its deadline, which any progress starts anew."""
+
+    kind: Literal["working"] = "working"
+    ticket: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Sizes(Reply):
@@ -230,10 +268,12 @@ class Failure(Reply):
     reason: str
     bad_input: bool = False
     unapproved: bool = False
+    late: bool = False  # the task missed its deadline
 
 
 Header = (
     Hello | Prepare | Request | Count | Pin | Train | Save | Evaluate | Publish | Finish
+    | Glance | Collect | SiteStatus | Working
     | Introduction | Requested | Sizes | Summed | Trained | Needs | Done | Failure
 )  # fmt: skip
 _HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
@@ -247,7 +287,7 @@ class Packet:
     arrays: ArrayRecord | None = None
 
     @classmethod
-    def of(cls, header: Task | Reply, arrays: ArrayRecord | None = None) -> "Packet":
+    def of(cls, header: Task | Collect | Reply, arrays: ArrayRecord | None = None) -> "Packet":
         return cls(header.model_dump_json(), arrays)
 
     @classmethod
@@ -267,6 +307,16 @@ class Packet:
     @property
     def kind(self) -> str:
         return str(json.loads(self.header)["kind"])
+
+    @property
+    def run_id(self) -> str | None:
+        """Of a task, also if it is of another protocol."""
+        found: str | None = json.loads(self.header).get("run", {}).get("id")
+        return found
+
+    def is_same(self, other: "Packet") -> bool:
+        own, others = ({k: a.data for k, a in (p.arrays or {}).items()} for p in (self, other))
+        return self.header == other.header and own == others
 
     def has(self, what: Literal["encoder", "model"]) -> bool:
         return f"{ENCODER if what == 'encoder' else ''}floats" in (self.arrays or ())

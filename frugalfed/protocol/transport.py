@@ -78,6 +78,10 @@ class Transport(ABC):
         """As `deliver`, but it need not wait for a site that is away or has failed."""
         return self.deliver(tasks, read)
 
+    def pause(self, seconds: float, until: Callable[[], bool] = bool) -> None:
+        """Wait for people. It may end sooner, if `until` holds or a site has news."""
+        time.sleep(seconds)
+
 
 class GridTransport(Transport):
     """For the engines, and under Flower's own `start`: every site must answer, at the first try."""
@@ -116,8 +120,12 @@ class GridTransport(Transport):
                 yield site, self._settle(site, task, by_node[self.nodes[site]], read)
 
     def _settle(self, site: str, task: Packet, reply: Message, read: Read[T]) -> T:
+        packet = packet_of(reply)
+        while (collect := collecting(packet)) is not None:
+            (sent_id,) = self._push({site: collect})
+            packet = packet_of(self._pull(sent_id))
         try:
-            return read(site, task, packet_of(reply))
+            return read(site, task, packet)
         except Resend as again:
             (sent_id,) = self._push({site: again.task})
             return self._settle(site, again.task, self._pull(sent_id), read)
@@ -144,6 +152,15 @@ def packet_of(reply: Message) -> Packet:
         return Packet.from_record(reply.content)
     except (KeyError, ValueError):  # an error has no content
         return Packet.of(Failure(reason=_reason(reply)))
+
+
+def collecting(reply: Packet) -> Packet | None:
+    """What to send next, if that reply says only that the site is still working."""
+    try:
+        working = messages.Working.model_validate_json(reply.header)
+    except ValueError:
+        return None
+    return Packet.of(messages.Collect(ticket=working.ticket))
 
 
 def _reason(reply: Message) -> str:

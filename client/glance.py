@@ -20,12 +20,11 @@ class _AsRecorded(RealSite):
         return self.recorded_progress(cycle)
 
 
-def status(site: Path, task: Glance) -> SiteStatus:
+def status(site: Path, task: Glance, outlet: Outlet) -> SiteStatus:
     """A private run gets the stage and no count. One that is not approved gets neither."""
-    gate = Gate(site, remote=True)
-    if (approval := gate.approval_of(task.run)) != "given":
+    if (approval := Gate(site, outlet.remote).approval_of(task.run)) != "given":
         return SiteStatus(approval=approval)
-    labels = _labels(site, task, gate)
+    labels = _labels(site, task, outlet)
     stage: Stage = "idle" if labels is None else labels.stage
     features = None
     if (job := activity.of(site)) is not None and job.run == task.run.id:
@@ -36,14 +35,13 @@ def status(site: Path, task: Glance) -> SiteStatus:
     return SiteStatus(approval=approval, stage=stage, labels=labels, features=features)
 
 
-def _labels(site: Path, task: Glance, gate: Gate) -> Requested | None:
+def _labels(site: Path, task: Glance, outlet: Outlet) -> Requested | None:
     """What the cycle's request would answer if it were sent again. None until it has been made."""
     recorded = _AsRecorded(site, task.run)
     if task.cycle is None or recorded.requested(task.cycle) is None:
         return None
-    state = run_state(site, task.run)
-    run = LocalRun(task.run, recorded, StateStore(state / "training", write_through=True), Parts())
+    store = StateStore(run_state(site, task.run) / "training", write_through=True)
+    run = LocalRun(task.run, recorded, store, Parts())
     release = Noised if run.settings.is_private else Release  # such a reply is never masked
     request = Request(run=task.run, cycle=task.cycle)
-    outlet = Outlet.of(state, remote=True, gate=gate, site=site)
     return release(run, outlet).request(request, Packet.of(request))

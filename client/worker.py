@@ -10,15 +10,16 @@ from pathlib import Path
 
 from frugalfed.client import activity, glance
 from frugalfed.client.gate.gate import Gate
+from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
+from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.release.choice import release_for
 from frugalfed.client.release.exact import Outlet, Release
-from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.routing import by_project
-from frugalfed.client.site import projects
 from frugalfed.client.sent_log import logging_replies
+from frugalfed.client.site import projects
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.core.errors import InputError, Refusal, Unapproved, explained, machine_trouble
@@ -82,7 +83,7 @@ class Worker:
     def _status(self, task: messages.Glance) -> messages.SiteStatus:
         if self._folder is None:
             return messages.SiteStatus(approval="given")
-        return glance.status(self._folder, task)
+        return glance.status(self._folder, task, self._outlet(task.run))
 
     def _shown(self, run: LocalRun) -> AbstractContextManager[None]:
         """A deployed site's long jobs show on its own page, and to a glance."""
@@ -92,12 +93,15 @@ class Worker:
 
     def _opened(self, spec: RunSpec) -> tuple[LocalRun, Release]:
         if self._open is None or self._open[0].spec != spec:
-            folder = self._state_folder(spec)
-            store = StateStore(folder, self._write_through)
+            store = StateStore(self._state_folder(spec), self._write_through)
             run = LocalRun(spec, self._open_site(spec), store, self._parts)
-            outlet = Outlet.of(folder.parent, self._remote, self._gate, self._folder)
-            self._open = run, release_for(run, outlet)
+            self._open = run, release_for(run, self._outlet(spec))
         return self._open
+
+    def _outlet(self, spec: RunSpec) -> Outlet:
+        state = self._state_folder(spec).parent
+        keys = (self._folder or state) / FOLDER
+        return Outlet(remote=self._remote, gate=self._gate, replies=state / "replies", keys=keys)
 
     def _reason(self, error: Exception, quiet: bool) -> str:
         message = explained(error)

@@ -21,6 +21,7 @@ from frugalfed.nn.network import ModelFactory, Network
 from frugalfed.report.terminal import following
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.run_folder import RunFolder, check_unused, find_model
+from frugalfed.server import further
 from frugalfed.simulation.run import NO_CUSTOM, Custom, Simulation
 from frugalfed.strategies.method import rounds_per_cycle
 
@@ -71,17 +72,24 @@ def simulate(
 def resume(
     run_dir: str | Path,
     *,
+    cycles: int | None = None,
     model: ModelFactory | None = None,
     dataset: Dataset | None = None,
     query: Query | None = None,
     progress: bool = True,
 ) -> Result:
-    """Go on with a stopped run, given the same custom parts; a finished one is only read."""
+    """Go on with a stopped run, given the same custom parts; a finished one is only read.
+
+    With `cycles`, a run goes on to that many in all, whether or not it has finished.
+    """
     folder, custom = RunFolder(Path(run_dir)), _custom(model, dataset, query)
     for part, given in vars(custom).items():
         if given is not None and getattr(folder.settings, part).name != CUSTOM:
             raise InputError(f"{run_dir} was not started with a {part} from Python. Leave it out.")
-    go_on(folder, custom, progress)
+    if cycles is None:
+        go_on(folder, custom, progress)
+    else:
+        go_further(folder, cycles, custom, progress)
     return _result(folder, custom)
 
 
@@ -108,6 +116,17 @@ def go_on(folder: RunFolder, custom: Custom = NO_CUSTOM, progress: bool = True) 
         _drive(folder, checked(folder.settings, custom, folder.models), progress)
     elif not folder.report_file.exists():
         write_report(folder)
+
+
+def go_further(
+    folder: RunFolder, cycles: int, custom: Custom = NO_CUSTOM, progress: bool = True
+) -> None:
+    if not isinstance(cycles, int):
+        raise InputError("cycles must be a whole number: the run's total.")
+    folder.check_sites()
+    simulation = checked(further.settings_for(folder, cycles), custom, folder.models)
+    with further.ordered(folder, cycles):
+        _drive(folder, simulation, progress)
 
 
 def score_again(folder: RunFolder, custom: Custom = NO_CUSTOM) -> None:
@@ -139,7 +158,9 @@ def _drive(folder: RunFolder, simulation: Simulation, progress: bool) -> None:
         if not isinstance(error, InputError):
             error.add_note(f"To go on: frugalfed resume {shlex.quote(str(folder.path))}")
         raise
-    write_report(folder)
+    folder.read_config()  # another process may have given the run more cycles
+    if settings.superlink is None or not folder.report_file.exists():  # else the server wrote it
+        write_report(folder)
 
 
 def write_report(folder: RunFolder) -> None:

@@ -31,7 +31,7 @@ class Attempt:
         """The reply; a failure once the deadline has passed; else None."""
         if self.outcome.done():
             return self.outcome.result()
-        return Packet.of(Failure(reason=LATE)) if self.overdue() else None
+        return Packet.of(Failure(reason=LATE, late=True)) if self.overdue() else None
 
 
 class Attempts:
@@ -44,15 +44,22 @@ class Attempts:
         self._arrived = threading.Event()
         self._sent_at = time.monotonic()
 
-    def start(self, tasks: Sequence[tuple[Packet, int, float]]) -> list[Attempt]:
-        """Send each (task, node, seconds). Together, so that the weights are uploaded once."""
+    def start(
+        self, tasks: Sequence[tuple[Packet, int, float]], urgent: bool = True
+    ) -> list[Attempt]:
+        """Send each (task, node, seconds). Together, so that the weights are uploaded once.
+
+        Only `urgent` ones make the polls quicker.
+        """
         if not tasks:
             return []
         messages = [address(*each) for each in tasks]
         for message in messages:
             message.content = inlined(message.content)
         ids = list(self._grid.push_messages(messages))
-        attempts, self._sent_at = [Attempt(seconds) for _, _, seconds in tasks], time.monotonic()
+        attempts = [Attempt(seconds) for _, _, seconds in tasks]
+        if urgent:
+            self._sent_at = time.monotonic()
         for sent_id, attempt in zip(ids, attempts, strict=True):
             if sent_id:
                 self._open[sent_id] = attempt

@@ -20,6 +20,14 @@ class Connection(NamedTuple):
     since: str  # a node keeps its id when it connects again
 
 
+def members_of(settings: Settings, record: Record | None) -> list[str]:
+    """A run's sites in order of name. `record` is None without a federation's folder."""
+    named = settings.sites
+    if record is None:
+        return sorted(set(named or map(site_name, range(settings.partition.sites))))
+    return sorted(record.sites if named in ((), (ALL_SITES,)) else record.sites.keys() & named)
+
+
 class Directory:
     """A site is known by its key. Only without node authentication is its own word taken."""
 
@@ -38,20 +46,14 @@ class Directory:
         self._told: set[str] = set()
 
     def members(self) -> list[str]:
-        """The run's sites in order of name."""
-        named, record = self._settings.sites, self._record()
-        if record is None:
-            names = set(named or map(site_name, range(self._settings.partition.sites)))
-        else:
-            names = set(
-                record.sites if named in ((), (ALL_SITES,)) else record.sites.keys() & named
+        record = self._record()
+        names = members_of(self._settings, record)
+        for name in sorted(record.sites.keys() - set(names)) if record else ():
+            self._tell(
+                f"{name} is in the federation, but not in this run's sites=[...]. To let it "
+                "join, stop the run, add it to `sites` in the run's config.yaml, and resume."
             )
-            for name in sorted(record.sites.keys() - names):
-                self._tell(
-                    f"{name} is in the federation, but not in this run's sites=[...]. To let it "
-                    "join, stop the run, add it to `sites` in the run's config.yaml, and resume."
-                )
-        return sorted(names)
+        return names
 
     def online(self) -> dict[str, Connection]:
         nodes = sorted(self._grid.get_nodes(), key=lambda node: node.node_id)

@@ -12,15 +12,17 @@ from frugalfed.nn.device import using_threads
 from frugalfed.nn.gpu import working_on
 from frugalfed.protocol import messages
 from frugalfed.protocol.transport import MeetAgain
+from frugalfed.results import orders
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.label_gain import Gain
+from frugalfed.results.orders import ToldToFinish
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds import cycle
 from frugalfed.rounds.exchange import StartAgain
 from frugalfed.rounds.federation import Federation
 from frugalfed.rounds.progress import Progress
-from frugalfed.server.meeting import Meeting, ToldToFinish
+from frugalfed.server.meeting import Meeting
 from frugalfed.server.scoring import Scorer
 from frugalfed.server.waiting import Waiter
 from frugalfed.strategies.method import Metrics, rounds_per_cycle
@@ -46,7 +48,7 @@ class Loop:
         self._test = test
         self._meeting = Meeting(federation.transport, folder)
         self._score = Scorer(federation, folder, test)
-        self._waiter = Waiter(folder)
+        self._waiter = Waiter(folder, federation.transport)
         self._real_sites = test is None
         self._state_in_memory = state_in_memory
         self._rounds = rounds_per_cycle(federation.settings)
@@ -82,13 +84,17 @@ class Loop:
     def _all_cycles(self) -> Progress:
         """From the checkpoint on. It returns the progress at the end of the last whole cycle."""
         progress = self._from_checkpoint()
-        with suppress(ToldToFinish):
-            if progress.done and not progress.done % self._rounds:
-                if not self._folder.cycle_model(len(progress.cycles)).exists():
+        if progress.done and not progress.done % self._rounds:
+            if not self._folder.cycle_model(len(progress.cycles)).exists():
+                with suppress(ToldToFinish):
                     progress = self._meet(progress)
-                self._hand_out_model(progress)
+            self._hand_out_model(progress)
+        try:
             while len(progress.cycles) < self._federation.settings.cycles:
                 progress = self._cycle(progress)
+        except ToldToFinish:
+            last = len(progress.cycles)
+            self._federation.note(f"The run ends with cycle {last}, as it was told to.")
         return progress
 
     def _from_checkpoint(self) -> Progress:
@@ -96,9 +102,30 @@ class Loop:
         progress = cycle.no_progress(federation)
         if (checkpoint := self._folder.rewind()) is not None:
             progress = cycle.resumed(federation, Progress.from_checkpoint(checkpoint))
+            if self._folder.reopened_file.exists():
+                progress = self._reopened(progress)
             cycles, rounds = divmod(progress.done - 1, self._rounds)
             federation.note(f"Going on after round {rounds + 1} of cycle {cycles + 1}.")
         return progress
+
+    def _reopened(self, progress: Progress) -> Progress:
+        """Of a run that had finished. Its sites have dropped their snapshots and their state."""
+        scored = replace(progress, cycles=self._folder.summary().cycles)  # perhaps scored again
+        progress = replace(self._at_last_end(scored), pinned={}, accepted={}, checkpointed={})
+        self._folder.keep_only(progress.to_checkpoint())
+        self._folder.reopened_file.unlink()
+        return progress
+
+    def _at_last_end(self, progress: Progress) -> Progress:
+        """As it was when the last whole cycle ended."""
+        federation = self._federation
+        last = len(progress.cycles)
+        if progress.done == last * self._rounds:
+            return progress
+        weights = federation.model.weights_of(SavedModel.read(self._folder.cycle_model(last)))
+        # A cycle that was cut short has left sums over patients. With noise, they are paid for.
+        state = {} if federation.aggregator.is_exact else progress.method_state
+        return replace(progress, done=last * self._rounds, weights=weights, method_state=state)
 
     def _meet(self, progress: Progress) -> Progress:
         """Settle the roster of the cycle that comes next, or that is under way."""
@@ -116,15 +143,14 @@ class Loop:
 
     def _cycle(self, progress: Progress) -> Progress:
         number = len(progress.cycles) + 1
-        self._check_finish(number)
+        orders.obey(self._folder)
         progress = self._meet(progress)
         federation = self._federation
         if not progress.done % self._rounds:  # else it was stopped while it trained
             if not federation.aggregator.repeats_steps:
                 self._folder.mark_cycle_start()
             progress = cycle.begin(federation, progress, number, self._keep_waiting)
-            if federation.transport.members_change:
-                write_bytes(self._folder.fixed_file(number), b"")
+            write_bytes(self._folder.fixed_file(number), b"")
         progress, last_round = cycle.train(federation, progress, self._between_rounds)
 
         scored = self._score(progress, ends_cycle=True)
@@ -137,7 +163,7 @@ class Loop:
         return progress
 
     def _keep_waiting(self, number: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
-        self._check_finish(number)
+        orders.obey(self._folder)
         self._meeting.check_unchanged(number)
         started = time.monotonic()
         keep_waiting = self._waiter(number, owed, may_go_on)
@@ -149,7 +175,7 @@ class Loop:
         overdue = time.monotonic() - self._checkpointed_at >= CHECKPOINT_SECONDS
         if overdue or not self._state_in_memory:
             progress = self._checkpoint(progress)
-        self._check_finish(progress.cycle)
+        orders.obey(self._folder)
         return progress
 
     def _hand_out_model(self, progress: Progress) -> None:
@@ -163,8 +189,11 @@ class Loop:
             if self._real_sites:
                 text = description.model_dump_json()
                 task = messages.Publish(run=federation.run, cycle=number, description=text)
-                federation.tell(progress.sites, task, progress.model)
+                with suppress(ToldToFinish):  # finishing needs no site
+                    federation.tell(progress.sites, task, progress.model)
             federation.model.saved(progress.model, description).keep(file)
+            if self._folder.model_file.exists():  # the run had finished, and that is in use
+                self._folder.keep_last_model(number)
         self._folder.summarise(progress.cycles, federation.run.classes, progress.seconds)
 
     def _record(self, progress: Progress, metrics: Metrics, scored: Cycle | None) -> Progress:
@@ -190,12 +219,6 @@ class Loop:
         self._checkpointed_at = time.monotonic()
         return replace(progress, checkpointed=progress.accepted)
 
-    def _check_finish(self, under_way: int) -> None:
-        last = under_way - 1
-        if self._folder.finish_file.exists() and self._folder.cycle_model(last).exists():
-            self._federation.note(f"The run ends with cycle {last}, as it was told to.")
-            raise ToldToFinish
-
     def _finish(self, progress: Progress) -> None:
         federation = self._federation
         last = len(progress.cycles)
@@ -205,8 +228,5 @@ class Loop:
         excused = len(members) if self._folder.finish_file.exists() else 0
         list(federation.replies(federation.exchange(tasks, messages.Done), have=excused))
         self._folder.keep_last_model(last)
-        # A cycle that was cut short has left sums over patients in the checkpoint.
-        weights = federation.model.weights_of(SavedModel.read(self._folder.cycle_model(last)))
-        ended = replace(progress, done=last * self._rounds, weights=weights, method_state={})
-        self._folder.keep_only(ended.to_checkpoint())
+        self._folder.keep_only(self._at_last_end(progress).to_checkpoint())
         self._folder.update_summary(status="finished", waiting=None)

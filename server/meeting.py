@@ -1,6 +1,5 @@
 """Settles a run's roster: at its start, and again whenever a site leaves, joins or loses a key."""
 
-import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,16 +10,15 @@ from frugalfed.core.errors import FrugalfedError, InputError
 from frugalfed.protocol.messages import Hello, Introduction, Packet, RunSpec
 from frugalfed.protocol.roster import FEWEST_SITES, Member, Roster, fingerprint, names_of
 from frugalfed.protocol.transport import MeetAgain, Transport, introduction
+from frugalfed.results import orders
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.rounds.federation import Federation
+from frugalfed.server.agreement import Agreement, agreed
 
 POLL_SECONDS = 2.0  # while a masked run has too few sites
+RUN = "the run"  # in a message, beside a site's name
 
 Introductions = Mapping[str, Introduction]
-
-
-class ToldToFinish(Exception):
-    """By `resume --finish`."""
 
 
 def greet(
@@ -63,7 +61,7 @@ class Meeting:
         sites = greet(self._transport, run, names) if self._masked else {}
         run = run.model_copy(update={"roster": self._keep(names, sites)})
         if self._needs_approval and self._approved != fingerprint(run.roster):
-            _check_classes(self._apply(run), run.classes)
+            _check_agreement(self._apply(run), run)
         aggregator = aggregator_for(run.settings, run.roster)
         return replace(
             federation, run=run, aggregator=aggregator, noise=aggregator.noise(len(names))
@@ -93,10 +91,15 @@ class Meeting:
                 "no label until another has joined: see `frugalfed federation add`. To end it "
                 "with its last cycle, use `frugalfed resume --finish`."
             )
-            if self._folder.finish_file.exists():
-                raise ToldToFinish
-            time.sleep(POLL_SECONDS)
+            orders.obey(self._folder)
+            self._show("waiting")
+            self._transport.pause(POLL_SECONDS)
+        self._show("running")
         return names
+
+    def _show(self, status: str) -> None:
+        if self._folder.summary().status != status:
+            self._folder.update_summary(status=status)
 
     def _staying(self, cycle: int, has_trained: bool) -> list[str]:
         """The sites of a cycle that has fixed them. Empty if it is free to take others."""
@@ -164,10 +167,12 @@ class Meeting:
             self._folder.append_log(text)
 
 
-def _check_classes(sites: Introductions, classes: tuple[str, ...]) -> None:
+def _check_agreement(sites: Introductions, run: RunSpec) -> None:
+    """Of sites that have joined, or whose classes or parts have been changed."""
     for name, site in sites.items():
-        if differing := set(site.classes) ^ set(classes):
+        if differing := set(site.classes) ^ set(run.classes):
             raise InputError(
                 f"{name} and the run have different classes: only one has "
                 f"{', '.join(sorted(differing))}. Give the site the run's classes, then resume."
             )
+        agreed({name: Agreement(site.classes, site.form), RUN: Agreement(run.classes, run.form)})

@@ -3,12 +3,11 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from frugalfed.core.settings import Settings
-from frugalfed.protocol.messages import Failure, Packet
+from frugalfed.protocol.messages import Done, Failure, Packet
 from frugalfed.protocol.transport import (
     NOT_CONNECTED,
     MeetAgain,
@@ -17,10 +16,13 @@ from frugalfed.protocol.transport import (
     Resend,
     T,
     Transport,
+    collecting,
 )
 from frugalfed.results.absences import Absences
+from frugalfed.results.run_folder import RunFolder
 from frugalfed.server.attempt import Attempt, Attempts
 from frugalfed.server.directory import Connection, Directory
+from frugalfed.server.watch import Watch
 
 RETRY_SECONDS = (2.0, 60.0)  # doubling from the first to the second
 GATHER_SECONDS = 30.0  # after a start, for sites to reconnect before they count as gone
@@ -28,6 +30,9 @@ DIRECTORY_SECONDS = 0.5
 # Under masks, these need every site.
 NEED_THE_ROSTER = ("count", "request", "pin", "train", "evaluate")
 LAST_WORD_SECONDS = 0.5  # for a reply that a node sent just before it left
+HELD_SECONDS = 2.0  # after which a delivery is a wait, in which there is time for glances
+BUSY_SECONDS = 5.0  # for so long, a node that has a task is not glanced at
+_LOST = Packet.of(Failure(reason=NOT_CONNECTED))
 
 
 @dataclass
@@ -36,6 +41,7 @@ class _Delivery:
     task: Packet
     seconds: float
     attempt: Attempt | None = None
+    collect: Packet | None = None  # sent in place of the task, once the site is working on that
     sent_to: Connection | None = None
     lost_at: float | None = None
     answered: bool = False
@@ -44,20 +50,35 @@ class _Delivery:
     pause: float = 0
     retry_at: float = 0
 
+    @property
+    def keeps_node_busy(self) -> bool:
+        return self.attempt is not None and not self.collect and self.attempt.age() < BUSY_SECONDS
+
 
 class Quorum(Transport):
     """Waits until every site has answered or failed, and then until `quorum` have answered.
 
     Replies are pulled by their task's id, so a late one can never be taken for a later round's.
+    `while_held` is called again and again while the run waits. It may raise, to end the wait.
     """
 
     members_change = True
 
     def __init__(
-        self, attempts: Attempts, directory: Directory, settings: Settings, absences: Absences
+        self,
+        attempts: Attempts,
+        directory: Directory,
+        folder: RunFolder,
+        while_held: Callable[[], None],
     ) -> None:
-        self._attempts, self._directory = attempts, directory
-        self._settings, self._absences = settings, absences
+        self._attempts = attempts
+        self._directory = directory
+        self._settings = folder.settings
+        self._absences = Absences(folder)
+        self._watch = Watch(attempts, folder)
+        self._while_held = while_held
+        self._has_news = False  # from a glance, since the last pause
+        self._members: list[str] = []  # as of the latest delivery
         self._started, self._looked_at = time.monotonic(), -math.inf
         self._connections: dict[str, Connection] = {}
 
@@ -76,18 +97,32 @@ class Quorum(Transport):
     def poll(self, tasks: Mapping[str, Packet], read: Read[T]) -> Iterator[tuple[str, T]]:
         return self._deliver(tasks, read, 0, insist=False)
 
+    def pause(self, seconds: float, until: Callable[[], bool] = bool) -> None:
+        ends_at = time.monotonic() + seconds
+        connections = self._present()
+        while True:
+            self._while_held()
+            self._has_news |= bool(self._watch.look(self._present()))
+            has_changed = self._has_news or self._present() != connections
+            if has_changed or until() or time.monotonic() >= ends_at:
+                self._has_news = False
+                return
+            self._attempts.wait()
+
     def _deliver(
         self, tasks: Mapping[str, Packet], read: Read[T], have: int, insist: bool
     ) -> Iterator[tuple[str, T]]:
         seconds = self._settings.deadline_seconds
         deliveries = [_Delivery(site, task, seconds) for site, task in tasks.items()]
         queue = deque(deliveries)
-        members: list[str] = []
         checked_at = -math.inf
+        began_at = time.monotonic()
+        if queue:
+            self._watch.follow(queue[0].task)
         while queue:
             if time.monotonic() - checked_at >= DIRECTORY_SECONDS:
                 checked_at = time.monotonic()
-                members = self.members()
+                members = self._members = self.members()
                 self._absences.keep_only(members)
                 for gone in [each for each in queue if each.site not in members]:
                     if self._settings.secure and gone.task.kind in NEED_THE_ROSTER:
@@ -115,15 +150,34 @@ class Quorum(Transport):
                     first.answer = None
                 elif enough:
                     self._absences.missed(first.site, str(first.problem))
+            if queue and (short or time.monotonic() - began_at >= HELD_SECONDS):
+                self._wait_for(deliveries)
             if queue:
                 self._attempts.wait()
+
+    def _wait_for(self, deliveries: list[_Delivery]) -> None:
+        if deliveries[0].task.kind != "finish":
+            self._while_held()
+        busy = [each.site for each in deliveries if each.keeps_node_busy]
+        changed = self._watch.look(self._present(), busy)
+        self._has_news |= bool(changed)
+        for delivery in deliveries:
+            if delivery.site in changed:  # as by an approval
+                delivery.retry_at = 0
 
     def _collect(self, delivery: _Delivery, read: Read[T]) -> None:
         if delivery.attempt is None or (reply := self._outcome(delivery)) is None:
             return
-        if delivery.attempt.overdue():
-            delivery.seconds *= 2  # or a site that is merely slow would be awaited for ever
         delivery.attempt = delivery.lost_at = None
+        if reply != _LOST:  # else the site may still have the work, and its ticket holds
+            self._watch.heard(delivery.site, delivery.task, reply)
+            delivery.collect = collecting(reply)
+            if delivery.collect is not None and delivery.task.kind != "finish":
+                delivery.problem = None
+                self._absences.back(delivery.site)
+                return
+            if delivery.collect is not None:  # it will finish once its other work is done
+                reply = Packet.of(Done())
         try:
             delivery.answer = read(delivery.site, delivery.task, reply)
             delivery.answered, delivery.problem = True, None
@@ -131,6 +185,8 @@ class Quorum(Transport):
         except Resend as again:
             delivery.task, delivery.problem = again.task, None
         except Rejected as reason:
+            if reason.late:
+                delivery.seconds *= 2  # or a site that is merely slow would be awaited for ever
             delivery.problem = str(reason)
             delivery.pause = min(max(2 * delivery.pause, RETRY_SECONDS[0]), RETRY_SECONDS[1])
             delivery.retry_at = time.monotonic() + delivery.pause
@@ -145,7 +201,10 @@ class Quorum(Transport):
         delivery.lost_at = delivery.lost_at or time.monotonic()
         if time.monotonic() - delivery.lost_at < LAST_WORD_SECONDS:
             return None
-        return Packet.of(Failure(reason=NOT_CONNECTED))
+        return _LOST
+
+    def _present(self) -> dict[str, Connection]:
+        return {site: each for site, each in self._online().items() if site in self._members}
 
     def _online(self) -> dict[str, Connection]:
         if time.monotonic() - self._looked_at >= DIRECTORY_SECONDS:
@@ -161,6 +220,7 @@ class Quorum(Transport):
             elif connection != delivery.sent_to or delivery.retry_at <= now:
                 delivery.sent_to = connection
                 due.append((delivery, connection.node))
-        sent = self._attempts.start([(each.task, node, each.seconds) for each, node in due])
+        tasks = [(each.collect or each.task, node, each.seconds) for each, node in due]
+        sent = self._attempts.start(tasks)
         for (delivery, _), attempt in zip(due, sent, strict=True):
             delivery.attempt = attempt

@@ -101,8 +101,9 @@ def _sent_exactly(run: RunSpec) -> list[str]:
 def _sent_with_noise(settings: SiteSettings, spent: float) -> list[str]:
     privacy = settings.privacy
     return [
-        f"It is private at epsilon {run_epsilon(settings):g} and delta {privacy.delta:g} per patient, "
-        f"for the whole run. With it, this site's private runs come to epsilon {spent:.2f}.",
+        f"It is private at epsilon {run_epsilon(settings):g} and delta {privacy.delta:g} per "
+        "patient, for the whole run. With it, this site's private runs come to epsilon "
+        f"{spent:.2f}.",
         "All that this site sends has noise: counts of patients, sums over their features, and "
         "how often the model was right on held-out patients.",
         "The server also learns this site's stage: computing, labelling or done.",

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from frugalfed.client import requesting, scoring, summing
 from frugalfed.client.gate.gate import Gate
-from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.gate.policy import Policy
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.summing import Part
@@ -22,11 +21,6 @@ class Outlet:
     gate: Gate | None  # a virtual site has none
     replies: Path  # for those that the run may ask for again
     keys: Path  # at a real site, this folder outlasts runs
-
-    @classmethod
-    def of(cls, state: Path, remote: bool, gate: Gate | None, site: Path | None) -> "Outlet":
-        """`state` is the run's folder at the site. A virtual site has no other."""
-        return cls(remote, gate, state / "replies", (site or state) / FOLDER)
 
     def policy(self) -> Policy:
         return Policy() if self.gate is None else self.gate.policy()

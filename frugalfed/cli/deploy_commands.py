@@ -12,6 +12,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from frugalfed.cli import page_commands
 from frugalfed.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 Handler = Callable[[argparse.Namespace], None]
 LOG_FORMAT = "%(asctime)s %(message)s"
+STATUS_PORT = 8766
 
 
 def add_to(commands: "Commands", site: "Commands") -> None:
@@ -57,7 +59,10 @@ def add_to(commands: "Commands", site: "Commands") -> None:
         serve.add_argument(flag, type=kind, default=default, help=f"{text} (${variable})")
     command(federation, "upgrade", _upgrade, "give DIR, or one bundle, this release's services")
     status = command(commands, "status", _status, "show a federation's sites and runs")
-    status.add_argument("--json", action="store_true", help="print it as JSON")
+    form = status.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print it as JSON")
+    form.add_argument("--serve", action="store_true", help="serve it as a page that stays fresh")
+    page_commands.add_listening_options(status, STATUS_PORT)
 
     start = command(site, "start", _start, "join a federation: keep `worker` and `node` running")
     start.add_argument("sites", type=Path, metavar="SITE", nargs="+", help="a folder per project")
@@ -150,24 +155,18 @@ def _serve(options: argparse.Namespace) -> None:
 
 def _status(options: argparse.Namespace) -> None:
     from frugalfed.deploy.status import status
-    from frugalfed.report.terminal import show_rows
 
     found = status(options.folder)
-    if options.json:
-        print(json.dumps(found))
-        return
-    print(
-        f"The server at {found['address']} is {'running' if found['serving'] else 'not running'}."
-    )
-    if found["warning"]:
-        print(found["warning"])
-    show_rows([["Site", "State"], *found["sites"].items()])
-    runs = [[run["path"], run["status"], run["progress"], run["note"]] for run in found["runs"]]
-    show_rows([["Run", "Status", "Progress", "Latest"], *runs])
-    for run in found["runs"]:
-        for site, each in run["absent"].items():
-            fate = "awaited" if each["awaited"] else "left out"
-            print(f"{site} has been {fate} since {each['since']}: {each['reason']}")
+    if options.serve:
+        from frugalfed.deploy.status_page.app import serve_status
+
+        serve_status(options.folder, page_commands.listening_of(options), STATUS_PORT)
+    elif options.json:
+        print(json.dumps(found.as_json()))
+    else:
+        from frugalfed.deploy.status_text import show
+
+        show(found)
 
 
 def _use_proxy(url: str | None) -> None:
@@ -215,7 +214,9 @@ def _start(options: argparse.Namespace) -> None:
         enrol(site.path, options.bundle)
     with ExitStack() as stack:
         for site in sites:
-            stack.enter_context(locked(site.path / ".start.lock", f"{site.path} is started already."))
+            stack.enter_context(
+                locked(site.path / ".start.lock", f"{site.path} is started already.")
+            )
         # A socket's path must be short, which a site folder's need not be.
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
         socket = options.socket or Path(scratch, "worker.sock")

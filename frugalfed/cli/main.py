@@ -116,12 +116,13 @@ def _parser() -> argparse.ArgumentParser:
         run.add_argument("--dry-run", action="store_true", help="print the steps and time it needs")
         run.set_defaults(handler=_run)
 
-    resume = commands.add_parser("resume", help="go on with a stopped run")
+    resume = commands.add_parser("resume", help="go on with a run")
     resume.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
     early = resume.add_mutually_exclusive_group()
     early.add_argument("--no-wait", action="store_true", help="use the labels that have come")
     early.add_argument("--finish", action="store_true", help="end it at its last whole cycle")
     early.add_argument("--score", action="store_true", help="score a finished run on later labels")
+    early.add_argument("--cycles", type=int, metavar="N", help="go on to N cycles in all")
     resume.add_argument(
         "--accept-missing", action="store_true", help="go on without images that have vanished"
     )
@@ -176,21 +177,26 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _resume(options: argparse.Namespace) -> None:
+    from frugalfed.results import orders
     from frugalfed.results.run_folder import RunFolder
 
     folder = RunFolder(options.run)
+    summary = folder.summary()
     if options.accept_missing:
         site_changes.accept_missing(folder)
-    if options.finish and folder.summary().status != "finished":
+    order = None
+    if options.finish and summary.status != "finished":
         folder.ask_to_finish()
+        order = folder.finish_file
         if folder.is_running():
             print("The run will end with its last whole cycle.")
             return
-    if options.no_wait and (waiting := folder.summary().waiting) is not None:
-        write_bytes(folder.go_on_file(waiting.cycle), b"")
-        if folder.is_running():
-            print("The run will go on with the labels that have come.")
-            return
+    if options.no_wait and folder.is_running():
+        orders.go_on_now(folder)
+        print("The run goes on with the labels that have come.")
+        return
+    if options.no_wait and summary.waiting is not None:
+        write_bytes(order := folder.go_on_file(summary.waiting.cycle), b"")
 
     from frugalfed import api
     from frugalfed.report import terminal
@@ -198,11 +204,13 @@ def _resume(options: argparse.Namespace) -> None:
     try:
         if options.score:
             api.score_again(folder)
+        elif options.cycles is not None:
+            api.go_further(folder, options.cycles)
         else:
             api.go_on(folder)
     except BaseException:
-        if options.finish:  # or a later, plain `resume` would end the run
-            folder.finish_file.unlink(missing_ok=True)
+        if order is not None:  # or a later, plain `resume` would follow it
+            order.unlink(missing_ok=True)
         raise
     terminal.show_result(folder)
 

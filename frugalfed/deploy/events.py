@@ -15,6 +15,7 @@ import httpx
 
 from frugalfed.core.errors import InputError
 from frugalfed.results.absences import absent_from
+from frugalfed.results.evaluation import score_text
 from frugalfed.results.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,8 @@ class Events:
         if summary.status != "finished":
             self.failed(folder.path, str(summary.error))
             return
-        score = "" if summary.accuracy is None else f", with accuracy {summary.accuracy:.1%}"
+        score = score_text(summary.accuracy, summary.auc)
+        score = score and f", with {score}"
         self._tell("finished", folder.path, f"{folder.path} has finished{score}.")
 
     def failed(self, run: Path, reason: str) -> None:
@@ -59,7 +61,7 @@ class Events:
             run, site, since = key
             text = f"{run} has waited for {site} since {since}: {overdue[key]}"
             self._tell("waiting", run, text, site=site)
-        self._told = set(overdue)
+        self._told = {key for key in self._told if key[0] != folder.path} | set(overdue)
 
     def _tell(
         self, kind: Literal["finished", "failed", "waiting"], run: Path, text: str, **more: Any

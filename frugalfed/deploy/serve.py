@@ -14,6 +14,8 @@ from frugalfed.core.files import locked, write_json
 from frugalfed.deploy import certificates
 from frugalfed.deploy.child import Child, free_port, is_listening
 from frugalfed.deploy.events import Events
+from frugalfed.deploy.link_output import is_routine, without_lost_connections
+from frugalfed.deploy.presence import Presence
 from frugalfed.deploy.run_queue import RunQueue
 from frugalfed.deploy.server_state import ServerState
 from frugalfed.flower.commands import Control, superlink_command
@@ -23,11 +25,6 @@ from frugalfed.protocol.membership import RECORD_FILE, Record
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, RETRY_SECONDS = 0.5, 5
-# What Flower reports as errors when a site is turned away, or a run or the SuperLink is stopped.
-ROUTINE = (
-    *("Fleet/ActivateNode", "Fleet/DeactivateNode", "Run is finished", "Cannot stop run"),
-    *("task-token authentication", "Connection attempt failed"),
-)
 RENEW_WITHIN = timedelta(days=30)
 
 
@@ -35,9 +32,8 @@ def certificate_warning(bundle: Path) -> str | None:
     expires = certificates.expiry(bundle / "server.pem")
     if expires - datetime.now(UTC) > RENEW_WITHIN:
         return None
-    return (
-        f"The certificate is valid only until {expires:%Y-%m-%d}. Run `frugalfed federation renew`."
-    )
+    verb = "is valid only until" if expires > datetime.now(UTC) else "expired on"
+    return f"The certificate {verb} {expires:%Y-%m-%d}. Run `frugalfed federation renew`."
 
 
 def serve(
@@ -100,9 +96,14 @@ def _serve_once(state: ServerState, queue: RunQueue, fleet: str) -> None:
             write_json(state.nodes_file, {name: control.add(key) for name, key in keys.items()})
             ready.set()
             log.info("Serving %s at %s", ", ".join(record.sites) or "no site", record.address)
+        presence = Presence(state)
         while link.alive() and _watched(bundle) == watched:
             if _is_valid(bundle, record):
                 queue.step(control)
+                presence.note()
+            elif ready.is_set():  # it has expired just now
+                ready.clear()
+                log.error(certificate_warning(bundle))
             time.sleep(POLL_SECONDS)
         if link.alive():
             queue.excuse()
@@ -118,8 +119,8 @@ def _is_valid(bundle: Path, record: Record) -> bool:
 def _relay_output(link: Child, ready: threading.Event) -> None:
     """A site that is turned away tries again every few seconds, which is worth one line."""
     told = set()
-    for line in link.lines():
-        if not any(sign in line for sign in ROUTINE):
+    for line in without_lost_connections(link.lines()):
+        if not is_routine(line):
             print(line, flush=True)
         elif "No SuperNode found" in line and ready.is_set() and line not in told:
             told.add(line)

@@ -25,13 +25,14 @@ class ServerState:
         self.path.mkdir(exist_ok=True)
         self.lock_file = self.path / "server.lock"
         self.nodes_file = self.path / "nodes.json"  # site name -> Flower's node id
+        self.seen_file = self.path / "seen.json"  # site name -> when it was last connected
         self.flower_home = self.path / "flwr"
 
     def is_serving(self) -> bool:
         return is_locked(self.lock_file)
 
     def entries(self) -> list[Entry]:
-        """In the order of submission, which is the order in which they run."""
+        """In the order of submission, which is the order in which they start."""
         found = []
         for path in self.path.glob("runs/*.json"):
             values = json.loads(path.read_bytes())

@@ -61,8 +61,8 @@ def submit(folder: RunFolder, superlink: str) -> None:
 def _leave_to_server(folder: RunFolder, state: ServerState) -> None:
     """The server keeps the run going, whatever becomes of this process."""
     state.submit(folder)
-    if (first := state.wanted()[0]).run_id != folder.id:
-        folder.append_log(f"This run starts when {first.path} has ended.")
+    if not folder.is_running() and any(entry.run_id != folder.id for entry in state.wanted()):
+        folder.append_log("This run starts once the others have ended, or are waiting.")
     try:
         while any(entry.run_id == folder.id for entry in state.wanted()):
             time.sleep(POLL_SECONDS)

@@ -45,7 +45,7 @@ def superlink_command(
 
 def app_project(run_dir: Path) -> str:
     """The `pyproject.toml` of an app that runs the installed ServerApp on that folder."""
-    parts = {"serverapp": "frugalfed.server.entry:app", "clientapp": "frugalfed.client.app:app"}
+    parts = {"serverapp": "frugalfed.deploy.entry:app", "clientapp": "frugalfed.client.app:app"}
     app = {"publisher": "frugalfed", "components": parts, "config": {"run-dir": str(run_dir)}}
     project = {"name": "frugalfed", "version": version("frugalfed")}
     return tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})

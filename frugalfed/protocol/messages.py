@@ -220,8 +220,7 @@ class Holdings(Params):
     """One site's own counts, as a method that needs each site's model is given them."""
 
     label_counts: list[NonNegativeInt]
-    # Cases. With findings, the counts do not add up to it.
-    labelled: NonNegativeInt = Field(default_factory=lambda known: sum(known["label_counts"]))
+    labelled: NonNegativeInt  # cases; with findings, the counts do not add up to it
     unlabelled: NonNegativeInt
     held_out: NonNegativeInt
     corrections: tuple[NonNegativeInt, NonNegativeInt] | None = None

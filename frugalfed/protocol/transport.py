@@ -25,8 +25,9 @@ _MESSAGE_TYPES = {"train": MessageType.TRAIN, "evaluate": MessageType.EVALUATE}
 class Rejected(Exception):
     """Why a reply cannot be used."""
 
-    def __init__(self, reason: str, bad_input: bool = False) -> None:
+    def __init__(self, reason: str, bad_input: bool = False, late: bool = False) -> None:
         super().__init__(reason)
+        self.late = late  # its task missed the deadline
         self._bad_input = bad_input
 
     def naming(self, site: str) -> FrugalfedError:
@@ -151,7 +152,8 @@ def packet_of(reply: Message) -> Packet:
     try:
         return Packet.from_record(reply.content)
     except (KeyError, ValueError):  # an error has no content
-        return Packet.of(Failure(reason=_reason(reply)))
+        reason = _reason(reply)
+        return Packet.of(Failure(reason=reason, late=reason == LATE))
 
 
 def collecting(reply: Packet) -> Packet | None:
@@ -175,7 +177,8 @@ def header_of(reply: Packet, *kinds: type[R]) -> R:
     except ValueError:
         raise Rejected("Its reply is malformed, or has a negative count or a NaN.") from None
     if isinstance(header, Failure):
-        raise (AwaitsApproval if header.unapproved else Rejected)(header.reason, header.bad_input)
+        rejected = AwaitsApproval if header.unapproved else Rejected
+        raise rejected(header.reason, header.bad_input, header.late)
     if not isinstance(header, kinds):
         raise Rejected(f"Its reply is of the wrong kind, {header.kind}.")
     return header

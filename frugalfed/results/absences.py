@@ -29,6 +29,17 @@ def absent_from(folder: RunFolder) -> dict[str, Absence]:
     return found if folder.is_running() else {}
 
 
+def awaited_by(folder: RunFolder) -> dict[str, str]:
+    """The sites that the run cannot go on without, each with the reason why it is missing."""
+    absent = sorted(absent_from(folder).items())
+    return {site: each["reason"] for site, each in absent if each["awaited"]}
+
+
+def one_line(text: str) -> str:
+    """A site's text, short and without terminal controls."""
+    return "".join(c if c.isprintable() else " " for c in text[:REASON_LENGTH])
+
+
 class Absences:
     def __init__(self, folder: RunFolder) -> None:
         self._folder, self._file = folder, folder.path / ABSENT_FILE
@@ -38,8 +49,7 @@ class Absences:
 
     def missed(self, site: str, reason: str, needed: int | None = None) -> None:
         """It is left out, or with `needed` it is awaited. A site gone for weeks takes one line."""
-        # The reason is a site's text: keep it to one line, without terminal controls.
-        reason = "".join(c if c.isprintable() else " " for c in reason[:REASON_LENGTH])
+        reason = one_line(reason)
         before, awaited = self._absent.get(site), needed is not None
         if before is not None and before["awaited"] == awaited:
             since = before["since"]

@@ -17,10 +17,11 @@ from pydantic import TypeAdapter, ValidationError
 from frugalfed.core import formats
 from frugalfed.core.errors import InputError
 from frugalfed.core.files import PARTIAL_SUFFIX, is_locked, locked, write_bytes, write_json
-from frugalfed.core.settings import Params, PrivacySettings, Settings
+from frugalfed.core.settings import Params, Settings
 from frugalfed.core.yaml_file import read_yaml
 from frugalfed.data.cases import PLAIN, Form
 from frugalfed.nn.blueprint import MODEL_FILE, SavedModel
+from frugalfed.protocol.privacy import Promise
 from frugalfed.protocol.roster import Roster
 from frugalfed.results.checkpoint import Checkpoint
 from frugalfed.results.cycle import Cycle
@@ -28,6 +29,7 @@ from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.run_formats import FORMAT, STEPS
 from frugalfed.results.tail import Tail
 
+CONFIG_FILE = "config.yaml"
 PACKAGES = ("frugalfed", "flwr", "torch", "torchvision", "numpy", "scikit-learn", "pillow")
 
 
@@ -51,7 +53,7 @@ class Summary(Params):
     error: str | None = None
     exit_status: int | None = None
     waiting: Waiting | None = None
-    privacy: PrivacySettings | None = None  # as in the run's settings
+    privacy: Promise | None = None  # with any further cycles, the combined epsilon
     classes: tuple[str, ...] = ()
     form: Form = PLAIN
     cycles: tuple[Cycle, ...] = ()
@@ -70,14 +72,18 @@ class RunFolder:
         self.finish_file = self.path / "checkpoint" / "finish"
         self._scoring_file = self.path / "checkpoint" / "scoring"
         self._summary_file = self.path / "summary.json"
-        self._checkpoint_file = self.path / "checkpoint" / "server.safetensors"
+        self.checkpoint_file = self.path / "checkpoint" / "server.safetensors"
         self._cycle_start_file = self.path / "checkpoint" / "cycle-start.safetensors"
-        config_file = self.path / "config.yaml"
-        if not config_file.is_file():
-            raise InputError(f"{path} has no config.yaml. Name the folder that the run printed.")
-        file = read_yaml(config_file)
+        # If it exists, the run had finished, and its checkpoint is not yet one to go on from.
+        self.reopened_file = self.path / "checkpoint" / "reopened"
+        if not (path / CONFIG_FILE).is_file():
+            raise InputError(f"{path} has no {CONFIG_FILE}. Name the folder that the run printed.")
+        self.read_config()
+
+    def read_config(self) -> None:
+        file = read_yaml(config_file := self.path / CONFIG_FILE)
         try:
-            config = formats.migrated(file.values, file.values.pop("format"), STEPS, path)
+            config = formats.migrated(file.values, file.values.pop("format"), STEPS, self.path)
             self.id: str = config.pop("run_id")
             self.versions: dict[str, str] = config.pop("versions")
         except (AttributeError, KeyError, TypeError):
@@ -87,17 +93,15 @@ class RunFolder:
     @classmethod
     def create(cls, settings: Settings) -> "RunFolder":
         path = _claim(settings)
-        config = {
-            "format": FORMAT,
-            "run_id": uuid.uuid4().hex,
-            **settings.model_dump(mode="json"),
-            "versions": installed_versions(),
-        }
         with _locked(path):
             check_unused(path)  # again, now that no other run can take it
             _keep_private(path)
-            write_bytes(path / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
+            _write_config(path, uuid.uuid4().hex, settings, installed_versions())
         return cls(path)
+
+    def keep_settings(self, settings: Settings) -> None:
+        _write_config(self.path, self.id, settings, self.versions)
+        self.settings = settings
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -115,7 +119,7 @@ class RunFolder:
                 raise InputError(
                     f"The run's site folder is no longer at {site}. If its disk is not mounted, "
                     "mount it. If it has moved, give its new path under `sites` in "
-                    f"{self.path / 'config.yaml'}."
+                    f"{self.path / CONFIG_FILE}."
                 )
 
     def is_running(self) -> bool:
@@ -130,11 +134,13 @@ class RunFolder:
             raise InputError(f"{self._summary_file} is damaged. Delete it, then resume.") from None
 
     def update_summary(self, **changes: Any) -> None:
-        summary = self.summary().model_copy(update=changes | {"privacy": self.settings.privacy})
+        changes |= {"privacy": Promise.of(self.settings)}
+        summary = self.summary().model_copy(update=changes)
         write_json(self._summary_file, summary.model_dump(mode="json"))
 
     def summarise(self, cycles: Sequence[Cycle], classes: Sequence[str], seconds: float) -> None:
-        self.report_file.unlink(missing_ok=True)  # it tells of an earlier cycle
+        if self.settings.superlink is None:  # a deployed run replaces it as it goes
+            self.report_file.unlink(missing_ok=True)  # it tells of an earlier cycle
         headline = cycles[-1].model_dump(include={*HEADLINE, "labels", "model_sha256"})
         self.update_summary(
             **headline, classes=tuple(classes), cycles=tuple(cycles), seconds=round(seconds, 2)
@@ -221,14 +227,14 @@ class RunFolder:
 
     def mark_cycle_start(self) -> None:
         """Keep the checkpoint as it is now, for `return_to_cycle_start`."""
-        if self._checkpoint_file.exists():
-            write_bytes(self._cycle_start_file, self._checkpoint_file.read_bytes())
+        if self.checkpoint_file.exists():
+            write_bytes(self._cycle_start_file, self.checkpoint_file.read_bytes())
 
     def return_to_cycle_start(self) -> None:
         if self._cycle_start_file.exists():
-            write_bytes(self._checkpoint_file, self._cycle_start_file.read_bytes())
+            write_bytes(self.checkpoint_file, self._cycle_start_file.read_bytes())
         else:
-            self._checkpoint_file.unlink(missing_ok=True)
+            self.checkpoint_file.unlink(missing_ok=True)
         self.begin_attempt()
 
     def begin_attempt(self) -> None:
@@ -262,18 +268,27 @@ class RunFolder:
         with self.metrics_file.open("ab") as file:
             os.fsync(file.fileno())
             metrics_bytes = file.tell()
-        checkpoint.write(self._checkpoint_file, metrics_bytes)
+        checkpoint.write(self.checkpoint_file, metrics_bytes)
 
     def keep_only(self, checkpoint: Checkpoint) -> None:
         """Write a finished run's last checkpoint, and drop any other."""
         self.write_checkpoint(checkpoint)
         self._cycle_start_file.unlink(missing_ok=True)
 
+    def reopen(self, ended: int) -> None:
+        """Drop what a finished run has left of a cycle that was cut short."""
+        for file in (self.fixed_file(ended + 1), self.go_on_file(ended + 1)):
+            file.unlink(missing_ok=True)
+        kept = (json.dumps(line) + "\n" for line in self.metrics() if line["cycle"] <= ended)
+        write_bytes(self.metrics_file, "".join(kept).encode())
+        self.write_checkpoint(Checkpoint.read(self.checkpoint_file)[0])
+        write_bytes(self.reopened_file, b"")
+
     def rewind(self) -> Checkpoint | None:
         """Return the last checkpoint, and drop the metrics and models that came after it."""
         checkpoint, kept = None, 0
-        if self._checkpoint_file.exists():
-            checkpoint, kept = Checkpoint.read(self._checkpoint_file)
+        if self.checkpoint_file.exists():
+            checkpoint, kept = Checkpoint.read(self.checkpoint_file)
         with self.metrics_file.open("a+b") as file:
             file.seek(0)
             whole = file.truncate(file.read(kept).rfind(b"\n") + 1)
@@ -309,6 +324,12 @@ def check_unused(path: Path) -> None:
             f"{path} exists, and a run never overwrites anything. "
             "Choose another run_dir, or go on with that run by `frugalfed resume`."
         )
+
+
+def _write_config(path: Path, run_id: str, settings: Settings, versions: dict[str, str]) -> None:
+    config = {"format": FORMAT, "run_id": run_id, **settings.model_dump(mode="json")}
+    text = yaml.safe_dump(config | {"versions": versions}, sort_keys=False)
+    write_bytes(path / CONFIG_FILE, text.encode())
 
 
 def _claim(settings: Settings) -> Path:

@@ -156,7 +156,7 @@ def test_while_a_site_is_down_the_others_labels_are_seen_and_no_cycle_begins(mon
 
     def look(absences, site, *reason):
         missed(absences, site, *reason)
-        seen.append(status(Path("fed"))["runs"][0])
+        seen.append(status(Path("fed")).as_json()["runs"][0])
         if not seen[-1]["owed"] and "west" not in grid.online:
             grid.online.append("west")
 

@@ -34,6 +34,7 @@ class Network(SimpleGrid):
         act_as_server()
         self.tamper, self.online, self.delay = tamper, list(names), 0
         self.since = "monday"
+        self.glances = []
         self.traffic, self.pulled, self._replies, self._workers = [], [], {}, {}
 
     def get_node_ids(self):
@@ -55,21 +56,30 @@ class Network(SimpleGrid):
         for message in tasks:
             site = message.metadata.dst_node_id.to_bytes(8).lstrip(b"\0").decode()
             task, self.delay = Packet.from_record(message.content), 0
-            self.last_task = task
-            reply = self.worker(site)(task)
-            if self.approving and getattr(reply.parse(), "unapproved", False):
-                self.approved.append((site, approve_waiting(site)))
+            if task.kind == "glance":  # these come by the clock
                 reply = self.worker(site)(task)
-            reply = (self.tamper and self.tamper(site, task.parse(), reply)) or reply
-            self.traffic.append((task, reply))
-            ids.append(str(len(self.traffic)))
+                self.glances.append((site, reply.parse()))
+                ids.append(f"glance {len(self.glances)}")
+            else:
+                reply = self._answer(site, task)
+                ids.append(str(len(self.traffic)))
             due = time.monotonic() + self.delay
             self._replies[ids[-1]] = due, Message(reply.to_record(), reply_to=message)
         return ids
 
+    def _answer(self, site, task):
+        self.last_task = task
+        reply = self.worker(site)(task)
+        if self.approving and getattr(reply.parse(), "unapproved", False):
+            self.approved.append((site, approve_waiting(site)))
+            reply = self.worker(site)(task)
+        reply = (self.tamper and self.tamper(site, task.parse(), reply)) or reply
+        self.traffic.append((task, reply))
+        return reply
+
     def pull_messages(self, ids):
         ready = [key for key in ids if self._replies[key][0] <= time.monotonic()]
-        self.pulled += ready
+        self.pulled += [key for key in ready if key.isdigit()]
         return [self._replies[key][1] for key in ready]
 
 
@@ -86,11 +96,11 @@ def quick_federation(monkeypatch):
     )
 
 
-def deploy(grid, *overrides, run="run"):
+def deploy(grid, *overrides, run="run", write_report=lambda folder: None):
     if not Path(run).exists():
         RunFolder.create(frugalfed.configure("superlink=fed", f"run_dir={run}", *PLAIN, *overrides))
     folder = RunFolder(Path(run))
-    run_deployed(grid, folder)
+    run_deployed(grid, folder, write_report)
     return folder
 
 

@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from frugalfed.core.parallel import last_advance
 from frugalfed.protocol.messages import Collect, Failure, Packet, Working
@@ -18,6 +18,7 @@ from frugalfed.protocol.messages import Collect, Failure, Packet, Working
 log = logging.getLogger(__name__)
 
 KEEP_SECONDS = 600  # a reply that nobody has collected; later the site may have changed its mind
+LULL_SECONDS = 2.0  # longer than between the tasks of a cycle
 OVERDUE = Failure(reason="Its worker did not answer by the deadline.", late=True)
 LOST = Failure(reason="Its worker was restarted.")
 UNANSWERED = Failure(reason="Its worker could not answer. The details are in that site's log.")
@@ -47,10 +48,19 @@ class Jobs:
         self._latest: dict[str | None, _Job] = {}  # by run, until its reply is taken
         self._running: _Job | None = None
 
-    def work(self) -> None:
-        """Do the tasks in the order in which they came, until interrupted."""
+    def work(self, work_ahead: Callable[[], bool]) -> None:
+        """Do the tasks in the order in which they came, until interrupted.
+
+        In a lull, `work_ahead` is called until it returns False or a task has come.
+        """
+        pause = LULL_SECONDS
         while True:
-            job = self._queue.get()
+            try:
+                job = self._queue.get(timeout=pause)
+            except Empty:
+                pause = 0 if work_ahead() else LULL_SECONDS
+                continue
+            pause = LULL_SECONDS
             job.changed_at = time.monotonic()
             self._running = job
             job.reply = self._reply_to(job.task)

@@ -71,7 +71,9 @@ def _connect(socket: Path, patience: float) -> Connection:
         time.sleep(0.05)
 
 
-def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
+def serve(
+    socket: Path, answer: Callable[[Packet], Packet], work_ahead: Callable[[], bool] = bool
+) -> None:
     """Do one task at a time until the process is stopped. Glances are answered meanwhile."""
     socket.parent.mkdir(parents=True, exist_ok=True)
     taken = f"A worker already serves {socket}. Stop it, or use another path."
@@ -89,7 +91,7 @@ def serve(socket: Path, answer: Callable[[Packet], Packet]) -> None:
             jobs = Jobs(answer, on_overdue=hung_mark(socket).touch)
             threading.Thread(target=_listen, args=(listener, jobs), daemon=True).start()
             log.info("The worker is ready.")
-            jobs.work()
+            jobs.work(work_ahead)
 
 
 def _listen(listener: Listener, jobs: Jobs) -> None:

@@ -1,14 +1,16 @@
 """One worker for several site folders. Each run reaches only the folder of its own project."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from frugalfed.client.site.config import CONFIG_FILE, SiteConfig
-from frugalfed.core.errors import InputError
+from frugalfed.client.parts import Parts
+from frugalfed.client.private.ledger import Ledger
+from frugalfed.client.sent_log import logging_replies
+from frugalfed.client.site import projects
+from frugalfed.client.site.config import CONFIG_FILE
+from frugalfed.client.worker import Worker, folder_worker
 from frugalfed.protocol.messages import Failure, Packet
-
-Answer = Callable[[Packet], Packet]
 
 NO_FOLDER = Failure(
     reason=f"It serves no folder of this run's project. Give the run the `project` that the "
@@ -17,23 +19,21 @@ NO_FOLDER = Failure(
 )
 
 
-def projects_of(sites: Sequence[Path]) -> dict[str | None, Path]:
-    """Each folder by its project. None stands for runs that name no project."""
-    found: dict[str | None, Path] = {}
-    for site in sites:
-        if (project := SiteConfig.read(site).project) in found:
-            same = "no project" if project is None else f"the project {project}"
-            raise InputError(
-                f"{found[project]} and {site} both have {same}, so a run could not tell them "
-                f"apart. Give each its own `project: NAME` in {CONFIG_FILE}."
-            )
-        found[project] = site
-    return found
+class Projects:
+    """A deployed site's worker. From now on its folders belong together."""
 
+    def __init__(self, folders: Mapping[str | None, Path]) -> None:
+        projects.tie([*folders.values()])
+        self._workers: list[Worker] = []
+        self._answers: dict[str | None, Callable[[Packet], Packet]] = {}
+        for project, site in folders.items():
+            Ledger.share(site)
+            self._workers.append(folder_worker(site, Parts(), write_through=True, remote=True))
+            self._answers[project] = logging_replies(self._workers[-1], site)
 
-def by_project(workers: Mapping[str | None, Answer]) -> Answer:
-    def answer(task: Packet) -> Packet:
+    def __call__(self, task: Packet) -> Packet:
         project = json.loads(task.header).get("run", {}).get("settings", {}).get("project")
-        return workers[project](task) if project in workers else Packet.of(NO_FOLDER)
+        return self._answers[project](task) if project in self._answers else Packet.of(NO_FOLDER)
 
-    return answer
+    def work_ahead(self) -> bool:
+        return any(worker.work_ahead() for worker in self._workers)

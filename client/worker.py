@@ -3,7 +3,7 @@
 import json
 import logging
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,9 @@ from frugalfed.client.gate.keys import FOLDER
 from frugalfed.client.interface import Site
 from frugalfed.client.local_run import Lacking, LocalRun
 from frugalfed.client.parts import Parts
-from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.release.choice import release_for
 from frugalfed.client.release.exact import Outlet, Release
-from frugalfed.client.routing import by_project
 from frugalfed.client.sent_log import logging_replies
-from frugalfed.client.site import projects
 from frugalfed.client.site.real_site import RealSite, run_state
 from frugalfed.client.state import StateStore
 from frugalfed.core.errors import InputError, Refusal, Unapproved, explained, machine_trouble
@@ -79,6 +76,18 @@ class Worker:
                 unapproved=isinstance(error, Unapproved),
             )
             return Packet.of(failure)
+
+    def work_ahead(self) -> bool:
+        """Do a step of what the latest run will need next. False if nothing is left."""
+        if self._open is None:
+            return False
+        run = self._open[0]
+        try:
+            with using_threads(run.settings.threads), working_on(run.device):
+                return run.work_ahead()
+        except Exception as error:  # the task that needs this work meets the fault, and reports it
+            log.warning("Work ahead has stopped: %s", explained(error) or repr(error))
+            return False
 
     def _status(self, task: messages.Glance) -> messages.SiteStatus:
         if self._folder is None:
@@ -153,10 +162,9 @@ def _task_of(packet: Packet) -> messages.Task:
     return task
 
 
-def real_worker(
-    site: Path, parts: Parts, *, write_through: bool, remote: bool
-) -> Callable[[Packet], Packet]:
-    worker = Worker(
+def folder_worker(site: Path, parts: Parts, *, write_through: bool, remote: bool) -> Worker:
+    """Its replies are not logged."""
+    return Worker(
         lambda run: RealSite(site, run),
         lambda run: run_state(site, run) / "training",
         parts,
@@ -164,14 +172,10 @@ def real_worker(
         remote=remote,
         folder=site,
     )
+
+
+def real_worker(
+    site: Path, parts: Parts, *, write_through: bool, remote: bool
+) -> Callable[[Packet], Packet]:
+    worker = folder_worker(site, parts, write_through=write_through, remote=remote)
     return logging_replies(worker, site)
-
-
-def projects_worker(folders: Mapping[str | None, Path]) -> Callable[[Packet], Packet]:
-    """A deployed site's worker, for its folders by project. From now on they belong together."""
-    projects.tie([*folders.values()])
-    workers = {}
-    for project, site in folders.items():
-        Ledger.share(site)
-        workers[project] = real_worker(site, Parts(), write_through=True, remote=True)
-    return by_project(workers)

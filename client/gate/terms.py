@@ -33,9 +33,8 @@ def _fits_the_strategy(run: LocalRun, task: messages.Train) -> bool:
     if task.round != (task.step - 1) % rounds_per_cycle(run.settings) + 1:
         return False
     method = method_of(run.settings)(Setup(run.settings, run.network))
-    own: Schema = (
-        method.terms(task.round) | bookkeeping.TERMS | familiarity.terms(method, task.round)
-    )
+    own: Schema = method.terms_with(task.round, task.options) | bookkeeping.TERMS
+    own |= familiarity.terms(method, task.round)
     if task.terms.keys() != own.keys():
         return False
     return all(_is_that_term(task.terms[name], term, run, task) for name, term in own.items())

@@ -191,8 +191,8 @@ def _node(options: argparse.Namespace) -> None:
 
 
 def _start(options: argparse.Namespace) -> None:
+    from frugalfed.client.by_project import projects_of
     from frugalfed.client.gate.credentials import enrol
-    from frugalfed.client.routing import projects_of
     from frugalfed.client.site.folder import SiteFolder
     from frugalfed.core.files import locked
     from frugalfed.deploy.bundles import read_site_bundle
@@ -226,7 +226,7 @@ def _start(options: argparse.Namespace) -> None:
 
 
 def _worker(options: argparse.Namespace) -> None:
-    from frugalfed.client.routing import projects_of
+    from frugalfed.client.by_project import projects_of
     from frugalfed.client.site.folder import SiteFolder
 
     if bool(options.sites) == (options.virtual is not None):
@@ -239,8 +239,8 @@ def _worker(options: argparse.Namespace) -> None:
         raise InputError(f"{options.data} does not exist. Give --data the data set's folder.")
 
     from frugalfed.client import relay
+    from frugalfed.client.routing import Projects
     from frugalfed.client.sent_log import logging_replies
-    from frugalfed.client.worker import projects_worker
     from frugalfed.simulation.sites import standalone_worker
 
     first = options.sites[0] if options.sites else options.state
@@ -249,7 +249,8 @@ def _worker(options: argparse.Namespace) -> None:
     details.setFormatter(logging.Formatter(LOG_FORMAT))
     logging.getLogger("frugalfed").addHandler(details)
     if options.sites:
-        worker = projects_worker(folders)
+        worker = Projects(folders)
+        _as_service(lambda: relay.serve(options.socket, worker, worker.work_ahead))
     else:
-        worker = logging_replies(standalone_worker(options.virtual, first, options.data), first)
-    _as_service(lambda: relay.serve(options.socket, worker))
+        virtual = logging_replies(standalone_worker(options.virtual, first, options.data), first)
+        _as_service(lambda: relay.serve(options.socket, virtual))

@@ -27,6 +27,8 @@ FRUGALFED_PATIENCE_MINUTES=60
 _SITE = """\
 # The site folder.
 SITE=
+# systemd only: the folders of further projects, with spaces between them.
+MORE_SITES=
 # Docker only: the absolute path of the images.
 IMAGES=
 # Docker only: the labelling page's port. Each site on one machine needs its own.

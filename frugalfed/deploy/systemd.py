@@ -26,7 +26,7 @@ def for_server(endpoint: Endpoint) -> dict[str, bytes]:
 
 
 def for_site() -> dict[str, bytes]:
-    start = _by_proxy('site start "$$SITE" --bundle .')
+    start = _by_proxy('site start "$$SITE" $$MORE_SITES --bundle .')
     return {
         "frugalfed-site.service": _unit("site", start, *WAKE_GPU),
         "frugalfed-page.service": _unit("labelling page", f"{PROGRAM} site label ${{SITE}}"),

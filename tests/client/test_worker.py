@@ -141,4 +141,5 @@ def test_a_task_has_only_listed_settings_and_none_is_left_out_by_oversight():
         for key, field in DatasetSettings.model_fields.items()
         if field.annotation in (str, str | None)
     }
-    assert free_text == {"name", "file", "path", "labels", "groups"}  # a new one may be a path
+    # A new one may be a path.
+    assert free_text == {"name", "file", "path", "labels", "groups", "cases", "window"}

@@ -165,20 +165,21 @@ def test_a_long_wait_for_a_site_is_told_once_and_the_sites_text_stays_text(state
     caplog.set_level("INFO")
     folder, reason = RunFolder(Path("first")), "It raised $(touch mark)."
     with folder.writing():
+        folder.update_summary(status="running")
         absences = Absences(folder)
-        absences.missed("west", reason, needed=2)
+        absences.missed("a", reason, needed=2)
         absences.missed("east", "It is only left out.")
         Events(patience_minutes=60).watch(folder)
         assert "has waited" not in caplog.text
         events = Events(hook="cat > new && mv new event", patience_minutes=0)
         events.watch(folder)
         events.watch(folder)
-        assert json.loads(cli("status", "fed", "--json"))["runs"][0]["absent"]["west"]["awaited"]
-        assert "west has been awaited since" in cli("status", "fed")
+        assert json.loads(cli("status", "fed", "--json"))["runs"][0]["absent"]["a"]["awaited"]
+        assert "a has been awaited for" in cli("status", "fed")
     assert caplog.text.count("has waited") == 1
     wait_until(Path("event").exists, 20)
     event = json.loads(Path("event").read_text())
-    assert (event["event"], event["site"]) == ("waiting", "west")
+    assert (event["event"], event["site"]) == ("waiting", "a")
     assert reason in event["text"]
     assert not Path("mark").exists()
 

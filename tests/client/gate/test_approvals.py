@@ -50,7 +50,9 @@ def test_until_a_person_approves_a_site_sends_its_name_and_version_and_an_exact_
         if grid.approving:
             return
         for _, sent in grid.traffic:
-            said = {key for key, value in json.loads(sent.header).items() if value}
+            header = json.loads(sent.header)
+            assert not any(header.pop("form", {}).values())
+            said = {key for key, value in header.items() if value}
             greeting = {"kind", "site", "version", "is_real"}
             assert said in (greeting, {"kind", "reason", "bad_input", "unapproved"})
             assert not sent.arrays

@@ -24,6 +24,7 @@ class Waiter:
         self._folder = folder
         self._transport = transport
         self._shown: Mapping[str, int] = {}
+        self._has_looked_since = True  # whether the sites were asked after any order to go on
 
     def __call__(self, cycle: int, owed: Mapping[str, int], may_go_on: bool) -> bool:
         folder, now = self._folder, datetime.now(UTC)
@@ -31,7 +32,8 @@ class Waiter:
         since = before.since if before is not None and before.cycle == cycle else now
         hours = folder.settings.label_deadline_hours
         order = folder.go_on_file(cycle)
-        told_to = order.exists() or (hours is not None and now - since >= timedelta(hours=hours))
+        is_ordered = order.exists() and self._has_looked_since
+        told_to = is_ordered or (hours is not None and now - since >= timedelta(hours=hours))
         obstacle = orders.missing_sites(folder) if may_go_on else NO_LABEL
         if not owed or (told_to and obstacle is None):
             self._end(cycle, owed)
@@ -39,7 +41,7 @@ class Waiter:
         text = f"Cycle {cycle} is waiting for {_labels(owed, folder.settings)}."
         if told_to and obstacle is not None:
             text += f" {obstacle}"
-            if order.exists():  # or the first label to come would start the cycle
+            if is_ordered:  # or the first label to come would start the cycle
                 orders.refuse_to_go_on(folder, cycle, obstacle)
         waiting = Waiting(cycle=cycle, since=since, owed=dict(owed))
         folder.update_summary(status="waiting", waiting=waiting)
@@ -51,6 +53,7 @@ class Waiter:
         shortest, longest = POLL_SECONDS
         seconds = min(longest, max(shortest, (now - since).total_seconds() / 10))
         self._transport.pause(seconds, until=order.exists)
+        self._has_looked_since = order.exists()
         return True
 
     def _end(self, cycle: int, owed: Mapping[str, int]) -> None:
@@ -73,7 +76,6 @@ class Waiter:
 
 
 def _labels(owed: Mapping[str, int], settings: Settings) -> str:
-    """A private run does not know how many."""
-    if settings.is_private:
+    if settings.is_private and settings.is_deployed:  # it does not know how many
         return f"labels from {', '.join(owed)}"
     return "labels: " + ", ".join(f"{count} from {site}" for site, count in owed.items())

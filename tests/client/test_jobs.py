@@ -3,6 +3,7 @@
 import json
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -19,8 +20,18 @@ class Resident:
         self.may_end = threading.Event()
         self.begun = []
         self.steps_ahead = 0
-        arguments = self.socket, self._answer, self._work_ahead
-        threading.Thread(target=relay.serve, args=arguments, daemon=True).start()
+        self._is_over = False
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def _serve(self):
+        with suppress(KeyboardInterrupt):
+            relay.serve(self.socket, self._answer, self._work_ahead)
+
+    def stop(self):
+        self._is_over = True
+        self.may_end.set()
+        self._thread.join()
 
     def _answer(self, task):
         if task.kind == "glance":
@@ -30,6 +41,8 @@ class Resident:
         return Packet.of(Done())
 
     def _work_ahead(self):
+        if self._is_over:
+            raise KeyboardInterrupt
         self.steps_ahead += 1
         return False
 
@@ -45,10 +58,11 @@ class Resident:
 
 
 @pytest.fixture
-def resident():
+def resident(monkeypatch):
+    monkeypatch.setattr(jobs, "LULL_SECONDS", 0.01)
     with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
         yield (found := Resident(folder))
-        found.may_end.set()
+        found.stop()
 
 
 def test_a_long_task_holds_up_no_glance_and_is_done_once_though_it_is_sent_again(resident):
@@ -88,8 +102,7 @@ def test_progress_starts_the_deadline_anew_and_without_it_the_worker_is_restarte
     assert relay.hung_mark(resident.socket).exists()
 
 
-def test_a_worker_works_ahead_only_in_a_lull(resident, monkeypatch):
-    monkeypatch.setattr(jobs, "LULL_SECONDS", 0.01)
+def test_a_worker_works_ahead_only_in_a_lull(resident):
     ticket = resident.ask("train").ticket
     wait_until(lambda: resident.begun)
     before = resident.steps_ahead
@@ -98,4 +111,3 @@ def test_a_worker_works_ahead_only_in_a_lull(resident, monkeypatch):
     assert resident.steps_ahead == before
     resident.may_end.set()
     wait_until(lambda: resident.steps_ahead > before)
-    monkeypatch.undo()

@@ -110,6 +110,7 @@ def test_compose_finds_its_settings_in_a_new_shell_and_binds_folders_by_the_long
     init()
     for bundle in ("fed/server", "fed/sites/a"):
         named = set(re.findall(r"^(\w+)=", Path(bundle, ".env").read_text(), re.MULTILINE))
+        named -= {"MORE_SITES"}  # systemd's
         assert set(re.findall(r"\$\{(\w+)", Path(bundle, "compose.yaml").read_text())) == named
         volumes = [v for service in services_of(bundle).values() for v in service["volumes"]]
         assert {v for v in volumes if isinstance(v, str)} <= {"socket:/run/frugalfed"}
@@ -149,11 +150,13 @@ def test_the_units_give_commands_that_exist_and_keep_the_proxy_out_of_them():
     init("--port", "443")
     called = []
     for unit in ("fed/server/frugalfed-server.service", "fed/sites/a/frugalfed-site.service"):
-        arguments, proxy = run_unit(unit, SITE="my site", PROXY="http://me:secret@proxy:3128")
+        sites = {"SITE": "my site", "MORE_SITES": "eye lung"}
+        arguments, proxy = run_unit(unit, **sites, PROXY="http://me:secret@proxy:3128")
         assert proxy == "http://me:secret@proxy:3128"
         called.append(main._parser().parse_args(arguments))
     server, site = called
-    assert (server.folder, site.bundle, site.site) == (Path(), Path(), Path("my site"))
+    assert (server.folder, site.bundle) == (Path(), Path())
+    assert [*map(str, site.sites)] == ["my site", "eye", "lung"]
     assert not site.proxy
     assert "CAP_NET_BIND_SERVICE" in Path("fed/server/frugalfed-server.service").read_text()
 

@@ -124,6 +124,25 @@ def test_the_operators_changes_do_not_count_against_a_run(state):
     assert status_of("first") == "finished"
 
 
+@pytest.mark.parametrize("waits_for", ["labels", "a site"])
+def test_a_run_gives_way_only_while_it_waits_and_is_kept_going_beside_the_next(state, waits_for):
+    attempts, queue = Attempts(None), RunQueue(state, Events())
+    queue.step(attempts)
+    with (first := RunFolder(Path("first"))).writing():
+        first.update_summary(status="running")
+        queue.step(attempts)
+        assert attempts.started == ["first"]
+        if waits_for == "labels":
+            first.update_summary(status="waiting")
+        else:
+            Absences(first).missed("a", "It is not connected.", needed=1)
+        queue.step(attempts)
+        assert attempts.started == ["first", "second"]
+    with RunFolder(Path("second")).writing():
+        queue.step(attempts)
+    assert attempts.started == ["first", "second", "first"]
+
+
 def test_a_damaged_run_folder_does_not_block_the_queue(state, caplog):
     Path("first/summary.json").write_text("{")
     Attempts(finish).run(state)

@@ -3,9 +3,10 @@
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
-from kit import summary_of
+from kit import summary_of, wait_until
 from sites import answer_requests, cli, deal_evenly, make_site
 
 NAMES = ("east", "north", "west")
@@ -44,6 +45,15 @@ def approve_waiting(site):
     for command in re.findall(r"To approve: frugalfed (.*)", shown):
         cli(*shlex.split(command))
     return shown
+
+
+def approve_once_asked(sites):
+    """Return what each was shown."""
+
+    def approved(site):
+        return "To approve" in (shown := approve_waiting(site)) and shown
+
+    return [wait_until(partial(approved, site), pause=0.2) for site in sites]
 
 
 def on_one_machine(*overrides, names=NAMES):

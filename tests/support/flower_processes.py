@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from federations import approve_waiting
+from federations import approve_once_asked
 from kit import COMMAND, wait_until
 from sites import cli
 
@@ -162,8 +162,7 @@ class Lab(Processes):
 
     def approve(self, sites):
         """Wait until each of those sites has been asked, and approve as the guide says."""
-        for site in sites:
-            wait_until(lambda site=site: "To approve" in approve_waiting(site), pause=0.5)
+        return approve_once_asked(sites)
 
     def says(self, name, text):
         wait_until(lambda: text in self.log(name))

@@ -1,6 +1,8 @@
 """A deployed run's server in this process, with real workers and a grid that misbehaves."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +14,7 @@ from sites import answer_requests, cli
 import frugalfed
 from frugalfed.client.parts import Parts
 from frugalfed.client.worker import real_worker
+from frugalfed.deploy.server_state import ServerState
 from frugalfed.flower.grid import SimpleGrid, act_as_server
 from frugalfed.protocol import messages
 from frugalfed.protocol.messages import Packet
@@ -102,6 +105,21 @@ def deploy(grid, *overrides, run="run", write_report=lambda folder: None):
     folder = RunFolder(Path(run))
     run_deployed(grid, folder, write_report)
     return folder
+
+
+@contextmanager
+def going(grid, *overrides, **options):
+    """The run, in a thread, so that the test can give commands. It must end with the block."""
+    if not Path("run").exists():
+        RunFolder.create(frugalfed.configure("superlink=fed", "run_dir=run", *PLAIN, *overrides))
+    ServerState(Path("fed")).submit(folder := RunFolder(Path("run")))
+    with ThreadPoolExecutor(1) as thread:
+        ended = thread.submit(deploy, grid, **options)
+        try:
+            yield folder
+            ended.result(180)
+        finally:
+            grid.get_nodes = None  # which ends it, if the test has failed
 
 
 class Stop(BaseException):

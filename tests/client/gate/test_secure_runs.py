@@ -45,13 +45,13 @@ def overrides_for(name):
 @pytest.fixture
 def secrets(monkeypatch):
     """Each array that a site computes for a sum, before it is masked."""
-    found, declared = [], summing._declared
+    found, declared = [], summing.declared
 
     def noting(*given):
         found.append(arrays := declared(*given))
         return arrays
 
-    monkeypatch.setattr(summing, "_declared", noting)
+    monkeypatch.setattr(summing, "declared", noting)
     return found
 
 
@@ -215,14 +215,14 @@ def test_a_site_that_is_singled_out_spoils_the_sum(monkeypatch):
 
 
 def test_a_failure_that_depends_on_one_sites_data_leaves_only_as_a_count(monkeypatch):
-    declared = summing._declared
+    declared = summing.declared
 
     def failing_at_site1(task, offered, *header):
         if task.kind == "train" and len(traffic.of("train")) == 1:
             offered = {**offered, "all.weight": -1}
         return declared(task, offered, *header)
 
-    monkeypatch.setattr(summing, "_declared", failing_at_site1)
+    monkeypatch.setattr(summing, "declared", failing_at_site1)
     traffic = Traffic(monkeypatch)
     with pytest.raises(frugalfed.InputError, match="At 1 of the 3 sites"):
         tiny(*SECURE, "run_dir=run")

@@ -17,12 +17,14 @@ def settings_for(folder: RunFolder, total: int) -> Settings:
     ended = _ended(folder)
     if ended is None and total == settings.cycles:
         return settings
-    if settings.query.name == NO_QUERY:
+    present = ended or settings.cycles
+    may_have_new_labels = bool(settings.sites) and total <= (ended or 0) + 1
+    if settings.query.name == NO_QUERY and not may_have_new_labels:
         raise InputError(
-            f"{folder.path} has query=none, so another cycle would add no label. To train on "
-            "labels that have come since, start a new run."
+            f"{folder.path} has query=none, so it asks for no labels. At real sites, once it has "
+            "finished, it can take one more cycle, on the labels that have come since."
         )
-    if total <= (present := ended or settings.cycles):
+    if total <= present:
         more = max(1, total)
         raise InputError(
             f"--cycles is the total, and {folder.path} has {present} already. For {more} more, "

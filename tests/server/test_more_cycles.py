@@ -10,6 +10,7 @@ from sites import answer_requests, check, cli, edit_config
 
 import frugalfed
 from frugalfed.nn.blueprint import SavedModel
+from frugalfed.results.run_folder import RunFolder
 
 SHORT = "strategy=fedavg", "query=margin", "rounds=1", "train.epochs=1"
 
@@ -27,7 +28,7 @@ def test_a_finished_simulation_goes_on_to_the_model_of_a_longer_one(more):
 
 def test_a_run_that_asks_for_no_labels_gets_no_more_cycles():
     tiny(*SHORT, "query=none", "cycles=1", "partition.labelled_share=0.2", "run_dir=run")
-    assert "would add no label" in cli("resume", "run", "--cycles", 2, status=2)
+    assert "asks for no labels" in cli("resume", "run", "--cycles", 2, status=2)
 
 
 @pytest.mark.system
@@ -54,7 +55,18 @@ def test_a_pilot_that_was_ended_early_asks_anew_and_a_refusal_changes_nothing():
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("run", ["finished/secure", "finished/private", "waiting/plain"])
-def test_a_run_that_the_last_release_stored_goes_on(run):
-    unpack("0.2.0")
-    assert "add no label" in cli("resume", run, "--cycles", 3, status=2)
+@pytest.mark.parametrize(
+    ("run", "sites", "epsilon"),
+    [
+        ("finished/secure", ["east", "west", "centre"], None),
+        ("finished/private", ["hill", "lake"], pytest.approx(6, abs=0.1)),  # it had 4
+    ],
+)
+def test_a_run_that_the_last_release_finished_goes_on(run, sites, epsilon):
+    unpack("0.2.0", only=[run, "encoder", *sites])
+    (before,) = RunFolder(Path(run)).summary().cycles
+    assert "asks for no labels" in cli("resume", run, "--cycles", 3, status=2)
+    cli("resume", run, "--cycles", 2)
+    summary = RunFolder(Path(run)).summary()
+    assert (summary.status, len(summary.cycles), summary.cycles[0]) == ("finished", 2, before)
+    assert summary.privacy.epsilon == epsilon

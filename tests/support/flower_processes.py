@@ -144,8 +144,8 @@ class Lab(Processes):
         self.start("server", *COMMAND, "federation", "start", "fed/server", *flags)
         wait_until(lambda: self.log("server").count("Serving") > before)
 
-    def join(self, name, *flags):
-        self.start(name, *COMMAND, "site", "start", name, "--bundle", f"fed/sites/{name}", *flags)
+    def join(self, name, *more):
+        self.start(name, *COMMAND, "site", "start", name, *more, "--bundle", f"fed/sites/{name}")
 
     def stock_node(self, name, worker):
         bundle = f"fed/sites/{name}"

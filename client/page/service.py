@@ -19,7 +19,7 @@ from frugalfed.client.page.views import Doubted, Guess, Requested, View
 from frugalfed.client.site import cache
 from frugalfed.client.site.config import CONFIG_FILE
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.store import batches, page_answers, requests
+from frugalfed.client.store import batches, cases, labels, page_answers, requests
 from frugalfed.core.arrays import Floats
 
 GRID_CANDIDATES = 300  # the most useful images, of which a grid is made
@@ -33,6 +33,18 @@ class Exchange(BaseModel):
     ahead: list[Id] = []  # what it means to show next
     later: list[Id] = []  # what its reader has put off, in that order
     cursor: Cursor = Cursor()  # from the last reply
+
+
+class GridWanted(BaseModel):
+    size: Annotated[int, Field(ge=1, le=100)]
+    without: list[str]
+    finding: str | None = None  # to ask for, while any case is left for it
+    # The browser's answers that are on their way: image -> its findings, or None for all.
+    unsaved: dict[str, list[str] | None] = {}
+
+    def left_out(self, finding: str | None) -> set[str]:
+        given = self.unsaved.items()
+        return {*self.without, *(image for image, asked in given if not asked or finding in asked)}
 
 
 class Service:
@@ -55,6 +67,12 @@ class Service:
     def has_heat_maps(self) -> bool:
         return self._draw_heat is not None
 
+    @property
+    def has_cases(self) -> bool:
+        """Whether any case is more than one image."""
+        with self.site.reading() as db:
+            return bool(cases.makeups(db))
+
     @contextmanager
     def _sitting(self, who: str, write: bool = False) -> Iterator[Sitting]:
         # The classes are read first. A split changes them last, so the store is never behind them.
@@ -68,10 +86,14 @@ class Service:
             if not sitting.opens(image):
                 raise Refused(404, NOT_ASKED)
 
-    def guesses(self, who: str, images: Sequence[str]) -> dict[str, Guess | None]:
+    def guesses(
+        self, who: str, images: Sequence[str], finding: str | None = None
+    ) -> dict[str, Guess | None]:
         """The model's guess for each image that may have one. Records that this person saw it."""
         with self._sitting(who, write=True) as sitting:
             found = self.view.guesses(sitting.db, sitting.config, filter(sitting.opens, images))
+            if finding is not None:
+                found = {image: guess.of_finding(finding) for image, guess in found.items()}
             for image in found:
                 page_answers.see_guess(sitting.db, who, image)
         return {image: found.get(image) for image in images}
@@ -125,13 +147,27 @@ class Service:
                     refused[change.id] = str(refusal)
         return refused
 
-    def grid(self, seat: Seat, size: int, without: Collection[str]) -> list[str]:
+    def next_grid(self, seat: Seat, wanted: GridWanted) -> dict[str, Any]:
+        """A grid's images and, at a site of findings, the first finding that any is left for."""
+        config = self.site.config
+        questions: Sequence[str | None] = config.classes if config.findings else [None]
+        first = questions.index(wanted.finding) if wanted.finding in questions else 0
+        for finding in (*questions[first:], *questions[:first]):
+            if images := self.grid(seat, wanted.size, wanted.left_out(finding), finding):
+                return {"images": images, "finding": finding}
+        return {"images": []}
+
+    def grid(
+        self, seat: Seat, size: int, without: Collection[str], finding: str | None = None
+    ) -> list[str]:
         """The most useful image that is free for a grid, and those most like it."""
         with self._dealing_grid:
             with self._sitting(seat.who) as sitting:
                 waiting = self.view.work(sitting.db, sitting.config, seat.who).waiting
                 picks = requests.open_picks(sitting.db)
-            taken = self.desk.taken(seat).union(without)
+                unasked = labels.unasked(sitting.db) if finding else {}
+            asked = (image for image, left in unasked.items() if finding not in left)
+            taken = self.desk.taken(seat).union(without, asked)
             free = [image for image, alone in waiting.items() if not alone and image not in taken]
             known = {pick.image: pick.probabilities or {} for pick in picks}
             chosen = self._most_alike({image: known[image] for image in free[:GRID_CANDIDATES]})

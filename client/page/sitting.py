@@ -5,6 +5,7 @@ import json
 import secrets
 import sqlite3
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -14,9 +15,10 @@ from pydantic import BaseModel, Field
 from frugalfed.client.page.guard import Refused
 from frugalfed.client.page.views import View
 from frugalfed.client.site.config import SiteConfig
-from frugalfed.client.store import answers, batches, erasure, images, labels, page_answers
+from frugalfed.client.store import answers, batches, erasure, images, labels, marks, page_answers
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.client.store.page_answers import PageAnswer
+from frugalfed.targets.labels import JOINER, NONE, Findings
 
 SITTING_MS = 12 * 3600 * 1000  # how far back the strip reaches
 NOT_ASKED = "The site does not ask about this image."
@@ -31,6 +33,7 @@ class Change(BaseModel):
     image: Id
     id: Id = Field(default_factory=lambda: secrets.token_hex(16))
     label: str | None = None  # None is "cannot tell"
+    asked: Annotated[list[str], Field(min_length=1)] | None = None  # the findings that were shown
     saw_guess: bool = False
     grid: bool = False
     note: Annotated[str, Field(max_length=2000)] | None = None
@@ -86,8 +89,12 @@ class Sitting:
             raise Refused(404, NOT_ASKED)
         if change.grid and images.is_held_out(self.db, change.image):
             raise Refused(400, "An image of the grid has to be answered singly.")
-        label = self._class_meant(change)
-        _refuse_if_overtaken(change, earlier)
+        if self.config.findings:
+            label, asked = self._findings_meant(change)
+        else:
+            label = None if change.label is None else self._class_meant(change.label, change.splits)
+            asked = None
+        _refuse_if_overtaken(change, label, asked, earlier)
         at = now() if change.at is None else _timestamp(min(change.at, clock()))
         answer = answers.Answer(
             image=change.image,
@@ -97,22 +104,44 @@ class Sitting:
             at=at,
             page_id=change.id,
             note=(change.note or "").strip() or None,
+            asked=asked,
         )
         answers.record(self.db, answer)
 
-    def _class_meant(self, change: Change) -> str | None:
-        """Today's name for the class that was chosen."""
-        if change.label is None:
-            return None
-        name = self.config.class_named(change.label)
-        split_since = page_answers.splits(self.db)[change.splits :]
-        if change.label in split_since or (
-            name and name in map(self.config.class_named, split_since)
-        ):
-            raise Refused(409, _was_split(change.label))
+    def _class_meant(self, chosen: str, splits_known: int) -> str:
+        """Today's name for a class or a finding that was chosen."""
+        name = self.config.class_named(chosen)
+        split_since = page_answers.splits(self.db)[splits_known:]
+        if chosen in split_since or (name and name in map(self.config.class_named, split_since)):
+            raise Refused(409, _was_split(chosen))
         if name is None:
-            raise Refused(400, _is_no_class(change.label))
+            raise Refused(400, _is_no_class(chosen))
         return name
+
+    def _findings_meant(self, change: Change) -> tuple[str | None, tuple[str, ...] | None]:
+        """The label in today's names, and the findings that it is about unless that is all.
+
+        It says nothing of a finding that was added after the reader saw the list.
+        """
+        chosen = Findings.from_text(change.label or NONE)
+        named = sorted(chosen.present | chosen.unsure)
+        for name in named:
+            self._class_meant(name, change.splits)
+        shown = change.asked or self.config.classes
+        if len(shown) == 1 and not named and shown[0] not in self.config.classes:
+            # That one of several merged findings is absent does not tell that all are.
+            raise Refused(409, f"The finding {shown[0]} has been changed.")
+        given = marks.of_label(change.label, list(dict.fromkeys([*shown, *named])))
+        said = self._vocabulary.marks_today(marks.packed(given), None)
+        if not said:
+            raise Refused(400, _is_no_class(shown[0]))
+        if len(said) == len(self.config.classes):
+            return marks.as_label(said, self.config.classes), None
+        return str(Findings.from_row(list(said.values()), list(said))), tuple(said)
+
+    @property
+    def _vocabulary(self) -> marks.Vocabulary:
+        return marks.Vocabulary(self.config.spellings, self.config.classes)
 
     def _source(self, change: Change, at: str) -> str:
         if self.view.is_review:
@@ -151,38 +180,45 @@ class Sitting:
         return Cursor(number=number, mark=hashlib.sha256(json.dumps(basis).encode()).hexdigest())
 
     def _entry(self, answer: PageAnswer, dispute: labels.Dispute | None) -> dict[str, Any]:
-        name = answer.label and self.config.class_named(answer.label)
-        void = None  # why it does not count
-        if answer.set_aside:
-            void = "It was set aside when a class was split."
-        elif answer.label and name is None:
-            void = _is_no_class(answer.label)
-        return {
+        return self._said(answer) | {
             "id": answer.page_id,
             "number": answer.number,
             "image": answer.image,
-            "label": name or answer.label,
             "note": answer.note,
             "grid": answer.source.startswith(page_answers.IN_GRID),
             "at": datetime.fromisoformat(answer.at).timestamp() * 1000,
             "batch": None if answer.in_review else answer.batch,
             "undone": bool(answer.undone),
-            "void": void,
             "dispute": dispute and f"{dispute.views}. {dispute.outcome}",
         }
 
+    def _said(self, answer: PageAnswer) -> dict[str, Any]:
+        """An answer in today's names. `void` is why it does not count, if it does not."""
+        if self.config.findings:
+            said = self._vocabulary.marks_today(answer.marks, answer.label)
+            void = None if said else "Its finding has been split, merged or removed."
+            label = marks.as_label(said, list(said)) if said else answer.label
+            return {"label": label, "asked": list(said), "void": void}
+        name = answer.label and self.config.class_named(answer.label)
+        void = None
+        if answer.set_aside:
+            void = "It was set aside when a class was split."
+        elif answer.label and name is None:
+            void = _is_no_class(answer.label)
+        return {"label": name or answer.label, "void": void}
 
-def _refuse_if_overtaken(change: Change, earlier: list[PageAnswer]) -> None:
+
+def _refuse_if_overtaken(
+    change: Change, label: str | None, asked: Sequence[str] | None, earlier: list[PageAnswer]
+) -> None:
     """An answer must not replace one that its browser did not know of."""
     standing = [each for each in earlier if each.stands]
     if change.heard is None or not standing:
         return
     last = standing[-1]
-    if (
-        last.number > change.heard
-        and change.replaces != last.page_id
-        and change.label != last.label
-    ):
+    is_unheard = last.number > change.heard and change.replaces != last.page_id
+    are_apart = asked and last.asked and set(asked).isdisjoint(last.asked.split(JOINER))
+    if is_unheard and not are_apart and label != last.label:
         raise Refused(409, "Another tab has answered this image in your name meanwhile.")
 
 

@@ -11,6 +11,7 @@ from frugalfed.client.pick import Pick
 from frugalfed.client.site import readers
 from frugalfed.client.site.config import SiteConfig
 from frugalfed.client.store import batches, files, images, labels, page_answers, requests
+from frugalfed.targets.labels import JOINER, NONE, Findings
 
 
 class Work(NamedTuple):
@@ -21,6 +22,12 @@ class Work(NamedTuple):
 class Guess(NamedTuple):
     label: str
     text: str
+
+    def of_finding(self, name: str) -> "Guess":
+        """What a guess of findings says of one."""
+        if name in Findings.from_text(self.label).present:
+            return Guess(name, "Guess: yes")
+        return Guess(NONE, "Guess: no")
 
 
 class View(Protocol):
@@ -77,11 +84,24 @@ class Requested:
 
 def _guess(pick: Pick, config: SiteConfig) -> Guess | None:
     """By today's classes, which may have been renamed, merged or split since the model guessed."""
+    if config.findings:
+        known = set(map(config.class_named, pick.probabilities or ()))
+        is_whole = known.issuperset(config.classes)
+        return _as_guess(pick.guessed_findings, config) if is_whole else None
     chances: dict[str | None, float] = defaultdict(float)
     for name, chance in (pick.probabilities or {}).items():
         chances[config.class_named(name)] += chance
     best = max(chances, key=chances.__getitem__, default=None)
     return None if best is None else Guess(best, f"{best} ({chances[best]:.0%})")
+
+
+def _as_guess(label: str | None, config: SiteConfig) -> Guess | None:
+    """With no percentages: those of findings are class-balanced, and would mislead."""
+    if not label or (today := config.label_named(label)) is None:
+        return None
+    if not config.findings:
+        return Guess(today, today)
+    return Guess(today, "no finding" if today == NONE else today.replace(JOINER, ", "))
 
 
 @dataclass(frozen=True)
@@ -111,11 +131,11 @@ class Doubted:
     def guesses(
         self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
     ) -> dict[str, Guess]:
-        names = {image: config.class_named(self.doubted.get(image, "")) for image in wanted}
-        return {image: Guess(name, name) for image, name in names.items() if name}
+        found = {image: _as_guess(self.doubted.get(image), config) for image in wanted}
+        return {image: guess for image, guess in found.items() if guess}
 
     def labels_shown(
         self, db: sqlite3.Connection, config: SiteConfig, wanted: Iterable[str]
     ) -> dict[str, str]:
         given = {image: labels.label_of(db, image) for image in wanted if image in self.doubted}
-        return {image: config.class_named(name) or name for image, name in given.items() if name}
+        return {image: config.label_named(name) or name for image, name in given.items() if name}

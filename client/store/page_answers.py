@@ -16,7 +16,8 @@ AFTER_GUESS = ", after the model's guess"
 _STANDS = "undoes IS NULL AND number NOT IN (SELECT undoes FROM answers WHERE undoes IS NOT NULL)"
 # An import's source is its file's name, which may be "page". Only the page gives a `page_id`.
 _SELECT = """
-SELECT number, page_id, image, label, at, source, note,
+SELECT number, page_id, image, label, at, source, note, asked,
+    (SELECT marks FROM marks WHERE number = given.number),
     (SELECT max(batch) FROM requests
         WHERE image = given.image AND given.at < (SELECT max(at) FROM batches)),
     EXISTS (SELECT 1 FROM answers
@@ -35,6 +36,8 @@ class PageAnswer(NamedTuple):
     at: str
     source: str
     note: str | None
+    asked: str | None  # the findings that it is about, joined, unless that is all
+    marks: str | None  # as `marks.packed` writes them
     batch: int | None  # the last that asked for the image, if any batch is newer than the answer
     undone: bool
     set_aside: bool  # when a class was split
@@ -78,7 +81,7 @@ def count_second_readings(db: sqlite3.Connection, who: str) -> int:
         f"SELECT count(DISTINCT image) FROM answers AS given WHERE {_STANDS} "
         "AND who = ? AND source = ? AND at >= (SELECT coalesce(max(at), '') FROM batches) "
         f"AND EXISTS (SELECT 1 FROM answers WHERE {_STANDS} "
-        "AND image = given.image AND number < given.number AND who != given.who)",
+        "AND image = given.image AND number < given.number AND who != given.who AND asked IS NULL)",
         [who, SINGLY],
     ).fetchone()[0]
     return count

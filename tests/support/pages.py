@@ -14,7 +14,7 @@ from kit import COMMAND
 from PIL import Image
 from playwright.sync_api import expect
 from pydicom import Dataset, uid
-from sites import cli, make_site, request
+from sites import cli, request
 from starlette.requests import Request
 
 from frugalfed.client.page import annotators
@@ -28,19 +28,48 @@ SEVEN = (
     "actinic_keratosis,basal cell carcinoma,benign keratosis,dermatofibroma,melanoma,nevus,"
     "vascular lesion"
 )
+# The controls that are too small, off the screen or unnamed, and the words that are split.
+FAULTS = """() => {
+  const controls = [...document.querySelectorAll("button, input")].filter(c => c.checkVisibility());
+  const faults = controls.filter((control) => {
+    const { width, height, left, top, right, bottom } = control.getBoundingClientRect();
+    const corners = [[left + 4, top + 4], [right - 4, bottom - 4]];
+    const seen = corners.every((at) => control.contains(document.elementFromPoint(...at)));
+    const name = control.ariaLabel || control.labels[0]?.innerText || control.innerText;
+    return width < 44 || height < 44 || !seen || !name;
+  }).map((control) => control.outerHTML);
+  const texts = document.createTreeWalker(document.querySelector("aside"), NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    for (const word of texts.currentNode.data.matchAll(/\\p{L}+/gu)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) faults.push(word[0]);
+    }
+  }
+  return faults;
+}"""
 
 
 def name(number):
     return f"{number}.png"
 
 
-def numbered_site(count, requested=None, classes="a,b,c", colour=None, **asked):
+def numbered_site(count, requested=None, classes="a,b,c", colour=None, findings=False, **asked):
     """Image n is NARROWEST + n pixels wide. The first `requested` are asked for, in order."""
     Path("site-images").mkdir()
     for number in range(count):
         fill = colour(number) if colour else (number, 100, 100)
         Image.new("RGB", (NARROWEST + number, 16), fill).save(f"site-images/{name(number)}")
-    make_site([], classes=classes)
+    cli(
+        "site",
+        "init",
+        "site",
+        "--images",
+        "site-images",
+        "--findings" if findings else "--classes",
+        classes,
+    )
     request([name(number) for number in range(count)][:requested], **asked)
 
 
@@ -76,13 +105,14 @@ class Network:
     """Stands between the browser and the page's app, and fails as it is told to."""
 
     def __init__(self):
-        self.blocked = []  # requests whose path holds one of these do not arrive
+        self.blocked = []  # requests whose address holds one of these do not arrive
         self.replies_to_lose = 0  # of saves, which do arrive
         self.lost = []  # the query and body of each of those
 
     def before(self, app):
         async def failing(scope, receive, send):
-            if any(part in scope["path"] for part in self.blocked):
+            address = f"{scope['path']}?{scope['query_string'].decode()}"
+            if any(part in address for part in self.blocked):
                 return await _break_off(send)
             if not (self.replies_to_lose and scope["path"] == "/api/answers"):
                 return await app(scope, receive, send)

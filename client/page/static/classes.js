@@ -1,4 +1,4 @@
-// The classes: their buttons, number keys, search and guide.
+// The classes or findings: their buttons, number keys, search and guide.
 
 import { byId, element, once, say, write } from "./dom.js";
 import * as pace from "./pace.js";
@@ -65,12 +65,12 @@ function fitPanel() {
 }
 addEventListener("resize", fitPanel);
 
-export function render(enabled, given) {
-  for (const { button, name } of classes) {
-    button.disabled = !enabled;
-    button.ariaCurrent = name === given;
-  }
+// `look` gives the other properties of a class's button.
+export function render(enabled, look = () => ({})) {
+  for (const { button, name } of classes) Object.assign(button, { disabled: !enabled, ...look(name) });
 }
+
+export const usesKey = (digit) => classes.some(({ code }) => code.startsWith(digit));
 
 function leaveSearch() {
   find.value = "";

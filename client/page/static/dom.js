@@ -18,7 +18,22 @@ export function say(text, isError = false) {
 }
 
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-export const named = (label) => label ?? "cannot tell";
+
+// What this site's readers label: an image, or a case.
+export let noun = "image";
+export const callThem = (name) => (noun = name);
+
+// Draws the page again. screen.js does that, and rests on every module that calls it.
+export let redraw = () => {};
+export const drawBy = (render) => (redraw = render);
+
+// Gives a box of pictures the number of columns that makes them largest, and returns it.
+export function arrange(box, count, aspect = 1) {
+  const side = (columns) => Math.min(box.clientWidth / columns / aspect, box.clientHeight / Math.ceil(count / columns));
+  const best = Array.from({ length: count }, (_, index) => index + 1).sort((a, b) => side(b) - side(a))[0] ?? 1;
+  box.style.setProperty("--columns", best);
+  return best;
+}
 
 const DOUBLE_TAP_MS = 300;
 

@@ -1,16 +1,19 @@
-// The grid of images that look alike. A tile can be selected only once its picture is on screen.
+// The grid of cases that look alike. A tile can be selected only once its picture is on screen.
 
-import { byId, element } from "./dom.js";
+import { arrange, byId, element, noun, redraw } from "./dom.js";
 import * as light from "./light.js";
+import * as pace from "./pace.js";
 import { fetchPicture } from "./pictures.js";
+import * as sitting from "./sitting.js";
 
 const SIDE = 512;
 const box = byId("tiles");
 
 let tiles = [];
 let columns = 1;
-let changed = () => {};
 let pointedAt = null; // the tile that the pointer or the keyboard was on last
+
+export let finding; // that it asks for, or last asked for, at a site of findings
 
 const left = () => tiles.filter((tile) => !tile.done && !tile.ended);
 const isSelected = (tile) => tile.ariaPressed === "true";
@@ -22,9 +25,10 @@ export const size = () => (Math.min(innerWidth, innerHeight) < 500 ? 6 : 12);
 export const images = () => left().map((tile) => tile.image);
 export const unanswered = () => tiles.filter((tile) => !tile.done).map((tile) => tile.image);
 export const selection = () => left().filter(isSelected);
+export const seen = () => left().filter((tile) => tile.picture);
 export const focused = () => (left().find((tile) => tile === pointedAt) ?? selection()[0] ?? left()[0])?.image;
 export const allSelected = () => selection().length > 0 && left().every((tile) => !tile.picture || isSelected(tile));
-export const holds = (wanted) => wanted.every((image) => tiles.some((tile) => tile.image === image));
+export const holds = (wanted, question) => question === finding && wanted.every((image) => tiles.some((tile) => tile.image === image));
 
 // The tiles whose guess Enter accepts: those that are selected, or else all.
 export const guessed = () => (selection().length ? selection() : left()).filter((tile) => tile.picture && tile.guess);
@@ -37,7 +41,10 @@ function caption(tile) {
   if (tile.ended) return "Answered by someone else, or withdrawn";
   if (tile.failed) return "Did not load. Press to try again";
   if (!tile.picture) return "Loading…";
-  return tile.guess === null ? "No guess" : (tile.guess?.text ?? "");
+  const { views } = tile.picture;
+  const frames = views.reduce((sum, view) => sum + view.frames, 0);
+  const unseen = frames > views.length && `${views.length} of ${frames} frames`;
+  return [tile.guess === null ? "No guess" : tile.guess?.text, unseen].filter(Boolean).join(" · ");
 }
 
 function describe(tile) {
@@ -52,8 +59,13 @@ async function load(tile) {
   } catch {
     tile.failed = true;
   }
+  if (!tiles.includes(tile)) return;
+  if (tile.picture) tile.surface.window = tile.picture.window;
+  if (tile.toSelect) select(tile, true);
+  if (finding) pace.screenChanged(); // so that Enter answers for no tile unseen
+  if (isShown()) light.follow(tiles.map(({ surface }) => surface));
   describe(tile);
-  changed();
+  redraw();
 }
 
 export const isLoading = () => left().some((tile) => !tile.picture && !tile.failed);
@@ -61,21 +73,22 @@ export const isLoading = () => left().some((tile) => !tile.picture && !tile.fail
 function makeTile(image, index) {
   const canvas = element("canvas", { hidden: true });
   const surface = { image, query: { side: SIDE }, canvas };
-  const tile = element("button", { image, surface, ariaLabel: `Image ${index + 1}`, ariaPressed: false }, canvas, element("span"));
+  const tile = element("button", { image, surface, ariaLabel: `${noun === "case" ? "Case" : "Image"} ${index + 1}`, ariaPressed: false }, canvas, element("span"));
   tile.onfocus = tile.onpointermove = () => (pointedAt = tile);
   tile.onclick = () => {
     pointedAt = tile;
     if (tile.failed) load(tile);
     select(tile, !isSelected(tile));
-    changed();
+    redraw();
   };
   load(tile);
   return tile;
 }
 
-export function open(wanted, onChange) {
-  changed = onChange;
+export function open(wanted, question) {
+  finding = question.finding ?? undefined;
   tiles = wanted.map(makeTile);
+  for (const tile of tiles) tile.toSelect = question.selected?.includes(tile.image);
   box.replaceChildren(...tiles);
   reveal();
 }
@@ -90,7 +103,7 @@ export function cover() {
 
 export function reveal() {
   box.hidden = false;
-  arrange();
+  layOut();
   light.follow(tiles.map((tile) => tile.surface));
   if (tiles.includes(hadFocus)) hadFocus.focus();
 }
@@ -101,18 +114,13 @@ export function close() {
   box.hidden = true;
 }
 
-// The number of columns that makes the tiles largest.
-function arrange() {
-  const side = (count) => Math.min(box.clientWidth / count, box.clientHeight / Math.ceil(tiles.length / count));
-  columns = tiles.map((_, index) => index + 1).sort((a, b) => side(b) - side(a))[0] ?? 1;
-  box.style.setProperty("--columns", columns);
-}
-new ResizeObserver(arrange).observe(box);
+const layOut = () => (columns = arrange(box, tiles.length));
+new ResizeObserver(layOut).observe(box);
 
 // An answered tile leaves a gap, so that the others stay where the eye left them.
-export function render(answers, { ended, gone }) {
+export function render({ ended, gone }) {
   for (const tile of tiles) {
-    tile.done = answers.has(tile.image) || gone.includes(tile.image);
+    tile.done = sitting.hasAnswered(tile.image, finding && [finding]) || gone.includes(tile.image);
     tile.disabled = tile.ended = ended.includes(tile.image);
     tile.classList.toggle("done", tile.done);
     select(tile, isSelected(tile));
@@ -122,13 +130,19 @@ export function render(answers, { ended, gone }) {
 
 export function selectAll(on = !allSelected()) {
   for (const tile of left()) select(tile, on);
-  changed();
+  redraw();
 }
 
 // A guess of null is none, and undefined is not shown.
 export function setGuess(image, guess) {
   const tile = tiles.find((each) => each.image === image);
   if (tile) describe(Object.assign(tile, { guess }));
+}
+
+// Selects the cases that are guessed to have the finding, unless the reader has begun to select.
+export function selectGuessed() {
+  if (!finding || selection().length) return;
+  for (const tile of left()) select(tile, (tile.toSelect ||= tile.guess?.label === finding));
 }
 
 export function hideGuesses() {

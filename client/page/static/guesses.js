@@ -1,6 +1,6 @@
 // The model's guesses. They are fetched only when asked for, since the site records who saw them.
 
-import { say } from "./dom.js";
+import { noun, say } from "./dom.js";
 import * as grid from "./grid.js";
 import * as pace from "./pace.js";
 import { ask } from "./site.js";
@@ -12,9 +12,9 @@ export let single = null;
 export let onInGrid = false; // and it stays on from grid to grid
 export const wasSeen = (image) => seen.has(image);
 
-async function load(images) {
+async function load(images, finding) {
   try {
-    return (await ask("guesses", { body: { images }, seconds: 30 })).guesses;
+    return (await ask("guesses", { body: { images, finding }, seconds: 30 })).guesses;
   } catch (error) {
     say(`The guess did not load. ${error.message}`, true);
     return null;
@@ -31,17 +31,19 @@ export async function showSingle(image) {
   if (!found || asked !== request) return;
   single = found[image];
   if (single) seen.add(image);
-  say(single ? `The model guesses ${single.text}.` : "There is no guess for this image.");
+  say(single ? `The model guesses ${single.text}.` : `There is no guess for this ${noun}.`);
 }
 
 export async function showInGrid(on = onInGrid) {
   onInGrid = on;
   if (!on) return grid.hideGuesses();
-  const found = await load(grid.images());
-  if (!found || !onInGrid) return;
+  const { finding } = grid;
+  const found = await load(grid.images(), finding);
+  if (!found || !onInGrid || finding !== grid.finding) return;
   for (const image of grid.images().filter((each) => each in found)) {
     grid.setGuess(image, found[image]);
     if (found[image]) seen.add(image);
   }
+  grid.selectGuessed();
   pace.screenChanged(); // so that Enter accepts no guess unseen
 }

@@ -4,32 +4,38 @@
 // over it. The sliders start from each file's usual view, but for CT from one window in Hounsfield
 // units, which is pinned when they are first moved. So every CT is then shown alike.
 
-import { byId, say, write } from "./dom.js";
-import { PICTURE_SECONDS } from "./pictures.js";
-import { ask } from "./site.js";
+import { byId, element, say, write } from "./dom.js";
+import { fetchDepth } from "./pictures.js";
 
 const LEVELS = 65536;
 const STEPS_TO_DOUBLE = 20;
 const REACH = 6; // at its ends, brightness centres this many windows beyond black or white
 const KEPT = 16; // a grid, and a few ahead
 const AHEAD = 2;
-const PRESETS = [
-  { name: "Soft tissue", level: 40, width: 400 },
-  { name: "Lung", level: -600, width: 1500 },
-  { name: "Bone", level: 400, width: 1800 },
-  { name: "Brain", level: 40, width: 80 },
-];
 const [brightness, contrast, invert, panel] = ["brightness", "contrast", "invert", "light"].map(byId);
 
 const depths = new Map(); // promises, by request, least recently wanted first
-let surfaces = []; // on screen: each an image, the query for its depth, and a canvas
+let surfaces = []; // on screen: each an image, the query for its depth, a canvas, and a CT's own window
 let pinned = null; // a level and a width
+let presets = []; // CT's usual windows: each a name, a level, a width and a button
+let basis = ""; // of `needsDepth`
+let changed = () => {};
 
 const isMoved = () => brightness.value !== "0" || contrast.value !== "0";
 const isSet = () => isMoved() || pinned !== null;
 const isCT = (depth) => depth?.unit === "HU";
 
 export const isOpen = () => !panel.hidden;
+// Whether a picture would be drawn from its depth, if it had one.
+export const needsDepth = (picture) => isMoved() || (pinned !== null && isCT(picture.window));
+
+// Calls back when `needsDepth` may have changed.
+export const onChange = (callback) => (changed = callback);
+
+export function offerWindows(windows) {
+  presets = windows.map((preset) => Object.assign(preset, { button: element("button", { onclick: () => startFrom(preset === pinned ? null : preset) }, preset.name) }));
+  byId("presets").replaceChildren(...presets.map(({ button }) => button));
+}
 
 export function follow(shown) {
   surfaces = shown;
@@ -37,7 +43,7 @@ export function follow(shown) {
 }
 
 export function fetchAhead(images) {
-  if (isSet()) for (const image of images.slice(0, AHEAD)) depthOf({ image }).catch(() => {});
+  if (isSet()) for (const image of images.slice(0, AHEAD)) depthOf({ image, query: { view: 0 } }).catch(() => {});
 }
 
 export const forget = () => depths.clear();
@@ -59,7 +65,7 @@ function ends(depth) {
 }
 
 function apply() {
-  const ct = surfaces.map(({ depth }) => depth).find(isCT);
+  const ct = surfaces.map(({ depth, window }) => depth ?? window).find(isCT);
   if (ct && isMoved()) pinned ??= { level: (ct.black + ct.white) / 2, width: Math.abs(ct.white - ct.black) || 1 };
   const toned = isSet() || invert.ariaPressed === "true";
   byId("stage").classList.toggle("toned", toned);
@@ -71,14 +77,18 @@ function apply() {
   }
   for (const surface of surfaces) {
     paint(surface);
-    if ((isSet() || isOpen()) && !surface.asked) load(surface);
+    if ((needsDepth(surface) || isOpen()) && !surface.asked) load(surface);
   }
   describe(ct);
+  const before = basis;
+  basis = [isMoved(), pinned !== null].join();
+  if (basis !== before) changed();
 }
 
 function describe(ct) {
-  byId("preset").hidden = !ct;
+  byId("windows").hidden = !ct;
   if (!ct) return;
+  for (const preset of presets) preset.button.ariaPressed = preset === pinned && !isMoved();
   const [black, white] = ends(ct);
   const { centre, slope } = line();
   const level = Math.round(black + centre * (white - black));
@@ -86,13 +96,9 @@ function describe(ct) {
   write("window", `${(!isMoved() && pinned?.name) || "Window"}: level ${level}, width ${width} HU`);
 }
 
-function depthOf({ image, query = {} }) {
+function depthOf({ image, query }) {
   const key = JSON.stringify([image, query]);
-  const read = async (response) =>
-    response.status === 204
-      ? null
-      : { ...JSON.parse(response.headers.get("X-Depth")), levels: new Uint16Array(await response.arrayBuffer()) };
-  const loading = depths.get(key) ?? ask(`depth/${image}`, { query, read, seconds: PICTURE_SECONDS });
+  const loading = depths.get(key) ?? fetchDepth(image, query);
   loading.catch(() => depths.delete(key));
   depths.delete(key);
   if (!query.original) depths.set(key, loading);
@@ -166,7 +172,4 @@ byId("reset").onclick = () => {
   startFrom(null);
 };
 // After the last preset comes each file's own window.
-byId("preset").onclick = () => {
-  if (!isOpen()) toggle();
-  startFrom(PRESETS[PRESETS.indexOf(pinned) + 1] ?? null);
-};
+byId("preset").onclick = () => !byId("windows").hidden && startFrom(presets[presets.indexOf(pinned) + 1] ?? null);

@@ -2,6 +2,7 @@
 // do not count. A change is kept until the site accepts it. Its id makes a repeat harmless.
 
 import * as keeper from "./keeper.js";
+import { covers, merged } from "./labels.js";
 import { ask, randomId } from "./site.js";
 
 const MOST_AT_ONCE = 200;
@@ -23,6 +24,8 @@ let history = []; // all that count, with those that were corrected
 
 const byTime = (changes) => [...changes].sort((a, b) => a.at - b.at);
 const unsaved = () => byTime(kept.values()).filter((change) => !change.void);
+// For these findings, or else for all.
+export const hasAnswered = (image, findings) => answers.has(image) && covers(answers.get(image), findings);
 export const unsavedCount = () => unsaved().length;
 
 export function open(setup) {
@@ -54,12 +57,13 @@ function adopt(changes) {
   }
 }
 
-// Each image's last answer, in the order of those.
+// Each image's last answer, in the order of those, with what earlier ones said of other findings.
 function latest(given) {
   const found = new Map();
   for (const answer of given) {
+    const earlier = found.get(answer.image);
     found.delete(answer.image);
-    found.set(answer.image, answer);
+    found.set(answer.image, answer.void || earlier?.void ? answer : merged(earlier, answer));
   }
   return found;
 }
@@ -79,12 +83,14 @@ function combine() {
 // Changes that are made together share the first part of their ids.
 const actionOf = (answer) => answer.id.split(".")[0];
 
+const replaces = (answer, earlier) => answer.image === earlier.image && covers(answer, earlier.asked);
+
 export function change(changes) {
   const action = randomId();
   const at = (lastStamp = Math.max(lastStamp + 1, Math.ceil(Date.now() + clockOffset)));
   changes.forEach((each, index) => {
     const known = { splits, heard: cursor.number, replaces: answers.get(each.image)?.id };
-    if (!each.undoes) [...kept.values()].filter((old) => old.void && old.image === each.image).forEach(settle);
+    if (!each.undoes) [...kept.values()].filter((old) => old.void && replaces(each, old)).forEach(settle);
     keep({ ...each, ...known, id: `${action}.${index}`, at });
   });
   combine();
@@ -94,7 +100,8 @@ export function change(changes) {
 export const lastAction = () => history.filter((answer) => actionOf(answer) === actionOf(history.at(-1)));
 
 // By how much the site's count of finished images will change.
-export const gain = () => answers.size - [...latest(recorded()).values()].filter((answer) => !answer.void).length;
+const finished = (byImage) => [...byImage.values()].filter((answer) => !answer.void && covers(answer)).length;
+export const gain = () => finished(answers) - finished(latest(recorded()));
 
 export function dismissVoids() {
   [...kept.values()].filter((each) => each.void).forEach(settle);
@@ -105,7 +112,7 @@ export function dismissVoids() {
 
 function takeOutcome(sent, refused) {
   for (const each of sent) {
-    const isOverruled = (other) => other.undoes === each.id || (!other.undoes && other.image === each.image && other.at > each.at);
+    const isOverruled = (other) => other.undoes === each.id || (!other.undoes && replaces(other, each) && other.at > each.at);
     if (refused[each.id] && ![...sent, ...kept.values()].some(isOverruled)) keep({ ...each, void: refused[each.id] });
     else settle(each);
   }
@@ -116,7 +123,7 @@ function takeNews({ sitting, whole, start }) {
   const described = new Set(sitting.map(({ id }) => id));
   const isLost = (answer) => whole && !answer.void && !described.has(answer.id) && answer.at > start + 1;
   const lost = [...latest(recorded()).values()].filter(isLost);
-  for (const { id, image, label, at } of lost) keep({ id, image, label, at, void: LOST });
+  for (const { id, image, label, asked, at } of lost) keep({ id, image, label, asked, at, void: LOST });
   if (whole) saved.clear();
   for (const answer of sitting) saved.set(answer.id, answer);
   return lost.map(({ image }) => image);

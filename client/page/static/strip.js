@@ -1,6 +1,7 @@
 // The strip of this sitting's answers, oldest first.
 
-import { byId, element, named } from "./dom.js";
+import { byId, element } from "./dom.js";
+import { covers, findings, named } from "./labels.js";
 import { url } from "./site.js";
 
 const SIDE = 80;
@@ -40,10 +41,11 @@ function makeButton(image, open) {
 }
 
 function describe(button, answer) {
-  const marks = [answer.void && "does not count", answer.unsaved && "not saved", answer.dispute && "disputed", answer.note && "note"];
+  const part = !covers(answer) && `${answer.asked.length} of ${findings.length} findings`;
+  const marks = [answer.void && "does not count", part, answer.unsaved && "not saved", answer.dispute && "disputed", answer.note && "note"];
   const small = marks.filter(Boolean).map((mark) => ` ${mark}`).join(",");
   const words = button.lastChild;
-  if (words.textContent !== named(answer.label) + small) words.replaceChildren(named(answer.label), element("small", {}, small));
+  if (words.textContent !== named(answer) + small) words.replaceChildren(named(answer), element("small", {}, small));
   button.classList.toggle("unsaved", Boolean(answer.unsaved));
   button.classList.toggle("void", Boolean(answer.void));
   button.answer = answer;

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from kit import wait_until
 from pages import (
+    FAULTS,
     PHONE,
     SEVEN,
     in_grid,
@@ -84,29 +85,6 @@ def test_the_guide_search_and_notes(server, visit):
         ("1.png", "naevus", "odd"),
     ]
     assert "Choose another" in cli("site", "answers", "site", "--out", "record.csv", status=2)
-
-
-# The controls that are too small, off the screen or unnamed, and the words that are split.
-FAULTS = """() => {
-  const controls = [...document.querySelectorAll("button, input")].filter(c => c.checkVisibility());
-  const faults = controls.filter((control) => {
-    const { width, height, left, top, right, bottom } = control.getBoundingClientRect();
-    const corners = [[left + 4, top + 4], [right - 4, bottom - 4]];
-    const seen = corners.every((at) => control.contains(document.elementFromPoint(...at)));
-    const name = control.ariaLabel || control.labels[0]?.innerText || control.innerText;
-    return width < 44 || height < 44 || !seen || !name;
-  }).map((control) => control.outerHTML);
-  const texts = document.createTreeWalker(document.querySelector("aside"), NodeFilter.SHOW_TEXT);
-  while (texts.nextNode()) {
-    for (const word of texts.currentNode.data.matchAll(/\\p{L}+/gu)) {
-      const range = new Range();
-      range.setStart(texts.currentNode, word.index);
-      range.setEnd(texts.currentNode, word.index + word[0].length);
-      if (range.getClientRects().length > 1) faults.push(word[0]);
-    }
-  }
-  return faults;
-}"""
 
 
 def test_every_screen_shows_every_control_whole(server, visit):

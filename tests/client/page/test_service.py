@@ -15,6 +15,8 @@ from frugalfed.client.page.desk import Desk, Seat
 from frugalfed.client.page.guard import Refused
 from frugalfed.client.page.service import Exchange, Service
 from frugalfed.client.page.sitting import Change
+from frugalfed.client.page.viewing import Viewing
+from frugalfed.client.site.case_files import files_of
 from frugalfed.client.site.folder import SiteFolder
 
 A, B = Seat("A", ""), Seat("B", "")
@@ -143,7 +145,9 @@ def test_grids_that_are_asked_for_at_once_share_no_tile_even_under_one_name():
 def depth_of(path):
     """What the page is told about a file, and the values that it gets."""
     make_site([])
-    reply = pictures.depth(SiteFolder(Path("site")), image_id(path), None)
+    site = SiteFolder(Path("site"))
+    case = files_of(site, image_id(path))
+    reply = pictures.depth(Viewing(lambda: site), A, case, pictures.Wanted(original=True))
     about = json.loads(reply.headers["X-Depth"])
     levels = np.frombuffer(reply.body, "<u2").reshape(about["height"], about["width"])
     return about, about["low"] + about["step"] * levels

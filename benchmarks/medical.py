@@ -19,6 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from scipy.stats import sem
 from scipy.stats import t as student
 from torch import Tensor, nn
 
@@ -125,6 +126,10 @@ def numbered_pictures(count: int) -> np.ndarray:
     return pictures
 
 
+def numbers_of(pictures: np.ndarray) -> np.ndarray:
+    return pictures[:, 0, 0, :3] @ 256 ** np.arange(3)
+
+
 def numbered(folder: Path, most: int | None = None) -> Dataset:
     found = catalogue(folder, most)
     whole = Split(numbered_pictures(len(found.labels)), found.labels, found.groups, found.sources)
@@ -144,7 +149,7 @@ def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, fl
     """Each cycle's labels and balanced accuracy."""
     features = features_of(folder, PRECISIONS.get(row))[:, : FIRST_FEATURES.get(row)]
     result = simulated(features, numbered(folder), f"seed={seed} {overrides}")
-    return [(cycle.labels, round(100 * cycle.balanced_accuracy, 2)) for cycle in result.cycles]
+    return [(cycle.labels, 100 * cycle.balanced_accuracy) for cycle in result.cycles]
 
 
 def source_rows(folder: Path) -> dict[str, str]:
@@ -159,6 +164,14 @@ def source_rows(folder: Path) -> dict[str, str]:
     }
 
 
+def add(sheet: Path, row: str, folder: Path, seed: int, cycles: list[tuple[int, float]]) -> None:
+    with sheet.open("a", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(
+            (row, folder.name, seed, cycle, labels, round(score, 2))
+            for cycle, (labels, score) in enumerate(cycles, 1)
+        )
+
+
 def read(sheet: Path) -> dict[str, dict[tuple[str, int], list[float]]]:
     """By row, then by set and seed: each cycle's score."""
     scores: dict = defaultdict(lambda: defaultdict(list))
@@ -169,7 +182,7 @@ def read(sheet: Path) -> dict[str, dict[tuple[str, int], list[float]]]:
 
 
 def show(sheet: Path, sets: list[str], seeds: list[int]) -> None:
-    """The last column compares the last cycle's means over the sets, paired by seed."""
+    """The last column compares the means over the sets, cycle by cycle and paired by seed."""
     scores, cells = read(sheet), [(name, seed) for name in sets for seed in seeds]
 
     def curve(values: list) -> str:
@@ -183,11 +196,13 @@ def show(sheet: Path, sets: list[str], seeds: list[int]) -> None:
         mean = curve([own[cell] for cell in cells]) if whole == sets else ""
         lead = ""
         if mean and row != "medical" and len(seeds) > 1 and set(cells) <= set(scores["medical"]):
-            gaps = [scores["medical"][cell][-1] - own[cell][-1] for cell in cells]
-            by_seed = np.reshape(gaps, (len(sets), -1)).mean(axis=0)
-            reach = student.ppf(0.975, len(seeds) - 1) * by_seed.std(ddof=1) / len(seeds) ** 0.5
-            middle = by_seed.mean()
-            lead = f"{middle:+.1f} ({middle - reach:+.1f} to {middle + reach:+.1f})"
+            ours = np.array([scores["medical"][cell] for cell in cells])
+            theirs = np.array([own[cell] for cell in cells])
+            gaps = ours[:, -theirs.shape[1] :] - theirs
+            by_seed = gaps.reshape(len(sets), len(seeds), -1).mean(axis=0)
+            reaches = student.ppf(0.975, len(seeds) - 1) * sem(by_seed)
+            pairs = zip(by_seed.mean(axis=0), reaches, strict=True)
+            lead = ", ".join(f"{middle:+.1f} ± {reach:.1f}" for middle, reach in pairs)
         print(f"| {row} | {' | '.join(shown)} | {mean} | {lead} |")
 
 
@@ -221,10 +236,7 @@ def main() -> None:
         for seed in options.seeds:
             wanted = options.rows is None or row.startswith(tuple(options.rows))
             if wanted and (folder.name, seed) not in read(options.out)[row]:
-                cycles = run(folder, row, overrides, seed)
-                with options.out.open("a", newline="") as file:
-                    lines = ((row, folder.name, seed, at, *c) for at, c in enumerate(cycles, 1))
-                    csv.writer(file, lineterminator="\n").writerows(lines)
+                add(options.out, row, folder, seed, run(folder, row, overrides, seed))
     show(options.out, [folder.name for folder in folders], options.seeds)
 
 

@@ -29,25 +29,36 @@ from frugalfed.data.dataset import Dataset, Split
 from frugalfed.data.feature_cache import shared_folder
 from frugalfed.data.frames import FrameArray
 from frugalfed.data.images import model_input
+from frugalfed.nn.adapter import Adapted
 from frugalfed.nn.build import build_model
 from frugalfed.nn.device import pick_device
 from frugalfed.nn.encoder import Encoder
+from frugalfed.nn.network import Network
 from frugalfed.nn.precision import pick_precision
 
-BY_GRADIENTS = "rounds=50 train.epochs=6 query=logo"
+EVERY_LABEL = "query=none cycles=1 partition.labelled_share=1"
 ROWS = {
     "medical": "",
     "Random query": "query=random",
     "LoGo query": "query=logo",
     "No pseudo-labels": "rounds=1",
     "DINOv2 alone": "",
-    "Every label": "query=none cycles=1 partition.labelled_share=1",
-    "frugal": f"strategy=frugal {BY_GRADIENTS}",
-    "FedAvg": f"strategy=fedavg {BY_GRADIENTS} train.lr=0.01",
-    "CBAFed": f"strategy=cbafed {BY_GRADIENTS}",  # and its own 100 rounds of warm-up
+    "100 labels a site": "query.budget=100",
+    "100 labels a site, adapter": "",
+    "Every label": EVERY_LABEL,
+    "Every label, adapter": EVERY_LABEL,
+    "frugal": "strategy=frugal rounds=50 query=logo",
+    "FedAvg": "",
+    "CBAFed": "",
+}
+PRESETS = {
+    "DINOv2 alone": "medical_quick",
+    "100 labels a site, adapter": "medical_tuned",
+    "Every label, adapter": "medical_tuned",
+    "FedAvg": "medical_fedavg",
+    "CBAFed": "medical_cbafed",
 }
 PRECISIONS = {"Features in float32": "float32", "Features in int8": "int8"}  # slow, so on request
-FIRST_FEATURES = {"DINOv2 alone": 2304}
 THE_FOUR = ("blood", "brain_mri", "breast_ultrasound", "skin")
 WITH_FINDINGS = ("fundus",)
 SIDE = 16  # of the pictures that stand for the images: their first three pixels are a number
@@ -56,9 +67,13 @@ COLUMNS = ("row", "set", "seed", "cycle", "labels", "balanced_accuracy")
 
 
 class Lookup(nn.Module):
-    def __init__(self, features: Tensor, name: Tensor, classes: int) -> None:
+    def __init__(self, features: Tensor, name: Tensor, classes: int, like: Network | None) -> None:
         super().__init__()
         self.features, self.head = features, nn.Linear(features.shape[1], classes)
+        if like is not None:
+            self.feature_blocks = like.module.feature_blocks
+        if like is not None and isinstance(like.head, Adapted):
+            self.head = Adapted(like.head.in_features, classes, *like.head.sizes[2:])
         self.register_buffer("name", name.clone())  # features are cached by the weights' hash
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -68,14 +83,15 @@ class Lookup(nn.Module):
 
 
 class Stored:
-    """A model whose encoder is a table of features."""
+    """A model whose encoder is a table of features. It has the blocks and the head of `like`."""
 
-    def __init__(self, features: np.ndarray) -> None:
+    def __init__(self, features: np.ndarray, like: Network | None = None) -> None:
+        self._like = like
         self._features = torch.from_numpy(np.ascontiguousarray(features))
         self._name = torch.tensor(list(hashlib.sha256(self._features.numpy()).digest())).float()
 
     def __call__(self, channels: int, size: int, classes: int) -> nn.Module:
-        return Lookup(self._features, self._name, classes)
+        return Lookup(self._features, self._name, classes, self._like)
 
     def pretrained(self, file: None, channels: int, size: int, classes: int) -> dict[str, Tensor]:
         return self(channels, size, classes).state_dict()
@@ -95,11 +111,12 @@ def catalogue(folder: Path, most: int | None = None, sheet: str = "labels.csv") 
     )
 
 
-def frame_features(pixels: np.ndarray, whose: str, precision: str | None = None) -> np.ndarray:
+def frame_features(
+    pixels: np.ndarray, whose: str, precision: str | None = None, preset: str = "medical"
+) -> np.ndarray:
     """Of each frame, as a run computes and caches them."""
-    settings = frugalfed.configure("experiment=medical")
-    encoder = default_encoder()
-    precision = pick_precision(precision or settings.model.feature_precision, encoder.whole.device)
+    encoder = encoder_of(preset)
+    precision = pick_precision(precision or "auto", encoder.whole.device)
     frames = FrameArray(pixels)
     rows = np.arange(len(pixels))
     return encoder.features(
@@ -108,16 +125,18 @@ def frame_features(pixels: np.ndarray, whose: str, precision: str | None = None)
 
 
 @cache
-def default_encoder() -> Encoder:
-    settings = frugalfed.configure("experiment=medical")
+def encoder_of(preset: str = "medical") -> Encoder:
+    settings = frugalfed.configure(f"experiment={preset}")
     return build_model(settings, ("any", "other"), device=pick_device(settings.device)).encoder
 
 
 @cache
-def features_of(folder: Path, precision: str | None = None, most: int | None = None) -> np.ndarray:
-    size = default_encoder().whole.blueprint.preprocessing.size
+def features_of(
+    folder: Path, precision: str | None = None, most: int | None = None, preset: str = "medical"
+) -> np.ndarray:
+    size = encoder_of(preset).whole.blueprint.preprocessing.size
     pixels = np.stack([model_input(path, size, 3) for path in catalogue(folder, most).paths])
-    return frame_features(pixels, folder.name, precision)
+    return frame_features(pixels, folder.name, precision, preset)
 
 
 def numbered_pictures(count: int) -> np.ndarray:
@@ -137,18 +156,21 @@ def numbered(folder: Path, most: int | None = None) -> Dataset:
     return Dataset(found.classes, train, test)
 
 
-def simulated(features: np.ndarray, dataset: Dataset, overrides: str, **parts) -> frugalfed.Result:
-    """`experiment=medical` on numbered pictures. The run's folder is gone when this returns."""
+def simulated(
+    features: np.ndarray, dataset: Dataset, overrides: str, preset: str = "medical"
+) -> frugalfed.Result:
+    """That preset on numbered pictures. The run's folder is gone when this returns."""
     with tempfile.TemporaryDirectory() as scratch, patch("frugalfed.api.write_report"):
-        words = f"experiment=medical {EXACT} {overrides}", f"run_dir={scratch}"
-        model = Stored(features)
-        return frugalfed.simulate(*words, model=model, dataset=dataset, progress=False, **parts)
+        words = f"experiment={preset} {EXACT} {overrides}", f"run_dir={scratch}"
+        model = Stored(features, encoder_of(preset).whole)
+        return frugalfed.simulate(*words, model=model, dataset=dataset, progress=False)
 
 
 def run(folder: Path, row: str, overrides: str, seed: int) -> list[tuple[int, float]]:
     """Each cycle's labels and balanced accuracy."""
-    features = features_of(folder, PRECISIONS.get(row))[:, : FIRST_FEATURES.get(row)]
-    result = simulated(features, numbered(folder), f"seed={seed} {overrides}")
+    preset = PRESETS.get(row, "medical")
+    features = features_of(folder, PRECISIONS.get(row), preset=preset)
+    result = simulated(features, numbered(folder), f"seed={seed} {overrides}", preset)
     return [(cycle.labels, 100 * cycle.balanced_accuracy) for cycle in result.cycles]
 
 

@@ -10,7 +10,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from medical import catalogue, features_of, frame_features, numbered, numbered_pictures, simulated
+from medical import (
+    EVERY_LABEL,
+    catalogue,
+    features_of,
+    frame_features,
+    numbered,
+    numbered_pictures,
+    simulated,
+)
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
@@ -21,7 +29,6 @@ from frugalfed.data.volumes import case_frames
 from frugalfed.server.scoring import Scorer
 
 SEEDS = (1, 2, 3)
-EVERY_LABEL = "query=none cycles=1 partition.labelled_share=1"
 FINDINGS_ROWS = {
     "medical": "",
     "Random query": "query=random",

@@ -29,5 +29,5 @@ def familiarity_sums(asked: Schema, local: LocalRound) -> NamedArrays:
 
 def _features(local: LocalRound) -> Iterator[Floats]:
     for images in (local.data.labelled, local.data.unlabelled):
-        for _, features in in_parts(images):
+        for _, features in in_parts(images, local.network):
             yield features.numpy()

@@ -43,13 +43,16 @@ class Parts:
         device = pick_device(settings.device)
         bf16 = settings.precision == "bf16"
         check_support(device, bf16, settings.compile)
+        blueprint = Blueprint.of(settings, run.classes, run.form)
         return Network(
-            Blueprint.of(settings, run.classes, run.form),
+            blueprint,
             device,
             self.model,
             bf16=bf16,
             compiled=settings.compile,
             scoring_batch=settings.scoring_batch,
+            # A lone trunk's features are cached under the names of its library's layers.
+            blank=bool(run.encoder) and blueprint.has_two_trunks,
         )
 
     def make_room(self, unload: Callable[[], None]) -> None:

@@ -72,8 +72,9 @@ def _settle_beside(model: Values) -> None:
         is_usual = (model["name"], model.get("architecture")) == ("encoder", USUAL_ENCODER)
         from_hub = model["pretrained"] is True and model.get("config") is None
         model["beside"] = USUAL_BESIDE if is_usual and from_hub else None
-    if model.get("beside") is None:  # so that a lone encoder has one name, and one cache
-        model.pop("beside", None)
+    for key in ("beside", "adapter"):
+        if model.get(key) is None:  # so that a lone encoder has one name, and one cache
+            model.pop(key, None)
 
 
 def _of_weights(values: Values, dataset: Values) -> Inputs | None:

@@ -74,6 +74,7 @@ class Method(ABC):
     sends: ClassVar[str | None] = None
     serves_findings: ClassVar[bool] = False  # labels of the shape [N, C]; likewise not inherited
     uses_weak_labels: ClassVar[bool] = False
+    trains_adapter: ClassVar[bool] = False
 
     def __init__(self, setup: Setup) -> None:
         self.settings = setup.settings
@@ -89,6 +90,11 @@ class Method(ABC):
             raise InputError(
                 f"strategy={settings.strategy.name} distorts images, and a frozen model trains on "
                 "cached features. Use strategy=frugal, or model.frozen=false."
+            )
+        if settings.model.options.get("adapter") and not cls.trains_adapter:
+            raise InputError(
+                f"strategy={settings.strategy.name} does not train model.adapter. Leave that out, "
+                "or use experiment=medical_tuned."
             )
         if settings.site_fraction < 1 and not cls.allows_site_fraction:
             raise InputError(

@@ -3,7 +3,7 @@
 `ridge_classes` and `ridge_findings` have the rounds, and docs/medical.md has the reasons.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -21,14 +21,14 @@ from frugalfed.strategies.ridge_fit import LABELS, RidgeOptions
 
 
 class Ridge(Method):
-    objectives = (LABELS, "pool_moments", "finding_moments")
+    objectives: ClassVar[tuple[str, ...]] = (LABELS, "pool_moments", "finding_moments")
     sends = (
         "sums of the numbers that describe its images, in all and per class, and of how well the "
         "model fits its labels. Those of the first round can show whether a known image was "
         "labelled here"
     )
     allows_site_fraction = False
-    Options = RidgeOptions
+    Options: ClassVar[type[Schedule]] = RidgeOptions
     options: RidgeOptions
     uses_unlabelled = True
     uses_weak_labels = True
@@ -39,37 +39,42 @@ class Ridge(Method):
         if self.network.head.bias is None:
             raise InputError("strategy=ridge needs a last layer with a bias. Give it one.")
         kind = FindingsFit if self.network.blueprint.form.findings else ClassesFit
-        self._fit = kind(setup, self.options, self.rounds)
+        self.fit = kind(setup, self.options, self.ridge_rounds)
 
     @classmethod
     def options_from(cls, settings: SiteSettings) -> Schedule:
         if not settings.model.frozen:
             raise InputError(
                 "strategy=ridge fits only a last layer, so it needs model.frozen=true, which "
-                "experiment=medical sets. To train the encoder's last blocks too, use "
+                "experiment=medical sets. For a way up from many labels, use "
                 "experiment=medical_tuned, and for a whole network strategy=fedavg or frugal."
             )
         return super().options_from(settings)
 
+    @property
+    def ridge_rounds(self) -> int:
+        return self.rounds
+
     def terms_with(self, round_: int, options: dict[str, Any]) -> Schema:
-        return self._fit.terms(round_, options)
+        return self.fit.terms(round_, options)
 
     def plan(self, round_: int, census: Census) -> Plan:
-        return self._fit.plan(round_, census)
+        return self.fit.plan(round_, census)
 
     def update(self, round_: int, previous: Weights, sums: NamedArrays) -> tuple[Weights, Metrics]:
         totals = {name: torch.tensor(each, dtype=torch.float64) for name, each in sums.items()}
-        weights, metrics = self._fit.update(round_, totals)
-        return weights or previous, metrics
+        head, metrics = self.fit.update(round_, totals)
+        layout = self.network.layout
+        return layout.join(layout.split(previous) | head), metrics
 
     def description(self, census: Census) -> Description:
-        return Description(decision=self._fit.decision(census))
+        return Description(decision=self.fit.decision(census))
 
     def state(self) -> NamedArrays:
-        return {name: each.contiguous().numpy() for name, each in self._fit.kept.items()}
+        return {name: each.contiguous().numpy() for name, each in self.fit.kept.items()}
 
     def load_state(self, state: NamedArrays) -> None:
-        self._fit.kept = {name: torch.tensor(each) for name, each in state.items()}
+        self.fit.kept = {name: torch.tensor(each) for name, each in state.items()}
 
 
 STRATEGY = Ridge

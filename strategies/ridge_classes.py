@@ -11,12 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frugalfed.core.arrays import Floats, NamedArrays
+from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.seeds import stream
 from frugalfed.nn import temperature
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema, Term
-from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.method import Metrics, Plan
 from frugalfed.strategies.ridge_fit import Fit
 from frugalfed.strategies.ridge_system import low_rank_factor, with_rows, without_bias
@@ -36,7 +35,6 @@ def balancing(counts: Tensor, power: float = 1) -> Tensor:
 
 class ClassesFit(Fit):
     _labels: Tensor  # [C], from the census
-    _losses: Floats | None = None  # from the last round, for the temperature
 
     @property
     def penalty(self) -> float:
@@ -77,7 +75,7 @@ class ClassesFit(Fit):
         }
         return Plan("pool_moments", options, self.terms(round_, options), "images", given)
 
-    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[Weights | None, Metrics]:
+    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[NamedArrays, Metrics]:
         if "pseudo_counts" not in sums:
             self.take_labels(sums)
             if round_ == 1:
@@ -85,10 +83,11 @@ class ClassesFit(Fit):
                 self._aim(torch.from_numpy(stream(self.seed, "directions").standard_normal(shape)))
                 self.kept["weights"] = torch.ones(self.classes, dtype=torch.float64)
             return self._model(self.solve(self._targets())), {}
-        self._losses = sums["left_out_losses"].numpy() if "left_out_losses" in sums else None
+        if "left_out_losses" in sums:
+            self.kept["losses"] = sums["left_out_losses"]
         counts = sums["pseudo_counts"]
         if not counts.any():
-            return None, {}
+            return {}, {}
         means = sums["class_sums"] / counts.clamp_min(1)[:, None]
         spread = self._spread(sums["spread"], means, counts)
         factor = low_rank_factor(spread, self.kept["directions"])
@@ -112,8 +111,8 @@ class ClassesFit(Fit):
                 calibration=self.inherited.calibration, mix=shares_of([1] * self.classes)
             )
         calibration = None
-        if self._losses is not None:
-            calibration = Calibration(temperature=temperature.best_temperature(self._losses))
+        if (losses := self.kept.get("losses")) is not None:
+            calibration = Calibration(temperature=temperature.best_temperature(losses.numpy()))
         return Decision(calibration=calibration, mix=shares_of(self._present().tolist()))
 
     def labelled_totals(self) -> tuple[Tensor, Tensor]:
@@ -167,7 +166,7 @@ class ClassesFit(Fit):
         old = self.inherited_head()
         return targets if old is None else targets + self.penalty * old / LOGIT_SCALE
 
-    def _model(self, head: Tensor) -> Weights:
+    def _model(self, head: Tensor) -> NamedArrays:
         """From a fit of 0s and 1s, [D + 1, C]. Each logit is a gain times that, plus an offset."""
         gains = torch.full_like(head[-1], LOGIT_SCALE)
         offsets = torch.zeros_like(gains)
@@ -184,4 +183,4 @@ class ClassesFit(Fit):
         self.kept |= {"gains": gains, "offsets": offsets}
         logits = head * gains
         logits[-1] += offsets
-        return self.weights_of(logits)
+        return self.tensors_of(logits)

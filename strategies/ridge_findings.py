@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from frugalfed.core.arrays import NamedArrays
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema, Term
-from frugalfed.protocol.weights import Weights
 from frugalfed.strategies.method import Metrics, Plan
 from frugalfed.strategies.ridge_fit import Fit
 from frugalfed.targets.decision import Decision
@@ -78,7 +78,7 @@ class FindingsFit(Fit):
         options = {"weak_weight": self.options.weak_weight}
         return Plan("finding_moments", options, self.terms(round_, options), "images", given)
 
-    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[Weights | None, Metrics]:
+    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[NamedArrays, Metrics]:
         if round_ == 1:
             self.take_labels(sums)
             weights = sums["class_weights"]
@@ -115,7 +115,7 @@ class FindingsFit(Fit):
         gains = 1 / (shares * (1 - shares))
         return gains, -gains * shares
 
-    def _model(self, gains: Tensor, offsets: Tensor) -> Weights:
+    def _model(self, gains: Tensor, offsets: Tensor) -> NamedArrays:
         logits = self._head() * gains
         logits[-1] += offsets
         absent, present = self.kept["class_weights"][:2] > 0
@@ -125,4 +125,4 @@ class FindingsFit(Fit):
         else:
             logits[:, untaught] = 0
             logits[-1, untaught] = torch.where(present, -NEVER, NEVER)[untaught].double()
-        return self.weights_of(logits)
+        return self.tensors_of(logits)

@@ -12,7 +12,6 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Share
 from frugalfed.protocol.census import Census
 from frugalfed.protocol.sums import Schema, Term
-from frugalfed.protocol.weights import Weights
 from frugalfed.strategies import ridge_system
 from frugalfed.strategies.method import Metrics, Plan, Schedule, Setup
 from frugalfed.strategies.ridge_system import Solver, Standard
@@ -57,8 +56,8 @@ class Fit(ABC):
     def plan(self, round_: int, census: Census) -> Plan: ...
 
     @abstractmethod
-    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[Weights | None, Metrics]:
-        """None leaves the model as it is."""
+    def update(self, round_: int, sums: dict[str, Tensor]) -> tuple[NamedArrays, Metrics]:
+        """The head's new tensors, if it has any."""
 
     @abstractmethod
     def decision(self, census: Census) -> Decision: ...
@@ -87,9 +86,12 @@ class Fit(ABC):
 
     def take_labels(self, sums: dict[str, Tensor]) -> None:
         """Keep the sums of a `label_plan`, in place of any earlier ones."""
+        self.forget_products()
+        self.kept |= sums
+
+    def forget_products(self) -> None:
         self.kept.pop("sketch", None)
         self.kept.pop("products", None)
-        self.kept |= sums
         vars(self).pop("solve", None)
 
     @property
@@ -113,7 +115,7 @@ class Fit(ABC):
             *(torch.tensor(old[key]).double() for key in ("weight", "bias"))
         )
 
-    def weights_of(self, logits: Tensor) -> Weights:
+    def tensors_of(self, logits: Tensor) -> NamedArrays:
         """From [D + 1, C]."""
         weight, bias = self.standard.on_raw_features(logits)
-        return self.layout.join({"weight": weight.float().numpy(), "bias": bias.float().numpy()})
+        return {"weight": weight.float().numpy(), "bias": bias.float().numpy()}

@@ -36,11 +36,16 @@ def remaining_covariance(candidates: Tensor, known: Tensor, noise: float) -> Ten
     return (candidates @ candidates.T + 1).addmm_(explained.T, explained, alpha=-1)
 
 
-def most_informative(covariance: Tensor, weights: Tensor, count: int, noise: float) -> list[int]:
-    """Each in turn lowers the weighted sum of all variances most. It overwrites `covariance`."""
+def most_informative(
+    covariance: Tensor, weights: Tensor, count: int, noise: float, favour: Tensor | float = 1
+) -> list[int]:
+    """Each in turn lowers the weighted sum of all variances most, times its own `favour`.
+
+    It overwrites `covariance`.
+    """
     picks: list[int] = []
     for _ in range(count):
-        gains = covariance.square() @ weights / (covariance.diagonal() + noise)
+        gains = covariance.square() @ weights / (covariance.diagonal() + noise) * favour
         gains[picks] = -1
         picks.append(best := int(gains.argmax()))
         shared = covariance[best] / (covariance[best, best] + noise).sqrt()
@@ -55,7 +60,13 @@ class Variance(Params):
     noise: PositiveFloat = 0.2  # a label's variance, where an image's own is 1
 
     def __call__(self, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
-        doubt = _worth(pool).clamp_min(LEAST_DOUBT) if pool.trained else torch.ones(len(pool))
+        doubt = torch.ones(len(pool))
+        doubtful = torch.zeros(len(pool))  # how far the model contradicts each weak label
+        if pool.trained:
+            probs = pool.scores().probs
+            if pool.data.weak is not None:
+                doubtful = surprise(pool.data.weak, probs)
+            doubt = (_worth(pool, probs) + doubtful).clamp_min(LEAST_DOUBT)
         labelled = rng.permutation(len(pool.labels))[:MOST_KNOWN]
         known = _features(pool, pool.data.labelled, torch.from_numpy(labelled))
         picks: list[int] = []
@@ -65,20 +76,17 @@ class Variance(Params):
             both = _directions(torch.cat([features, known]))
             covariance = remaining_covariance(both[: len(rows)], both[len(rows) :], self.noise)
             count = min(budget - len(picks), PICKS_PER_SHORTLIST)
-            best = most_informative(covariance, weights, count, self.noise)
+            best = most_informative(covariance, weights, count, self.noise, 1 + doubtful[rows])
             picks += rows[best].tolist()
             known = torch.cat([features[best], known])[:MOST_KNOWN]
         return picks
 
 
-def _worth(pool: Pool) -> Tensor:
+def _worth(pool: Pool, probs: Tensor) -> Tensor:
     """[N]: how much it matters to know each case better."""
-    probs = pool.scores().probs
     if pool.network.blueprint.form.findings:
-        worth = likely_and_rare(probs, (pool.labels == 1).sum(dim=0))
-    else:
-        worth = pool.network.target.doubt(probs)
-    return worth if pool.data.weak is None else worth + surprise(pool.data.weak, probs)
+        return likely_and_rare(probs, (pool.labels == 1).sum(dim=0))
+    return pool.network.target.doubt(probs)
 
 
 def likely_and_rare(probs: Tensor, labelled: Tensor) -> Tensor:

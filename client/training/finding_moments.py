@@ -19,7 +19,7 @@ class FindingMoments(Params):
         moments = fit.new_zeros(2, 3, len(fit))
         unsure_sums = torch.zeros_like(fit)
         for cases in taught(local, self.weak_weight):
-            for positions, features in in_parts(cases.images):
+            for positions, features in in_parts(cases.images, local.network):
                 rows = functional.pad(features, (0, 1), value=1)
                 scores = rows @ fit.T
                 labels = cases.labels[positions]

@@ -14,19 +14,20 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.settings import Params, Share
 from frugalfed.nn.image_set import ImageSet
+from frugalfed.nn.network import Network
 from frugalfed.strategies.ridge_system import sketch_signs
 from frugalfed.targets.labels import UNLABELLED
 
 ROWS_AT_ONCE = 2048
 
 
-def in_parts(images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
+def in_parts(images: ImageSet, network: Network) -> Iterator[tuple[Tensor, Tensor]]:
     """Positions and their features, in float64 on the CPU: the server subtracts large sums."""
     if not images.are_features:
         raise Refusal("Moments are taken of a frozen model's features. Add model.frozen=true.")
     for start in range(0, len(images), ROWS_AT_ONCE):
         positions = torch.arange(start, min(start + ROWS_AT_ONCE, len(images)))
-        yield positions, images.batch(positions).cpu().double()
+        yield positions, images.batch(positions)[:, : network.head.in_features].cpu().double()
 
 
 class LabelMoments(Params):
@@ -45,7 +46,7 @@ class LabelMoments(Params):
         products = class_sums.new_zeros(width + 1, self.columns or width + 1)
         for cases in taught(local, self.weak_weight):
             weights, members = _by_finding(cases) if findings else _by_class(cases, local)
-            for positions, features in in_parts(cases.images):
+            for positions, features in in_parts(cases.images, local.network):
                 rows = functional.pad(features, (0, 1), value=1)
                 weighted = rows * weights[positions, None]
                 class_sums += members[..., positions] @ weighted
@@ -69,7 +70,7 @@ def _by_class(cases: Taught, local: LocalRound) -> tuple[Tensor, Tensor]:
 
 def _by_finding(cases: Taught) -> tuple[Tensor, Tensor]:
     """Each case's weight [N], and whether each finding is absent, present or unknown [3, C, N]."""
-    members = torch.stack([value == cases.labels.T for value in (0, 1, UNLABELLED)])
+    members = torch.stack([cases.labels.T.eq(value) for value in (0, 1, UNLABELLED)])
     return cases.weights, members.double()
 
 
@@ -77,7 +78,7 @@ def _of_all_cases(local: LocalRound) -> NamedArrays:
     data = local.data
     total, squares = torch.zeros(2, local.network.head.in_features, dtype=torch.float64)
     for images in (data.labelled, data.unlabelled):
-        for _, features in in_parts(images):
+        for _, features in in_parts(images, local.network):
             total += features.sum(dim=0)
             squares += features.square().sum(dim=0)
     count = torch.tensor(len(data.labelled) + len(data.unlabelled))

@@ -33,7 +33,7 @@ class PoolMoments(Params):
         guesses = chances[rows].argmax(dim=1)
         class_sums = directions.new_zeros(len(weights), len(directions))
         spread = torch.zeros_like(directions)
-        for positions, features in in_parts(pool):
+        for positions, features in in_parts(pool, network):
             class_sums.index_add_(0, guesses[positions], features)
             spread.addmm_(features.T, features @ directions * weights[guesses[positions], None])
         sums = {

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import InputError
@@ -38,15 +37,24 @@ def build_model(
 
     `kept` is the folder of models of a run that exists. What is there stands in for both.
     """
+    if settings.start_from is not None and settings.model.options.get("adapter"):
+        raise InputError("An adapter is trained anew in each run. Leave out start_from.")
     saved = _saved_start(settings, kept)
     if saved is not None and set(saved.blueprint.classes) == set(classes):
         classes = saved.blueprint.classes
     blueprint = Blueprint.of(settings, classes, form)
     if form.parts and not settings.model.frozen:
         raise InputError(NEEDS_FROZEN)
+    if form.parts and settings.model.options.get("adapter"):
+        raise InputError("An adapter reads one map per case, and these have parts. Leave it out.")
     whole = Network(blueprint, device, factory, scoring_batch=settings.scoring_batch)
     whole.check()
-    start = _pretrained(whole, settings, kept) if saved is None else _carried_over(whole, saved)
+    if saved is None:
+        start = _pretrained(whole, settings, kept)
+    elif _has_other_head(saved, whole.blueprint):
+        start = _under_new_head(_as_encoder(whole, saved), whole, _head_seed(settings))
+    else:
+        start = _carried_over(whole, saved)
     if start is None:
         if settings.model.frozen:
             raise InputError(
@@ -103,7 +111,8 @@ def _carried_over(network: Network, saved: SavedModel) -> SavedModel:
     theirs = saved.blueprint
     classes = network.blueprint.classes
     tensors = dict(saved.tensors)
-    for name in tensors.keys() & network.head_names.values():
+    own = network.head_names
+    for name in tensors.keys() & {own[each] for each in own.keys() & {"weight", "bias"}}:
         rows = dict(zip(theirs.classes, tensors[name], strict=False))
         mean = tensors[name].mean(axis=0)
         tensors[name] = np.stack([rows.get(each, mean) for each in classes])
@@ -115,6 +124,28 @@ def _carried_over(network: Network, saved: SavedModel) -> SavedModel:
             "Use the same model and dataset settings."
         )
     return SavedModel(network.blueprint, tensors, source=saved.source)
+
+
+def _has_other_head(saved: SavedModel, blueprint: Blueprint) -> bool:
+    return (saved.blueprint.target, saved.blueprint.parts) != (blueprint.target, blueprint.parts)
+
+
+def _as_encoder(network: Network, saved: SavedModel) -> SavedModel:
+    """A model for another kind of label, or for other parts, lends all but its last layer."""
+    if saved.frozen is not None:
+        raise InputError(
+            "start_from has learnt only a head, and that is for another kind of label or for other "
+            "parts, so nothing of it can be kept. Leave it out."
+        )
+    ours = network.tensors_of(network.weights())
+    head = {name: ours[name] for name in network.head_names.values()}
+    fitted = {key: getattr(network.blueprint, key) for key in ("classes", "target", "parts")}
+    blueprint = saved.blueprint.model_copy(update=fitted)
+    return _carried_over(network, SavedModel(blueprint, saved.tensors | head, source=saved.source))
+
+
+def _head_seed(settings: Settings) -> int:
+    return draw_seed(stream(settings.seed, "head"))
 
 
 def _shapes(tensors: NamedArrays) -> dict[str, tuple[int, ...]]:
@@ -129,7 +160,7 @@ def _pretrained(network: Network, settings: Settings, kept: Path | None) -> Save
         raise InputError(
             f"model={settings.model.name} has no pretrained weights. Use resnet18 or timm."
         )
-    head_seed = draw_seed(stream(settings.seed, "head"))
+    head_seed = _head_seed(settings)
     for name in WITH_THE_ENCODER:
         if settings.model.frozen and kept is not None and (kept / name).exists():
             return _under_new_head(SavedModel.read(kept / name), network, head_seed)
@@ -139,11 +170,9 @@ def _pretrained(network: Network, settings: Settings, kept: Path | None) -> Save
     inputs = settings.dataset
     with seeded(head_seed):
         tensors = load(file, inputs.channels, inputs.size, len(network.blueprint.classes))
-    if network.blueprint.parts:  # its last layer is wider than a frame's
+    if network.blueprint.parts:  # its last layer is not as wide as a frame's
         name = network.head_names["weight"]
-        tensors[name] = functional.pad(
-            tensors[name], (0, network.pooling.width - network.pooling.frame_width)
-        )
+        tensors[name] = tensors[name].new_zeros(network.head.weight.shape)
     weights = network.layout.from_whole({name: each.numpy() for name, each in tensors.items()})
     source = hub.source_of(network.blueprint.model) if file is None else None
     return SavedModel(network.blueprint, network.tensors_of(weights), source=source)

@@ -14,8 +14,9 @@ from frugalfed.core.errors import Refusal
 from frugalfed.core.parallel import long_job
 from frugalfed.data.feature_cache import FeatureCache
 from frugalfed.data.frames import FrameSource
+from frugalfed.nn.adapter import Adapted
 from frugalfed.nn.network import Network
-from frugalfed.nn.pooling import Pooling
+from frugalfed.nn.pooling import Block, Pooling
 from frugalfed.nn.precision import computing_in
 from frugalfed.protocol.weights import Layout, Slot, Weights
 
@@ -28,13 +29,12 @@ class Encoder:
 
     def __init__(self, whole: Network) -> None:
         self.whole = whole
-        self.width = whole.head.in_features
+        self.width = whole.pooling.width
 
     @property
     def blocks(self) -> tuple[tuple[int, str], ...]:
         """The width and the pooling of each block of a frame's features, in their order."""
-        whole = ((self.whole.pooling.frame_width, "summary"),)
-        return tuple(getattr(self.whole.module, "feature_blocks", whole))
+        return tuple((block.width, block.pooling) for block in self.whole.pooling.blocks)
 
     @cached_property
     def name(self) -> str:
@@ -96,6 +96,8 @@ class Encoder:
         whole = self.whole
         # A model given from Python may change its layers and keep its name and weights.
         layers = [type(part).__qualname__ for part in whole.module.modules()]
+        if whole.blueprint.has_two_trunks:  # which a library or `plain_trunks` builds alike
+            layers = []
         key = [name, layers] if precision == "float32" else [name, layers, precision]
         # Another kind of device, or another batch size, rounds differently.
         key += [whole.device.type] if whole.device.type != "cpu" else []
@@ -127,6 +129,8 @@ class Head(Network):
         layer = whole.head
 
         def linear(*_: int) -> nn.Module:
+            if isinstance(layer, Adapted):
+                return Adapted(*layer.sizes)
             return nn.Linear(layer.in_features, layer.out_features, layer.bias is not None)
 
         super().__init__(whole.blueprint, whole.device, linear, seed)
@@ -135,7 +139,7 @@ class Head(Network):
 
     def _pooling(self) -> Pooling:
         """None: its inputs are pooled already."""
-        return Pooling((), self.head.in_features)
+        return Pooling((), (Block(self.head.in_features, "summary"),))
 
     def fresh(self, seed: int) -> Network:
         return Head(self._encoder, seed)

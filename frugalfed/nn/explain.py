@@ -20,6 +20,7 @@ from torch.nn import functional
 from frugalfed.core.arrays import Floats, Pixels
 from frugalfed.core.errors import InputError
 from frugalfed.data.frames import CaseFrames
+from frugalfed.nn.adapter import Adapted
 from frugalfed.nn.gpu import working_on
 from frugalfed.nn.models.encoder import Pooled
 from frugalfed.nn.models.trunks import Layer
@@ -96,9 +97,13 @@ class _Score:
     """One class's score of one case, gathered frame by frame."""
 
     def __init__(self, model: Predictor, name: str, case: CaseFrames) -> None:
+        if isinstance(model.network.head, Adapted):
+            raise InputError(NO_PLACES)
         self._name = name
         self._direction, self._usual = _score_of(model, name)
         pooling = model.network.pooling
+        self._usual_frame = self._usual.new_zeros(pooling.frame_width)
+        self._usual_frame[pooling.averaged] = self._usual[: len(pooling.averaged)]
         # Pooling is linear, so its gradient gives each frame's own weights.
         frames = self._direction.new_zeros(len(case.pixels), pooling.frame_width).requires_grad_()
         with torch.enable_grad():
@@ -109,7 +114,7 @@ class _Score:
 
     def add_frame(self, at: int, seen: "_Pass", size: int) -> None:
         direction = self._of_frames[at]
-        maps = seen.contributions(direction, self._usual[: len(direction)])
+        maps = seen.contributions(direction, self._usual_frame)
         self._mapped += sum(float(each.sum()) for each in maps)
         self._values.append(torch.stack([_spread(each, size) for each in maps]).sum(dim=0))
 

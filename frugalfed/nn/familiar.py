@@ -44,6 +44,7 @@ class Familiar(Params):
 
 def distances(features: Floats, mean: Floats, deviation: Floats) -> Floats:
     """Each row's mean squared standard score. ONNX export traces it with tensors."""
+    features = features[:, : len(mean)]  # an adapter's inputs may follow
     found: Floats = (((features - mean) / deviation) ** 2).mean(1)
     return found
 

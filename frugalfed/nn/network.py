@@ -18,12 +18,13 @@ from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.errors import Refusal
 from frugalfed.core.registry import CUSTOM, MODELS
 from frugalfed.data.frames import CaseFrames
+from frugalfed.nn.adapter import input_width
 from frugalfed.nn.blueprint import Blueprint, SavedModel
 from frugalfed.nn.device import CPU, reuse_freed_memory, seeded
 from frugalfed.nn.gpu import ran_out_of_memory, working_on
 from frugalfed.nn.image_set import Images, ImageSet
 from frugalfed.nn.models.shortcuts import PointConv
-from frugalfed.nn.pooling import CaseLayer, Pooling
+from frugalfed.nn.pooling import Block, CaseLayer, Pooling, case_logits
 from frugalfed.protocol.weights import Layout, Slot, Weights
 from frugalfed.targets.target import target_named
 
@@ -77,7 +78,7 @@ class Network:
             self.module = build(inputs.channels, inputs.size, len(blueprint.classes))
             self.head = _head_of(self.module, len(blueprint.classes))
             self.pooling = self._pooling()
-            if self.pooling.width != self.head.in_features:
+            if self.pooling.parts[1:]:
                 self._widen_head()
         # Faster, but it breaks models that call `view`, so a model has to ask for it.
         self._channels_last = getattr(self.module, "channels_last", False)
@@ -109,10 +110,13 @@ class Network:
         self.digest = hashlib.sha256(json.dumps(contract).encode()).hexdigest()[:16]
 
     def _pooling(self) -> Pooling:
-        return Pooling(self.blueprint.parts, self.head.in_features)
+        blocks = getattr(self.module, "feature_blocks", (Block(self.head.in_features, "summary"),))
+        if extra := input_width(self.head) - self.head.in_features:
+            blocks += (Block(extra, "cells"),)
+        return Pooling(self.blueprint.parts, blocks)
 
     def _widen_head(self) -> None:
-        wide = CaseLayer(self.pooling.width, self.head.out_features, self.head.bias is not None)
+        wide = CaseLayer(self.pooling, self.head.out_features, self.head.bias is not None)
         self.module.set_submodule(self._head_path(), wide)
         self.head = wide
 
@@ -251,7 +255,7 @@ class Network:
         A short batch rounds differently, so without `whole_batches` the last bits of a case's
         features depend on the cases beside it.
         """
-        rows = [torch.empty(0, self.head.in_features)]
+        rows = [torch.empty(0, self.pooling.width)]
         for some in filling_batches(cases, self.scoring_batch):
             pixels = np.concatenate([each.pixels for each in some])
             whole = len(pixels) + (-len(pixels) % self.scoring_batch if whole_batches else 0)
@@ -268,7 +272,7 @@ class Network:
     def score_cases(self, cases: Iterable[CaseFrames]) -> Scores:
         """As `score`, for cases of any number of frames."""
         features = self.case_features(cases, whole_batches=False).to(self.device)
-        return Scores(self.target.probabilities(self.head(features)), features)
+        return Scores(self.target.probabilities(case_logits(self.head, features)), features)
 
     def _score(self, images: Images, features: bool) -> Scores:
         self.module.eval()
@@ -284,7 +288,7 @@ class Network:
                 rows = torch.arange(start, min(start + step, len(images)), device=self.device)
                 scores.probs[rows] = self.target.probabilities(self.logits(images.batch(rows)))
                 if features:
-                    scores.features[rows] = entering[-1].float()
+                    scores.features[rows] = entering[-1][:, :width].float()
                 entering.clear()
         return scores
 

@@ -13,6 +13,7 @@ from frugalfed.core.errors import InputError
 from frugalfed.nn.case_reader import SINGLE_IMAGES, USE_MEDICAL
 from frugalfed.nn.familiar import distances
 from frugalfed.nn.onnx_resize import resizing_graph
+from frugalfed.nn.pooling import case_logits
 from frugalfed.nn.predict import Predictor
 
 OPSET = 18  # the lowest that PyTorch's exporter writes
@@ -63,7 +64,7 @@ class _Classifier(nn.Module):
             part = torch.full_like(frames[:, 0], unnamed, dtype=torch.int64)
         places = torch.where((part < 0) | (part > unnamed), unnamed, part)
         features = network.pooling(frames, places)[None]
-        return network.head(features), features
+        return case_logits(network.head, features), features
 
 
 def to_onnx(model: Predictor, per_case: bool = False) -> bytes:

@@ -1,13 +1,23 @@
 """From the features of a case's frames to those of the case."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 MOST_CONTRASTS = 1536  # features beside the mean, since a round's sums grow with their square
+
+
+class Block(NamedTuple):
+    """Features that come from one layer of an encoder."""
+
+    width: int
+    pooling: str  # how they sum up the layer's cells
+    is_middle: bool = False  # whether the layer is not the last
 
 
 @dataclass(frozen=True)
@@ -19,16 +29,28 @@ class Pooling:
     """
 
     parts: tuple[str, ...]
-    frame_width: int
+    blocks: tuple[Block, ...]  # of a frame's features
 
     @property
-    def contrast_width(self) -> int:
-        """A difference takes this many of a frame's features: the first."""
-        return min(self.frame_width, MOST_CONTRASTS // max(1, len(self.parts) - 1))
+    def frame_width(self) -> int:
+        return sum(block.width for block in self.blocks)
+
+    @property
+    def averaged(self) -> list[int]:
+        """Which of a frame's features the mean takes. With parts, it leaves room for those."""
+        centred = self._features([block.pooling == "centre" for block in self.blocks])
+        return centred if centred and self.parts[1:] else list(range(self.frame_width))
+
+    @property
+    def contrasted(self) -> list[int]:
+        """Which a difference takes. Middle layers keep the shapes that tell two phases apart."""
+        wanted = [block.pooling == "centre" and block.is_middle for block in self.blocks]
+        features = self._features(wanted) or self.averaged
+        return features[:: math.ceil(len(features) * max(1, len(self.parts[1:])) / MOST_CONTRASTS)]
 
     @property
     def width(self) -> int:
-        return self.frame_width + len(self.parts[1:]) * self.contrast_width
+        return len(self.averaged) + len(self.parts[1:]) * len(self.contrasted)
 
     def places(self, names: Sequence[str]) -> Tensor:
         """[F]: each frame's position among the parts, or their number if it is of none."""
@@ -43,12 +65,32 @@ class Pooling:
         present = frames.clamp_max(1)
         means = belongs @ features / frames.clamp_min(1)
         mean = means.sum(dim=0) / present.sum()
-        contrasts = ((means - mean) * present)[1:-1, : self.contrast_width]
-        return torch.cat([mean, contrasts.flatten()])
+        if not self.parts[1:]:
+            return mean
+        contrasts = ((means - mean) * present)[1:-1, self.contrasted]
+        return torch.cat([mean[self.averaged], contrasts.flatten()])
+
+    def _features(self, wanted: list[bool]) -> list[int]:
+        pairs = zip(self.blocks, wanted, strict=True)
+        each = [is_wanted for block, is_wanted in pairs for _ in range(block.width)]
+        return [at for at, is_wanted in enumerate(each) if is_wanted]
 
 
 class CaseLayer(nn.Linear):
     """The last layer of a model with named parts. It takes a lone frame as a case of no part."""
 
-    def forward(self, features: Tensor) -> Tensor:
-        return super().forward(functional.pad(features, (0, self.in_features - features.shape[1])))
+    def __init__(self, pooling: Pooling, classes: int, bias: bool) -> None:
+        super().__init__(pooling.width, classes, bias)
+        self._averaged = pooling.averaged
+
+    def forward(self, frames: Tensor) -> Tensor:
+        mean = frames[:, self._averaged]
+        return self.of_cases(functional.pad(mean, (0, self.in_features - mean.shape[1])))
+
+    def of_cases(self, features: Tensor) -> Tensor:
+        return super().forward(features)
+
+
+def case_logits(head: nn.Linear, features: Tensor) -> Tensor:
+    """From pooled features [N, width]."""
+    return head.of_cases(features) if isinstance(head, CaseLayer) else head(features)

@@ -130,5 +130,5 @@ def sha256_of(tensors: NamedArrays) -> str:
     """The hash of the tensors' bytes, taken in the order of their names."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
-        digest.update(tensors[name].tobytes())
+        digest.update(np.ascontiguousarray(tensors[name]).data)
     return digest.hexdigest()

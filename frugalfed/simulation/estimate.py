@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from frugalfed.client.interface import UNLABELLED, SiteInputs
+from frugalfed.client.interface import SiteInputs
 from frugalfed.client.training.local_round import LocalRound, SiteData
 from frugalfed.client.training.trainer import Trainer, cross_entropy, cut_into_batches
 from frugalfed.core.errors import InputError
 from frugalfed.core.registry import OBJECTIVES, STRATEGIES
 from frugalfed.core.settings import NO_QUERY, Settings
 from frugalfed.data.dataset import load_dataset
+from frugalfed.nn.adapter import input_width
 from frugalfed.nn.blueprint import Blueprint
 from frugalfed.nn.device import pick_device, using_threads
 from frugalfed.nn.gpu import working_on
@@ -28,8 +29,9 @@ from frugalfed.simulation.local_engine import worker_count
 from frugalfed.simulation.shares import Shares
 from frugalfed.strategies.frugal import FrugalOptions
 from frugalfed.strategies.method import Method, Setup
-from frugalfed.strategies.ridge import RidgeOptions
+from frugalfed.strategies.ridge_fit import RidgeOptions
 from frugalfed.strategies.semi_supervised import BatchOptions
+from frugalfed.targets.labels import class_counts, only_where
 
 TIMED_STEPS, TIMED_BATCHES = 5, 2
 SCORING_COST = 0.3  # of labelling an image, as a share of training on it
@@ -46,13 +48,16 @@ def estimate(settings: Settings) -> Cost:
         raise InputError("A dry run needs a data set. Leave out sites=[...].")
     dataset, device = load_dataset(settings.dataset, settings.seed), pick_device(settings.device)
     shares, bf16 = Shares.deal(dataset, settings), settings.precision == "bf16"
-    blueprint = Blueprint.of(settings, shares.classes)
+    blueprint = Blueprint.of(settings, shares.classes, shares.form)
     network = Network(blueprint, device, bf16=bf16, scoring_batch=settings.scoring_batch)
     workers = 1 if device.type == "cuda" else worker_count(settings, settings.site_count)
     with using_threads(settings.threads), working_on(device):
         features = 0.0
         if settings.model.frozen:
-            images = np.count_nonzero(shares.site_of >= 0) / workers + len(dataset.test)
+            most = settings.cycles * (settings.query.pool or len(shares.site_of))
+            cases = np.bincount(shares.site_of + 1)[1:].clip(max=most).sum()
+            frames = cases * len(shares.frames.pixels) / len(shares.frames)
+            images = frames / workers + len(dataset.test.images)
             features = images * _seconds_per_feature(settings, shares, network)
             network = Model.of(network, frozen=True).network
         return Cost(*_training(settings, shares, network, workers), features)
@@ -111,7 +116,8 @@ def _seconds_per_image(settings: Settings, shares: Shares, network: Network) -> 
     images = ImageSet.on(device, shares.frames.pixels, np.arange(count) % len(shares.frames.pixels))
     if settings.model.frozen:
         images = ImageSet.on(device, np.zeros((count, network.head.in_features), np.float32))
-    loss = cross_entropy(network, images, torch.zeros(count, dtype=torch.long, device=device))
+    labels = torch.zeros(count, *shares.labels.shape[1:], dtype=torch.long, device=device)
+    loss = cross_entropy(network, images, labels)
     trainer, times = Trainer(network, settings.train, lambda _: 0), []
     for _ in range(TIMED_STEPS):
         started = time.perf_counter()
@@ -122,15 +128,20 @@ def _seconds_per_image(settings: Settings, shares: Shares, network: Network) -> 
 
 
 def _seconds_of_ridge(method: Method, labels: int, pool: int, turns: float) -> float:
-    """A cycle, from two rounds on made-up features. A worker serves `turns` sites of that size."""
+    """A cycle, from a few rounds on made-up features. A worker serves `turns` such sites."""
     network, rng = method.network, np.random.default_rng(0)
-    features = rng.standard_normal((labels + pool, network.head.in_features), np.float32)
-    known = np.arange(labels) % len(method.classes)
-    rows, given = np.arange(len(features)), np.append(known, [UNLABELLED] * pool).astype(np.int64)
-    data = SiteData.on(network.device, SiteInputs(ids=[], labels=given, values=features, rows=rows))
-    census = Census.of((np.bincount(known, minlength=len(method.classes)).tolist(), pool))
+    features = rng.standard_normal((labels + pool, input_width(network.head)), np.float32)
+    rows = np.arange(len(features))
+    classes = len(method.classes)
+    truth = rows % classes
+    if network.blueprint.form.findings:
+        truth = np.eye(classes, dtype=np.int64)[truth]
+    given = only_where(rows < labels, truth)
+    inputs = SiteInputs(ids=[], labels=given, values=features, rows=rows)
+    data = SiteData.on(network.device, inputs)
+    census = Census.of((class_counts(given, classes).tolist(), pool))
     weights, seconds = network.weights(), []
-    for round_ in (1, 2):
+    for round_ in range(1, min(method.rounds, method.options.warmup_rounds + 2) + 1):
         plan, started = method.plan(round_, census), time.perf_counter()
         local = LocalRound(network, weights, data, method.settings, 1, 1, rng, {}, plan.given)
         total = Total(plan.terms)
@@ -140,7 +151,7 @@ def _seconds_of_ridge(method: Method, labels: int, pool: int, turns: float) -> f
         at_site = time.perf_counter() - started
         weights, _ = method.update(round_, weights, total.sums)
         seconds.append(time.perf_counter() - started + (turns - 1) * at_site)
-    return seconds[0] + (method.rounds - 1) * seconds[1]
+    return sum(seconds) + (method.rounds - len(seconds)) * seconds[-1]
 
 
 def _seconds_per_feature(settings: Settings, shares: Shares, whole: Network) -> float:

@@ -59,7 +59,7 @@ class Simulation:
         `kept` is the folder of models of a run that is resumed.
         """
         self._settings, self._custom = settings, custom
-        _check_methods(settings, custom)
+        _check_methods(settings, custom, is_new=kept is None)
         if settings.superlink is None:
             _check_machine(settings)
         device = pick_device(settings.device if settings.superlink is None else "cpu")
@@ -126,7 +126,7 @@ class Simulation:
             shutil.rmtree(data, ignore_errors=True)
 
 
-def _check_methods(settings: Settings, custom: Custom) -> None:
+def _check_methods(settings: Settings, custom: Custom, is_new: bool) -> None:
     aggregator_for(settings).check(None if settings.sites == (ALL_SITES,) else settings.site_count)
     if not rounds_per_cycle(settings):
         raise InputError("The run has no round to train. Set rounds=1 or more.")
@@ -140,7 +140,7 @@ def _check_methods(settings: Settings, custom: Custom) -> None:
             "No site has a label, and query=none asks for none. Add partition.labelled_sites=1 "
             "or partition.labelled_share=0.1, or use query=logo."
         )
-    elif settings.cycles > 1:
+    elif settings.cycles > 1 and is_new:  # a resumed run may have had labels imported since
         raise InputError("query=none has one cycle, since no labels are added. Set cycles=1.")
 
 
@@ -161,7 +161,8 @@ def _check_sites(settings: Settings) -> Agreement:
                 f"Two sites are named {site.config.name}. Rename one in its site.yaml."
             )
         sites[site.config.name] = Agreement(site.config.classes, site.config.form)
-        labelled += check(site).labelled
+        found = check(site)
+        labelled += found.labelled + found.weak
     if not labelled and settings.query.name == NO_QUERY:
         raise InputError(
             "No site has a label, and query=none asks for none. Import labels, or use query=logo."

@@ -12,10 +12,12 @@ from torch.nn import functional
 
 from frugalfed.core.errors import InputError
 from frugalfed.core.settings import Params
+from frugalfed.nn.adapter import Adapted, coarse
 from frugalfed.nn.models import hub
 from frugalfed.nn.models.plain_trunks import PlainTrunk, plain_trunk
 from frugalfed.nn.models.timm import resize_inside
 from frugalfed.nn.models.trunks import Layer, library_trunk
+from frugalfed.nn.pooling import Block
 
 Pooling = Literal["summary", "centre", "mean", "highest"]
 
@@ -34,6 +36,7 @@ PARTS_BESIDE: tuple[tuple[float, Pooling], ...] = (
     (1 / 2, "centre"),
     (3 / 4, "highest"),
 )
+ADAPTED_DEPTH = 5 / 6  # of the layer that an adapter reads
 MOST_FEATURES = 4096  # parts that would exceed it are left out, since sums grow with its square
 CENTRE_SPREAD = 0.18  # the standard deviation of the centre's weights, as a share of the side
 
@@ -88,12 +91,13 @@ class Pooled(nn.Module):
         classes: int,
         middle: bool,
         beside: nn.Module | None = None,
+        adapter: int | None = None,
     ) -> None:
         super().__init__()
         self.trunk = trunk
         self.beside = beside
         self._parts: list[tuple[int, Pooling]] = []  # positions among the layers of both trunks
-        self.feature_blocks: tuple[tuple[int, Pooling], ...] = ()  # each part's width and pooling
+        self.feature_blocks: tuple[Block, ...] = ()
         width = 0
         before = 0
         for each, parts in ((trunk, PARTS), (beside, PARTS_BESIDE)):
@@ -104,10 +108,16 @@ class Pooled(nn.Module):
                 at = math.ceil(round(depth * len(widths), 6)) - 1
                 if width + widths[at] <= MOST_FEATURES or not width:
                     self._parts.append((before + at, pooling))
-                    self.feature_blocks += ((widths[at], pooling),)
+                    self.feature_blocks += (Block(widths[at], pooling, at < len(widths) - 1),)
                     width += widths[at]
             before += len(widths)
         self.head = nn.Linear(width, classes)
+        if adapter is not None:
+            with torch.no_grad():
+                layers = trunk.eval()(torch.zeros(1, 3, side, side))
+            self._adapted = math.ceil(round(ADAPTED_DEPTH * len(layers), 6)) - 1
+            _, cells, channels = coarse(layers[self._adapted].cells).shape
+            self.head = Adapted(width, classes, cells, channels, adapter)
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -116,6 +126,9 @@ class Pooled(nn.Module):
         if self.beside is not None:
             layers = layers + self.beside(images.contiguous(memory_format=torch.channels_last))
         features = torch.cat([pooled(layers[at], how) for at, how in self._parts], dim=1)
+        if isinstance(self.head, Adapted):
+            cells = coarse(_normed(layers[self._adapted].cells))
+            features = torch.cat([features, cells.flatten(1)], dim=1)
         logits: Tensor = self.head(features)
         return logits
 
@@ -124,7 +137,7 @@ class Pooled(nn.Module):
 
         There is a map [side, side] for each part of the features that pools cells.
         """
-        widths = [width for width, _ in self.feature_blocks]
+        widths = [block.width for block in self.feature_blocks]
         maps = []
         parts = zip(self._parts, weights.split(widths), usual.split(widths), strict=True)
         for (at, pooling), own_weights, own_usual in parts:
@@ -149,6 +162,7 @@ class Encoder(Params):
     input_size: PositiveInt | None = None  # images are enlarged to this inside the model
     middle_layers: bool = True
     beside: str | None = None  # a CNN in timm, which sees the same pixels
+    adapter: PositiveInt | None = None  # its width
 
     def __call__(self, channels: int, size: int, classes: int) -> Pooled:
         return self._built(size, classes, library_trunk)
@@ -168,8 +182,8 @@ class Encoder(Params):
         beside = None
         if self.beside is not None:
             beside = build({"architecture": self.beside}, side)
-            beside.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        model = Pooled(trunk, side, classes, self.middle_layers, beside)
+            beside.to(memory_format=torch.channels_last)
+        model = Pooled(trunk, side, classes, self.middle_layers, beside, self.adapter)
         resize_inside(model, size, side)
         return model
 

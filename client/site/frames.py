@@ -1,5 +1,6 @@
 """A site's cases as a model sees them, each decoded only when it is asked for."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,13 @@ from frugalfed.core.windows import AUTO
 from frugalfed.data import volumes
 from frugalfed.data.frames import NEEDS_FROZEN, CaseFrames
 from frugalfed.data.images import Unreadable
+
+UNREADABLE = (
+    "A file of this cycle has gone, changed or is damaged, as the site's log says. Restore it, or "
+    "remove it and run `frugalfed site check`."
+)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,8 +45,9 @@ class SiteFrames:
             raise Refusal(cache.GONE)
         try:
             return volumes.case_frames(site.images, case, inputs, case_files.reader(site))
-        except Unreadable as error:  # its text names a file, which must not leave the site
-            raise Refusal(cache.GONE) from error
+        except Unreadable as error:
+            log.error("%s", error)  # it names a file, so it must not leave the site
+            raise Refusal(UNREADABLE) from None
 
     def images(self) -> Pixels:
         site = self.site

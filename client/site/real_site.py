@@ -133,7 +133,7 @@ class RealSite:
                 first.unlink()
 
     def candidates(self, cycle: int) -> SiteImages:
-        taken = snapshot(self._site, self._run.classes)
+        taken = self._snapshot()
         wanted = ~taken["held_out"] & ~taken["skipped"]
         return images_of(self._site, taken, wanted, self._run.settings.dataset)
 
@@ -153,7 +153,7 @@ class RealSite:
         return list(dict.fromkeys([*[*first_of.values()][: self.min_images], *drawn]))[:count]
 
     def hold_out_pool(self, cycle: int) -> SiteImages:
-        taken = snapshot(self._site, self._run.classes)
+        taken = self._snapshot()
         wanted = self._scored(taken) & ~taken["skipped"]
         return images_of(self._site, taken, wanted, self._run.settings.dataset)
 
@@ -229,6 +229,15 @@ class RealSite:
                     requests.retire(db, self._run.id, cycle)
         shutil.rmtree(run_state(self._path, self._run), ignore_errors=True)
 
+    def _snapshot(self) -> NamedArrays:
+        site = self._site
+        if site.config.findings != self._run.form.findings:
+            raise Refusal(
+                "Its `findings` in site.yaml is not as when the run began. Put that back, or start "
+                "a new run."
+            )
+        return snapshot(site, self._run.classes)
+
     def _scored(self, taken: NamedArrays) -> Mask:
         with self._site.reading() as db:
             unscored = pins.unscored(db, self._run.id)
@@ -237,7 +246,7 @@ class RealSite:
     def _pin(self, cycle: int) -> NamedArrays:
         path = self._pin_file(cycle)
         if not path.exists():
-            taken = snapshot(self._site, self._run.classes)
+            taken = self._snapshot()
             with self._site.writing() as db:
                 requests.withdraw(db, (self._run.id, cycle))
                 pins.record(db, self._run.id, self._run.settings.name, cycle)

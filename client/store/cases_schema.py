@@ -13,6 +13,8 @@ ALTER TABLE images ADD COLUMN series TEXT NOT NULL DEFAULT '';
 -- NULL while the row is a case itself. Otherwise the case that it has become part of, or ''.
 ALTER TABLE images ADD COLUMN joined TEXT;
 CREATE INDEX images_by_case ON images (joined) WHERE joined IS NOT NULL;
+-- Joining looks up the answers of thousands of images that have not been undone.
+CREATE INDEX answers_undone ON answers (undoes) WHERE undoes IS NOT NULL;
 -- The cases that are no lone image. Each also has a row in `images`. See `store.cases`.
 CREATE TABLE cases (
     image TEXT PRIMARY KEY REFERENCES images, key TEXT NOT NULL, name TEXT NOT NULL,

@@ -26,8 +26,8 @@ _NAME = re.compile(r"\w[\w .-]*")
 
 
 def _as_before_cases(values: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 2, each file was a case, and the site's name was the key that deals patients."""
-    return {"cases": FILE, "hold_out_key": values.get("name", "")} | values
+    """Up to format 2, a case was one file of one frame, and the site's name dealt the patients."""
+    return {"cases": FILE, "multi_frame": False, "hold_out_key": values.get("name", "")} | values
 
 
 # Migrated as it is read, so that the file keeps its comments. Format 2 only adds keys.
@@ -55,6 +55,7 @@ class SiteConfig(Naming):
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
     guide: dict[str, ClassGuide] = Field(default_factory=dict)  # by class
     parts: tuple[str, ...] = ()  # the views or phases that keep their places within a case
+    multi_frame: bool = True  # whether files of several frames are used
     one_case_per_patient: bool = False  # an image with no patient id is that patient's only one
     distinct_patients: bool = False  # none of them is in another folder of the same node
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2

@@ -52,13 +52,22 @@ class SiteFrames:
     def images(self) -> Pixels:
         site = self.site
         inputs = self.inputs
+        refuse_several_frames(site, self.ids)
         with site.reading() as db:
-            joined = cases.makeups(db).keys() & self.ids
-            if not all(case and case.is_image for case in (cases.layout(db, e) for e in joined)):
-                raise Refusal(NEEDS_FROZEN)
-        if not joined and inputs.window == AUTO:
+            all_lone = cases.makeups(db).keys().isdisjoint(self.ids)
+        if all_lone and inputs.window == AUTO:
             return cache.pixel_array(site, self.ids, inputs.size, inputs.channels, inputs.decoder)
         rows = range(len(self.ids))
         chunks = in_chunks(lambda row: self.case(row).pixels[0], rows, "Decoding")
         how = f"{inputs.decoder} {inputs.window}"
         return cache.array_of(site, self.ids, inputs.size, inputs.channels, how, chunks)
+
+
+def refuse_several_frames(site: SiteFolder, ids: Sequence[str]) -> None:
+    """For a model that takes one image of each case."""
+    with site.reading() as db:
+        layouts = (cases.layout(db, image) for image in cases.makeups(db).keys() & ids)
+        if not all(case and case.is_image for case in layouts):
+            raise Refusal(
+                f"{NEEDS_FROZEN} Or set `cases: file` and `multi_frame: false` in site.yaml."
+            )

@@ -32,29 +32,22 @@ class Sources:
 def inherit(
     db: sqlite3.Connection, config: SiteConfig, image: str, sources: Sources, is_back: bool
 ) -> None:
-    """`is_back` says that it had no files until now: it is new, or an earlier case comes back."""
-    _take_side(db, image, sources.every, is_back)
-    for old in sources.every:
-        heirs.pass_on_use(db, old, image)
+    """`is_back` says that it is new, or an earlier case that comes back just as it was."""
+    side_of = {key: row.side for key in (image, *sources.every) if (row := images.with_id(db, key))}
+    used = any(heirs.used_since(db, old, image) for old in sources.every)
+    # A setting that was put back before any run went by it costs the hold-out nothing.
+    if used or not (is_back and side_of[image]):
+        # In this order, so that a case with both sides is noted as having left the hold-out.
+        for side in (HOLD_OUT, TRAIN):
+            if side in side_of.values():
+                images.set_sides(db, {image: side})
+        for old in sources.every:
+            heirs.pass_on_use(db, old, image)
     for old in sources.whole:
         heirs.pass_on_requests(db, old, image)
     if sources.whole:
         weak_labels.carry(db, sources.whole, image)
         _take_label(db, config, image, sources.whole, is_back)
-
-
-def _take_side(db: sqlite3.Connection, image: str, sources: Sequence[str], is_back: bool) -> None:
-    side_of = {key: row.side for key in (image, *sources) if (row := images.with_id(db, key))}
-    if is_back and side_of[image] is not None:
-        # A setting that was put back before any training costs the hold-out nothing.
-        trained = any(heirs.trained_since(db, old, image) for old in side_of)
-        sides = {TRAIN} if trained else set()
-    else:
-        sides = set(filter(None, side_of.values()))
-    # In this order, so that a case with both is noted as having left the hold-out.
-    for side in (HOLD_OUT, TRAIN):
-        if side in sides:
-            images.set_sides(db, {image: side})
 
 
 def _take_label(

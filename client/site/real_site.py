@@ -13,7 +13,7 @@ from frugalfed.client.pick import Pick
 from frugalfed.client.site import hold_out, missing, patients, pinned, restored
 from frugalfed.client.site.check import NO_LABEL_YET, check
 from frugalfed.client.site.folder import SiteFolder
-from frugalfed.client.site.frames import SiteFrames
+from frugalfed.client.site.frames import SiteFrames, refuse_several_frames
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, labels, pins, requests, weak_labels
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
@@ -236,7 +236,10 @@ class RealSite:
                 "Its `findings` in site.yaml is not as when the run began. Put that back, or start "
                 "a new run."
             )
-        return snapshot(site, self._run.classes)
+        taken = snapshot(site, self._run.classes)
+        if not self._run.settings.model.frozen:  # before anybody is asked for a label
+            refuse_several_frames(site, pinned.ids_of(taken))
+        return taken
 
     def _scored(self, taken: NamedArrays) -> Mask:
         with self._site.reading() as db:

@@ -20,23 +20,23 @@ from frugalfed.client.store.cases import Makeup
 from frugalfed.client.store.images import Known
 from frugalfed.data.acquisition import SLICED
 from frugalfed.data.cases import Case, Scanned
-from frugalfed.data.grouping import FILE, group_in_order
+from frugalfed.data.grouping import FILE, Grouping, group_in_order
 from frugalfed.data.images import content_id
 from frugalfed.data.patients import Seen
 
 TELLING_SLICES = 3  # whose hashes know a volume again, even if a copy of it lacks a few others
 
+_SETTINGS = {"cases", "parts", "multi_frame", "groups", "dicom_patients"}
+_SEVERAL_FRAMES = "it has several frames. To use it, set `multi_frame: true` in site.yaml"
+
 
 def regroup(site: SiteFolder, db: sqlite3.Connection) -> None:
     """Does nothing unless files, sheets or settings have changed."""
     config = site.config
-    settings = config.model_dump_json(include={"cases", "parts", "groups", "dicom_patients"})
+    settings = config.model_dump_json(include=_SETTINGS)
     if cases.grouped_by(db) == settings:
         return
-    wanted = (
-        file for file, was_joined in cases.scanned(db) if was_joined or may_join(file, config)
-    )
-    grouping = group_in_order(wanted, config.cases, config.parts)
+    grouping = _grouped(db, config)
     found = [_Found.of(db, case, config) for case in grouping.cases]
     stored = cases.makeups(db)
     _give_ids(db, found, stored)
@@ -50,9 +50,25 @@ def regroup(site: SiteFolder, db: sqlite3.Connection) -> None:
     cases.assign(db, laid_out, grouping.left_out)
     sources = _sources(db, found, stored)
     for image, own in sources.items():
-        inherit(db, config, image, own, is_back=image not in were_present)
+        as_before = image not in stored or stored[image].members == joined[image].made.members
+        inherit(db, config, image, own, is_back=as_before and image not in were_present)
     spending.follow(site.path, {image: own.every for image, own in sources.items()})
     cases.set_grouped_by(db, settings)
+
+
+def _grouped(db: sqlite3.Connection, config: SiteConfig) -> Grouping:
+    """Of the files that may be part of a case, or have been."""
+    unwanted = []
+
+    def wanted() -> Iterator[Scanned]:
+        for file, was_joined in cases.scanned(db):
+            if file.acquisition.frames > 1 and not config.multi_frame:
+                unwanted.append((file.path, _SEVERAL_FRAMES))
+            elif was_joined or may_join(file, config):
+                yield file
+
+    grouping = group_in_order(wanted(), config.cases, config.parts)
+    return replace(grouping, left_out=grouping.left_out + unwanted)
 
 
 def may_join(file: Scanned, config: SiteConfig) -> bool:

@@ -3,10 +3,10 @@
 import sqlite3
 
 
-def trained_since(db: sqlite3.Connection, old: str, new: str) -> bool:
-    """Whether a cycle has trained on `old` after the last that took `new`."""
+def used_since(db: sqlite3.Connection, old: str, new: str) -> bool:
+    """Whether a cycle has taken `old` after the last that took `new`."""
     row = db.execute(
-        "SELECT old.last_trained > coalesce(new.last_pin, 0) FROM images AS old, images AS new "
+        "SELECT old.last_pin > coalesce(new.last_pin, 0) FROM images AS old, images AS new "
         "WHERE old.id = ? AND new.id = ?",
         [old, new],
     ).fetchone()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from releases import unpack
 from sites import (
     case_ids,
     check,
@@ -158,13 +160,21 @@ def test_no_slice_takes_its_series_label_which_comes_back_with_the_series(series
     assert (case_ids(), check()["labelled"], check()["requested"]) == (series, 1, 1)
 
 
-def test_a_site_from_before_cases_keeps_its_slices():
-    put_series(IMAGES / "ct0", 0)
-    make_site([])
-    edit_config("format: 3", "format: 2")
-    import_text("image,label\nct0/0.dcm,a\nct0/3.dcm,b")
-    assert (check()["cases"], labels()) == (5, {"ct0/0.dcm": "a", "ct0/3.dcm": "b"})
-    assert "5 slices of 1 series are each a case" in check()["notes"][0]
+def test_a_stored_site_keeps_its_slices_and_takes_clips_when_it_is_told_to():
+    unpack("0.2.0", only=["north"])
+    before = check("north")["cases"]
+    put_series("north-images/ct", 0)
+    frames = [Image.new("L", (8, 8), shade) for shade in (0, 100, 200)]
+    frames[0].save("north-images/clip.gif", save_all=True, append_images=frames[1:])
+    Path("sheet.csv").write_text("image,label\nct/0.dcm,a\nct/3.dcm,b")
+    cli("site", "import", "north", "sheet.csv")
+    found = check("north")
+    assert [labels("north")[path] for path in ("ct/0.dcm", "ct/3.dcm")] == ["a", "b"]
+    assert found["cases"] == before + 5
+    assert "5 slices of 1 series are each a case" in "\n".join(found["notes"])
+    assert "multi_frame: true" in found["passed_over"]["clip.gif"]
+    edit_config("format: 2", "format: 2\nmulti_frame: true\ncases: series", "north")
+    assert check("north")["cases"] == before + 2
 
 
 def test_joining_keeps_labels_requests_and_the_hold_out_apart():
@@ -216,14 +226,18 @@ def test_a_mistyped_rule_costs_nothing_unless_a_run_trains_on_it(trained_meanwhi
     import_text("image,label,patient\np0_left,a,one\np1_left,b,two")
     set_sides(p0_left="train", p1_left="hold_out")
     before = case_ids(), labels(), groups(), held_out()
+    with SiteFolder(Path("site")).writing() as db:
+        pins.record(db, "run", "name", 1)
     set_rule("^(p)")
     assert (check()["cases"], held_out()) == (1, set())
     if trained_meanwhile:
         with SiteFolder(Path("site")).writing() as db:
-            pins.record(db, "run", "name", 1)
+            pins.record(db, "run", "name", 2)
     set_rule("^(p.)_")
     assert (case_ids(), labels(), groups()) == before[:3]
     assert held_out() == (set() if trained_meanwhile else before[3])
+    with SiteFolder(Path("site")).reading() as db:
+        assert (before[0]["p1_left.png"] in pins.trained_on(db, "run")) == trained_meanwhile
 
 
 def test_the_parts_that_most_cases_share_are_found_and_join_later_files():

@@ -34,7 +34,7 @@ EYES = [f"p{patient}_{side}.png" for patient in range(10) for side in ("left", "
 
 
 def site_of_run(findings=False):
-    settings = configured("dataset.size=8")
+    settings = configured("dataset.size=8 model.frozen=true")
     run = RunSpec(id=RUN, settings=settings, classes=tuple("cba"), form=Form(findings=findings))
     return RealSite(Path("site"), run)
 
@@ -47,7 +47,7 @@ def test_a_pilot_requests_scores_and_counts_whole_series():
     deal_evenly()
     small = "dataset.size=8 device=cpu engine.workers=1 cycles=1 query=random query.budget=12"
     start = ("simulate", "sites=[site]", *small.split())
-    assert "frozen" in cli(*start, "strategy=fedavg", "query=none", "run_dir=other", status=2)
+    assert "frozen" in cli(*start, "strategy=fedavg", "run_dir=other", status=2)
     cli(*start, *frozen_cnn(), "strategy=ridge", "run_dir=run", status=3)
     cli("site", "export", "site", "--out", "ask.csv")
     rows = [row | {"label": row["image"][0]} for row in read_csv("ask.csv")]

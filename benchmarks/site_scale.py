@@ -1,6 +1,6 @@
 """How a site's commands grow with its files: python benchmarks/site_scale.py [images|series]
 
-Each command runs in a process of its own, whose time and peak memory are printed.
+Each command runs in a process of its own, whose processor time and peak memory are printed.
 """
 
 import io
@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -27,19 +26,18 @@ SERIES_COUNTS = (20, 200)
 SLICES = 300
 SLICE_SIDE = 16  # so that reading pixels does not hide what each file costs
 LABELS, BUDGET, PHOTOS = 200, 50, 100
-SMALL = ("dataset=digits", "model=cnn3")
+SMALL = ("model=cnn3", "dataset.size=16", "dataset.channels=1")
 SHORT = ("strategy=fedavg", "cycles=1", "rounds=1", "query=random")
 CLASSES = ",".join(map(str, range(10)))
 
 
 def measure(*arguments: object, status: int = 0) -> tuple[float, float]:
-    """Seconds and peak gigabytes."""
+    """Processor seconds and peak gigabytes."""
     command = [sys.executable, "-m", "frugalfed", *map(str, arguments)]
-    started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, ended, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(ended) == status, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 
 def write_inputs(root: Path) -> None:
@@ -125,13 +123,13 @@ def images(root: Path) -> None:
         "site", "init", root / "large", "--images", root / "photos", "--classes", "a,b"
     )
     megabytes = (root / "photos/0.jpg").stat().st_size / 1e6
-    print(f"12-megapixel JPEGs of {megabytes:.1f} MB: {PHOTOS / seconds:.1f} per second")
+    print(f"12-megapixel JPEGs of {megabytes:.1f} MB: {PHOTOS / seconds:.1f} a processor second")
 
 
 def series(root: Path) -> None:
     in_a_child(write_series, root)
     encoder = root / "encoder"  # a small one, so that its cost hides nothing either
-    measure("simulate", *SMALL, *SHORT, f"run_dir={encoder}")
+    measure("simulate", "dataset=digits", *SMALL, *SHORT, f"run_dir={encoder}")
     results = defaultdict(list)
     for count in SERIES_COUNTS:
         site = root / f"site-of-{count}"

@@ -60,7 +60,7 @@ def ids_of(taken: NamedArrays, name: str = "ids") -> list[str]:
 
 
 def cases_of(taken: NamedArrays) -> Cases:
-    return Cases.of_images(ids_of(taken), taken["patients"], taken["labels"])
+    return Cases(ids_of(taken), taken["patients"], taken["labels"])
 
 
 def ids_in(path: Path) -> set[str]:

@@ -19,10 +19,10 @@ from frugalfed.client.store import cases, files, images, labels
 from frugalfed.client.store.cases import Makeup
 from frugalfed.client.store.images import Known
 from frugalfed.data.acquisition import SLICED
-from frugalfed.data.cases import Case, Scanned
+from frugalfed.data.cases import Case, Part, Scanned
 from frugalfed.data.grouping import FILE, Grouping, group_in_order
 from frugalfed.data.images import content_id
-from frugalfed.data.patients import Seen
+from frugalfed.data.patients import Seen, volume_picture
 
 TELLING_SLICES = 3  # whose hashes know a volume again, even if a copy of it lacks a few others
 
@@ -145,7 +145,7 @@ def _replaced_case(db: sqlite3.Connection, image: Known) -> str | None:
 
 
 def _row_of(case: Case, members: Mapping[str, Known], config: SiteConfig) -> Known:
-    links = [link for part in case.parts for link in _links([members[p] for p in part.files])]
+    links = [link for part in case.parts for link in _links(part, members)]
     links = [link for link in links if link.pictures] or links[:1]
     first = links[0]
     sides = {link.laterality for link in links}
@@ -171,18 +171,19 @@ def _row_of(case: Case, members: Mapping[str, Known], config: SiteConfig) -> Kno
     return row
 
 
-def _links(slices: Sequence[Known]) -> Iterator[Seen]:
+def _links(part: Part, members: Mapping[str, Known]) -> Iterator[Seen]:
     """A part as one picture, once for each patient that it is said to be of.
 
     No single slice stands for a volume, since the nearly empty ones of two patients may be equal.
     """
+    slices = [members[path] for path in part.files]
     shown = [each for each in slices if each.pictures] or slices[:1]
     look = shown[0].look
     pixels = shown[0].pixels
-    if len(shown) > 1:
+    if len(slices) > 1 and shown[0].pictures:
         hashes = sorted({each.pixels or each.look for each in shown})
         look = _hash(hashes[:TELLING_SLICES])
-        pixels = _hash(hashes)
+        pixels = volume_picture(part, slices)
     tags = (
         (each.patient, each.issuer, each.study, each.laterality, each.path_group, each.sheet_group)
         for each in shown

@@ -45,8 +45,8 @@ def test_a_pilot_requests_scores_and_counts_whole_series():
         put_series(f"site-images/{name}{number}", number, slices=range(3), name=name)
     make_site([], classes="a,b")
     deal_evenly()
-    small = "dataset.size=8 device=cpu engine.workers=1 cycles=1 query=random query.budget=12"
-    start = ("simulate", "sites=[site]", *small.split())
+    small = "dataset.size=8 dataset.channels=1 cycles=1 query=random query.budget=12"
+    start = ("simulate", "sites=[site]", "device=cpu", "engine.workers=1", *small.split())
     assert "frozen" in cli(*start, "strategy=fedavg", "run_dir=other", status=2)
     cli(*start, *frozen_cnn(), "strategy=ridge", "run_dir=run", status=3)
     cli("site", "export", "site", "--out", "ask.csv")

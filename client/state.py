@@ -49,6 +49,11 @@ class StateStore:
             write_bytes(path, value.encode())
         return path.read_text()
 
+    def recalled(self, name: str) -> str | None:
+        """The value that has been `settled` for that name, if one has."""
+        path = self._folder.with_name(f"{name}.txt")
+        return path.read_text() if path.exists() else None
+
     def aside(self) -> "StateStore":
         """An empty one, in memory, that has settled the same values."""
         return StateStore(self._folder.with_name("aside"), write_through=False)

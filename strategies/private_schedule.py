@@ -8,13 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frugalfed.protocol.privacy import CENTRE, GRADIENT, GUESSES, SPREAD, STUDENT
+from frugalfed.protocol.privacy import (
+    CENTRE,
+    CONFIDENCE,
+    GRADIENT,
+    GUESSES,
+    SEPARATION,
+    SPREAD,
+    STUDENT,
+    Period,
+)
+from frugalfed.protocol.private_counts import LabelCounts
 
 CENTRE_NEED = 70  # patients' whole budgets
-FOR_CENTRE = 0.02, 0.35  # the least and most of a patient's budget
+FOR_CENTRE = 0.02, 0.25  # the least and most of a patient's budget
 FOR_SPREAD = 0.01
 FOR_GUESSES = 0.03
-EARLY_CYCLES = 0.2  # of a labelled patient's budget, for all cycles before the last
+FOR_TRIAL = 0.04  # in the last cycle, and again for all before it
+EARLY_CYCLES = 0.65  # of a labelled patient's budget, for all cycles before the last
 STUDENT_STEPS = 8
 # A student pays only if labels are few and unlabelled patients many, each per class.
 MOST_LABELLED = 110
@@ -38,16 +49,23 @@ class Means:
     unlabelled: float
     classes: int
     noise: float
-    cycle: int
-    cycles: int
+    findings: bool
+    period: Period
 
     @property
     def for_steps(self) -> float:
         """Of what a labelled patient has left, the part for this cycle's steps of descent."""
-        return 1 if self.cycle == self.cycles else EARLY_CYCLES / max(2, self.cycles - 1)
+        return self.period.share(1, EARLY_CYCLES)
+
+    @property
+    def for_trial(self) -> float:
+        """Of a labelled patient's whole budget, for the sum that says how sure the head may be."""
+        return self.period.share(FOR_TRIAL, FOR_TRIAL)
 
     @property
     def pays_for_student(self) -> bool:
+        if self.findings:
+            return False
         unit = self.classes * self.noise
         fewest = max(FEWEST_UNLABELLED * unit, UNLABELLED_PER_LABELLED * self.labelled)
         return self.labelled < MOST_LABELLED * unit and self.unlabelled > fewest
@@ -56,8 +74,12 @@ class Means:
         """Patients with no label save their budget until the last request has passed them over."""
         patients = self.labelled + self.unlabelled
         need = float(np.clip(CENTRE_NEED * self.noise / patients, *FOR_CENTRE))
-        is_last = self.cycle == self.cycles
+        is_last = self.period.is_ending
         warmup = min(warmup, rounds - 1)
+        trial = []
+        if rounds - warmup > 1:
+            trial = [Round(SEPARATION if self.findings else CONFIDENCE, 0, 0)]
+        rounds -= len(trial)
         lessons = min(STUDENT_STEPS, (rounds - warmup - 1) // 2)
         student = _student(lessons) if is_last and lessons > 1 and self.pays_for_student else []
         spare = 0.1 if student else 0.9
@@ -67,7 +89,24 @@ class Means:
         elif is_last and self.unlabelled > patients * need**0.5:
             first = _warm_up(min(warmup, 3), 0, spare)
         parts = _even_parts(self.for_steps, rounds - len(first) - len(student))
-        return [*first, *(Round(GRADIENT, part, 0) for part in parts), *student]
+        return [*first, *(Round(GRADIENT, part, 0) for part in parts), *student, *trial]
+
+
+def believable(noised: LabelCounts, deviation: float, findings: bool) -> LabelCounts:
+    """Counts that are all above zero, as a prior needs them.
+
+    Classes are drawn towards an even mix, by as much as noise explains their differences.
+    """
+    counts = noised.per_class
+    if findings:
+        least = min(deviation, max(noised.total, deviation) / 10)
+        known = np.maximum(noised.known, 3 * least)
+        return LabelCounts(max(noised.total, deviation), counts.clip(least, known - least), known)
+    even = max(noised.total, deviation) / len(counts)
+    real = max(float(counts.var(ddof=1)) - deviation**2, (even / 3) ** 2)
+    drawn = even + (counts - counts.mean()) * real / (real + deviation**2)
+    counts = np.maximum(drawn, min(deviation, even))
+    return LabelCounts(float(counts.sum()), counts, np.full(len(counts), counts.sum()))
 
 
 def _warm_up(rounds: int, labelled: float, unlabelled: float) -> list[Round]:

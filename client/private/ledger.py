@@ -157,9 +157,6 @@ class Ledger(BaseModel):
                     account = Account(epsilon=each.epsilon, delta=each.delta, cycles=None)
                     ledger.runs.setdefault(key, account)
 
-    def lacks(self, logged: dict[str, Logged]) -> set[str]:
-        return logged.keys() - self.runs.keys()
-
     def cost(self) -> float:
         return sum((self.shared | _costs(self.runs)).values())
 

@@ -1,4 +1,4 @@
-"""A private request for labels. A patient's chance rests on their own images and on noised values.
+"""A private request for labels. A patient's chance rests on their own cases and on noised values.
 
 In a request of a fixed size, one patient would take another's place.
 """
@@ -7,52 +7,64 @@ import math
 
 import numpy as np
 
+from frugalfed.client.interface import SiteImages
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.pick import Pick
 from frugalfed.client.private.budget import Budget, Sum
 from frugalfed.client.private.noise import Reals, uniform
 from frugalfed.client.private.patients import Patients
-from frugalfed.client.query.doubt import doubt_of
+from frugalfed.client.query.doubt import weights_of
 from frugalfed.client.summing import probabilities
-from frugalfed.core.arrays import Integers
+from frugalfed.core.arrays import Floats, Integers
+from frugalfed.core.errors import Refusal
 from frugalfed.protocol import privacy
 from frugalfed.protocol.messages import Packet
 
-MOST_PICKS = 3  # of one patient's images in a request
-LABELLED_CHANCE = 0.15  # of a patient who has a label, where another's is 1
+MOST_PICKS = 3  # of one patient's cases in a request
+LABELLED_CHANCE = 0.3  # of a patient who has a label, where another's is 1
 
 
-def choose(run: LocalRun, budget: Budget, cycle: int, packet: Packet) -> tuple[list[Pick], str]:
-    """The images to request, in order of id, and the query that chose them."""
+def choose(
+    run: LocalRun, cases: SiteImages, budget: Budget, cycle: int, packet: Packet
+) -> tuple[list[Pick], str]:
+    """Those of the cases to request, in order of id, and the query that chose them."""
     query = run.settings.query
-    images = run.site.candidates(cycle)
-    patients = Patients(images)
-    probs = probabilities(run.loaded(packet), run.inputs(images)) if cycle > 1 else None
-    weights = np.ones(len(images.ids))
+    classes = run.spec.classes
+    probs = probabilities(run.loaded(packet), run.inputs(cases)) if cycle > 1 else None
+    weights = np.ones(len(cases.ids))
     how = "random"
-    if probs is not None and query.name != how and cycle > query.random_cycles:
-        weights, how = doubt_of(probs), query.name
+    if query.name != how and cycle > query.random_cycles and (cycle > 1 or cases.weak):
+        counts = _class_counts(packet, len(classes)) if cycle > 1 else None
+        weights = weights_of(probs, run.spec.form.findings, counts, cases.weak)
+        how = query.name
     to_score, for_scores = _held_out(run, budget, cycle)
+    patients = Patients(cases, len(classes))
     chosen, _ = _draw(run, budget, cycle, patients, weights, query.budget - for_scores)
     picks = [*map(Pick, to_score)]
     for rank, row in enumerate(chosen):
-        guess = None
-        if probs is not None:
-            guess = dict(zip(run.spec.classes, probs[row].tolist(), strict=True))
-        picks.append(Pick(images.ids[row], guess, rank))
+        guess = None if probs is None else dict(zip(classes, probs[row].tolist(), strict=True))
+        picks.append(Pick(cases.ids[row], guess, rank))
     return sorted(picks, key=lambda pick: pick.image), how
 
 
+def _class_counts(packet: Packet, classes: int) -> Floats | None:
+    """The last cycle's noised counts, which come with its model."""
+    counts = packet.given().get("counts")
+    if counts is not None and (counts.shape != (classes,) or not np.all(counts > 0)):
+        raise Refusal("A private run's request has the wrong arrays.")
+    return counts
+
+
 def _held_out(run: LocalRun, budget: Budget, cycle: int) -> tuple[list[str], float]:
-    """Random held-out images, and about how much of the request they take."""
+    """Random held-out cases, and about how much of the request they take."""
     query = run.settings.query
     first_part = run.site.hold_out_part(int(query.budget)) if cycle == 1 else 0
     wanted = max(query.hold_out * query.budget, first_part)
     if not (wanted and run.site.is_real):
         return [], 0
-    patients = Patients(run.site.hold_out_pool(cycle))
-    chosen, total = _draw(run, budget, cycle, patients, np.ones(len(patients.of_image)), wanted)
-    return [patients.images.ids[row] for row in chosen], min(wanted, total)
+    patients = Patients(run.site.hold_out_pool(cycle), len(run.spec.classes))
+    chosen, total = _draw(run, budget, cycle, patients, np.ones(len(patients.of_case)), wanted)
+    return [patients.cases.ids[row] for row in chosen], min(wanted, total)
 
 
 def _draw(
@@ -74,19 +86,14 @@ def _draw(
 
 
 def patient_weights(patients: Patients, weights: Reals) -> Reals:
-    """[P]: the mean of those weights, from 0 to 1, over each patient's unlabelled images."""
-    is_free = ~patients.is_labelled
-    mean = patients.total(np.where(is_free, weights, 0)) / np.maximum(patients.total(is_free), 1)
+    """[P]: the mean of those weights, from 0 to 1, over each patient's unlabelled cases."""
+    mean = patients.mean(weights, ~patients.is_labelled)
     return np.where(patients.has_label, LABELLED_CHANCE, 1) * mean
 
 
 def independent_picks(patients: Patients, weights: Reals, rate: float) -> Integers:
-    """Rows of unlabelled images: for each patient, `rate` times their weight on average."""
+    """Rows of unlabelled cases: for each patient, `rate` times their weight on average."""
     expected = np.minimum(rate * patient_weights(patients, weights), MOST_PICKS)
     wanted = np.floor(expected + uniform(patients.count))
-    free = np.flatnonzero(~patients.is_labelled)
-    turn = -np.log(uniform(len(free))) / weights[free]  # the least is a draw by weight
-    free = free[np.lexsort((turn, patients.of_image[free]))]
-    patient = patients.of_image[free]
-    place = np.arange(len(free)) - patient.searchsorted(patient)
-    return np.sort(free[place < wanted[patient]])
+    turns = -np.log(uniform(len(weights))) / weights  # the least is a draw by weight
+    return np.flatnonzero(patients.first_unlabelled(turns, wanted))

@@ -4,11 +4,13 @@ import time
 
 import numpy as np
 
+from frugalfed.client.interface import SiteImages
 from frugalfed.client.local_run import LocalRun
 from frugalfed.client.private import objectives, requests, spending
 from frugalfed.client.private.budget import Budget, Sum
 from frugalfed.client.private.noise import uniform
 from frugalfed.client.private.patients import Patients
+from frugalfed.client.private.sample import SecretSample
 from frugalfed.client.release.exact import Outlet, Release
 from frugalfed.client.release.masked import Masked
 from frugalfed.client.summing import Part, probabilities
@@ -29,6 +31,7 @@ class Noised(Release):
         super().__init__(run, outlet)
         self._budgets: dict[int, Budget] = {}
         self._pinned: tuple[tuple[int, int], Patients] | None = None
+        self._sample = run.sample = SecretSample(run.settings, run.store)
 
     def problems(self) -> int:
         return 0
@@ -46,8 +49,10 @@ class Noised(Release):
                 "a private run forbids. Remove it from site.yaml, or use query=none."
             )
         if site.requested(task.cycle) is None:
-            chosen = requests.choose(self.run, self._budget(task.cycle), task.cycle, packet)
+            cases = self._sampled(site.candidates(task.cycle), task.cycle)
+            chosen = requests.choose(self.run, cases, self._budget(task.cycle), task.cycle, packet)
             site.request(task.cycle, *chosen)
+        self.run.await_labels(task.cycle)
         is_labelling = site.progress(task.cycle)[1] > 0 or self._seems_to_label(task.cycle)
         budget = int(query.budget)
         return messages.Requested(count=budget, owed=budget * is_labelling, labelled=1)
@@ -92,10 +97,11 @@ class Noised(Release):
         period = privacy.Period.of(run.settings, task.cycle)
         match task:
             case messages.Count():
-                return Patients(run.site.candidates(task.cycle)).head_count(privacy.COUNT_SHARE)
+                cases = run.site.candidates(task.cycle)
+                return Patients(cases, classes).head_count(privacy.COUNT_SHARE)
             case messages.Pin():
-                share = privacy.census_share(period)
-                return Patients(run.site.pinned(task.cycle)).census(classes, share)
+                cases = self._sampled(run.site.pinned(task.cycle), task.cycle)
+                return Patients(cases, classes).census(privacy.census_share(period))
             case messages.Train() if not task.models:
                 width = run.network.head.in_features
                 work = objectives.Work.of(task, packet.given(), classes, width)
@@ -103,17 +109,21 @@ class Noised(Release):
             case messages.Evaluate():
                 network = run.loaded(packet)
                 held = run.inputs(run.site.held_out(task.cycle))
-                answers = probabilities(network, held).argmax(axis=1)
                 share = privacy.scoring_share(period)
-                return Patients(held).score(answers, classes, share)
+                return Patients(held, classes).score(probabilities(network, held), share)
         raise Refusal("A private run gets no models from a site.")
+
+    def _sampled(self, cases: SiteImages, cycle: int) -> SiteImages:
+        self._sample.count(cases, cycle, self._budget(cycle))
+        return self.run.sampled(cases, cycle)
 
     def _with_features(self, cycle: int) -> Patients:
         """They stay in memory from round to round."""
         version = cycle, self.run.site.revision(cycle)
         if self._pinned is None or self._pinned[0] != version:
             self._pinned = None  # a large site has no room for two cycles' features
-            self._pinned = version, Patients(self.run.inputs(self.run.site.pinned(cycle)))
+            inputs = self.run.inputs(self._sampled(self.run.site.pinned(cycle), cycle))
+            self._pinned = version, Patients(inputs, len(self.run.spec.classes))
         return self._pinned[1]
 
     def _seems_to_label(self, cycle: int) -> bool:

@@ -9,7 +9,8 @@ from frugalfed.aggregate.masked import Masked
 from frugalfed.aggregate.plain import Aggregator
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.protocol import privacy
-from frugalfed.protocol.messages import Sizes
+from frugalfed.protocol.messages import Pin, RunSpec, Sizes
+from frugalfed.protocol.private_counts import CensusColumns, NoisedCensus
 from frugalfed.protocol.sums import Schema, Term
 
 
@@ -31,21 +32,23 @@ class Noised(Aggregator):
     def noise(self, sites: int) -> float:
         return privacy.total_noise(self.settings, sites, self.shares_noise)
 
-    def census_terms(self, classes: int) -> Schema:
-        return super().census_terms(classes) | {privacy.NOISED: Term(shape=(1, classes + 1))}
+    def census_terms(self, run: RunSpec) -> Schema:
+        noised = Term(shape=CensusColumns.of(run).shape)
+        return super().census_terms(run) | {privacy.NOISED: noised}
 
-    def census(
-        self, cycle: int, sizes: Mapping[str, Sizes], sums: NamedArrays
-    ) -> privacy.NoisedCensus:
-        weight = math.sqrt(privacy.census_share(privacy.Period.of(self.settings, cycle)))
-        counts = sums[privacy.NOISED][0] / weight
-        return privacy.NoisedCensus(
+    def census(self, task: Pin, sizes: Mapping[str, Sizes], sums: NamedArrays) -> NoisedCensus:
+        weight = math.sqrt(privacy.census_share(privacy.Period.of(self.settings, task.cycle)))
+        deviation = self.noise(len(sizes)) / weight
+        row = sums[privacy.NOISED][0] / weight
+        read, weak, unlabelled = CensusColumns.of(task.run).counts(row, deviation)
+        return NoisedCensus(
             sizes,
-            label_counts=np.rint(counts[:-1]).clip(0).astype(np.int64),
+            label_counts=np.rint(read.per_class).clip(0).astype(np.int64),
             mix=sums["mix"],
-            patients=counts[:-1],
-            unlabelled=float(counts[-1]),
-            deviation=self.noise(len(sizes)) / weight,
+            read=read,
+            weak=weak,
+            unlabelled=unlabelled,
+            deviation=deviation,
         )
 
 

@@ -7,7 +7,7 @@ from frugalfed.core.settings import SiteSettings
 from frugalfed.protocol import sums
 from frugalfed.protocol.census import Census, census_terms
 from frugalfed.protocol.fixed_point import MaskedTotal
-from frugalfed.protocol.messages import Packet, Sizes
+from frugalfed.protocol.messages import Packet, Pin, RunSpec, Sizes
 from frugalfed.protocol.roster import Roster, names_of
 from frugalfed.protocol.sums import Extent, Schema, Total
 from frugalfed.protocol.transport import Transport
@@ -47,10 +47,10 @@ class Aggregator:
         """The sites that must get a task, of which only those `working` have something to add."""
         return list(working)
 
-    def census_terms(self, classes: int) -> Schema:
-        return census_terms(classes)
+    def census_terms(self, run: RunSpec) -> Schema:
+        return census_terms(len(run.classes))
 
-    def census(self, cycle: int, sizes: Mapping[str, Sizes], sums: NamedArrays) -> Census:
+    def census(self, task: Pin, sizes: Mapping[str, Sizes], sums: NamedArrays) -> Census:
         """From the sites' sizes, and the total of the `census_terms`."""
         return Census(sizes, sums["label_counts"], sums["mix"])
 

@@ -9,7 +9,7 @@ whole budget. So a part's squared length is the share of the budget that it take
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Self
 
 from scipy.special import log_ndtr, ndtr
@@ -17,8 +17,6 @@ from scipy.special import log_ndtr, ndtr
 from frugalfed.core.arrays import Floats
 from frugalfed.core.errors import Refusal
 from frugalfed.core.settings import NO_QUERY, Params, Settings, SiteSettings
-from frugalfed.protocol.census import Census
-from frugalfed.protocol.messages import Sizes
 from frugalfed.protocol.roster import FEWEST_SITES
 
 STRATEGY = "private"
@@ -28,27 +26,17 @@ SPREAD = "private_spread"
 GRADIENT = "private_gradient"
 GUESSES = "private_guesses"
 STUDENT = "private_student"
-OBJECTIVES = (CENTRE, SPREAD, GRADIENT, GUESSES, STUDENT)
+CONFIDENCE = "private_confidence"
+SEPARATION = "private_separation"
+OBJECTIVES = (CENTRE, SPREAD, GRADIENT, GUESSES, STUDENT, CONFIDENCE, SEPARATION)
 NOISED = "noised"  # the one term of a reply that is not zeros
 CENTRE_WEIGHT = 0.3  # the length of the entry that says how much a patient weighs in a centre
 LOG_RANGE = 1.5  # a patient's distance counts within this many powers of e from the expected one
+LOGIT_RANGE = 2  # a finding's logit counts within this much of zero
+WEAK_WEIGHT = 0.6  # of a patient with sure weak labels, where one with a reader's has 1
 COLLUDERS = 1  # sites that may tell the server their noise
 PATIENTS_PER_NOISE = 15
 COUNT_SHARE = 0.005  # of a patient's budget, for the count before the first request
-
-
-@dataclass(frozen=True)
-class NoisedCensus(Census):
-    """Its counts are of patients. The sites' own sizes say nothing."""
-
-    patients: Floats  # [C]: those with a label, per class
-    unlabelled: float
-    deviation: float  # of the noise in each count
-
-    @cached_property
-    def together(self) -> Sizes:
-        labelled = max(0, round(float(self.patients.sum())))
-        return Sizes(labelled=labelled, unlabelled=max(0, round(self.unlabelled)), held_out=0)
 
 
 @dataclass(frozen=True)
@@ -68,6 +56,10 @@ class Period:
     @property
     def is_ending(self) -> bool:
         return self.cycle == self.cycles
+
+    def share(self, last: float, earlier: float) -> float:
+        """This cycle's: `last` for the last, and a part of `earlier`, at most half, for another."""
+        return last if self.is_ending else earlier / max(2, self.cycles - 1)
 
 
 class Promise(Params):
@@ -110,6 +102,7 @@ def run_epsilon(settings: SiteSettings, cycle: int | None = None) -> float:
 def shape_of(objective: str, classes: int, width: int) -> tuple[int, int]:
     """Of that objective's sum, for features of that width."""
     rows = {CENTRE: (1, width + 1), SPREAD: (1, 2), GUESSES: (1, classes)}
+    rows |= {CONFIDENCE: (1, 1), SEPARATION: (1, 2 * classes)}
     return rows.get(objective, (classes, width))
 
 
@@ -125,7 +118,7 @@ def request_share(period: Period) -> float:
 
 def census_share(period: Period) -> float:
     """Of a patient's budget, for a cycle's count of patients per class."""
-    return 0.02 if period.is_ending else 0.02 / max(2, period.cycles - 1)
+    return period.share(0.02, 0.02)
 
 
 def scoring_share(period: Period) -> float:

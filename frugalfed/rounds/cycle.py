@@ -69,7 +69,7 @@ def pin(federation: Federation, progress: Progress) -> Progress:
         return progress
     aggregator = federation.aggregator
     cycle = progress.cycle
-    terms = aggregator.census_terms(len(federation.run.classes))
+    terms = aggregator.census_terms(federation.run)
     task = messages.Pin(
         run=federation.run, cycle=cycle, terms=terms, attempt=progress.attempt, step=cycle
     )

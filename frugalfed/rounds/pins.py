@@ -31,7 +31,7 @@ class Pins:
             total.add(reply.sums)
         sums = total.sums
         sizes = {site: cast(Sizes, reply.header) for site, reply in replies.items()}
-        return cls(replies, sums, aggregator.census(task.cycle, sizes, sums), done)
+        return cls(replies, sums, aggregator.census(task, sizes, sums), done)
 
     def holdings(self, aggregator: Aggregator) -> dict[str, Holdings]:
         """Each site's own counts, or their total where the aggregator shows no more."""

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit, ndtr
 
+from frugalfed.protocol.private_counts import finding_cells, finding_weights
 from frugalfed.results.evaluation import wilson
-from frugalfed.results.noised import NoisedLabels, NoisedScores, noised_share
+from frugalfed.results.noised import NoisedFindings, NoisedLabels, NoisedScores, noised_share
 
 
 def test_with_no_noise_the_interval_is_wilsons():
@@ -30,6 +32,30 @@ def test_intervals_hold_the_truth(patients, deviation):
                 held[name].append(figure.low <= true <= figure.high)
     assert min(map(len, held.values())) > 300
     assert all(0.93 <= np.mean(each) < 1 for each in held.values())
+
+
+@pytest.mark.parametrize(("patients", "noise"), [(75, 0.9), (600, 0.9), (600, 3)])
+def test_intervals_of_findings_hold_the_truth(patients, noise):
+    rng = np.random.default_rng(0)
+    gaps = np.array([1, 2.5, 0.5])  # between the two sides' scores, in deviations
+    weights = finding_weights(3)
+    known = {"classes": [*"abc"], "deviations": noise / weights[:, 0, 0]}
+    held = {"auc": [], "good auc": [], "sensitivity": [], "specificity": []}
+    truths = *ndtr(gaps[:2] / 2**0.5), ndtr(gaps[0] / 2), ndtr(gaps[0] / 2)
+    for _ in range(500):
+        labels = (rng.random((patients, 3)) < [0.4, 0.2, 0.02]) * 1
+        probs = expit(gaps * (rng.normal(size=labels.shape) + gaps * (labels - 0.5)))
+        total = finding_cells(probs, labels).sum(axis=0) + rng.normal(0, noise, weights.size)
+        present, absent = (total.reshape(weights.shape) / weights).tolist()
+        scores = NoisedFindings(present=present, absent=absent, **known)
+        aucs = scores.aucs
+        figures = aucs["a"], aucs["b"], scores.sensitivity["a"], scores.specificity["a"]
+        for name, figure, true in zip(held, figures, truths, strict=True):
+            if figure is not None:
+                held[name].append(figure.low <= true <= figure.high)
+    assert min(map(len, held.values())) > 300
+    assert min(map(np.mean, held.values())) >= 0.93
+    assert aucs["a"].high - aucs["a"].low < 6 * (noise / patients) ** 0.5
 
 
 def test_a_class_that_the_noise_hides_has_no_figure_and_neither_has_the_mean():

@@ -9,25 +9,27 @@ from hypothesis import strategies as st
 from kit import configured
 from scipy import stats
 
-from frugalfed.client.interface import SiteInputs
+from frugalfed.client.interface import SiteInputs, WeakLabels
 from frugalfed.client.private import noise, requests
 from frugalfed.client.private.clipping import clipped_sum
 from frugalfed.client.private.objectives import Options, Work
 from frugalfed.client.private.patients import Patients
 from frugalfed.client.private.requests import independent_picks
 from frugalfed.client.private.spending import Identities, Spending
-from frugalfed.client.query.doubt import LEAST_DOUBT, doubt_of
+from frugalfed.client.query.doubt import LEAST_DOUBT, weights_of
 from frugalfed.protocol import privacy
 from frugalfed.protocol.privacy import cost_of, epsilon_of
+from frugalfed.protocol.private_counts import CensusColumns
+from frugalfed.targets.labels import only_where
 
 
-def patients_of(groups, labels, features=None):
+def patients_of(groups, labels, features=None, weak=None):
     ids = [f"image{at}" for at in range(len(labels))]
-    return Patients(
-        SiteInputs(
-            ids=ids, values=features, rows=np.arange(len(labels)), labels=labels, patients=groups
-        )
+    rows = np.arange(len(labels))
+    cases = SiteInputs(
+        ids=ids, values=features, rows=rows, labels=labels, patients=groups, weak=weak
     )
+    return Patients(cases, classes=3)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -90,14 +92,15 @@ def test_noise_is_gaussian_and_on_the_grid():
     assert not (values / noise.GRID % 1).any()
 
 
-def releases(groups, labels, features, wildness):
+def releases(groups, labels, features, weak, wildness):
     """Every kind of sum, rounded as it leaves, with what it costs each patient."""
-    patients, rng = patients_of(groups, labels, features), np.random.default_rng(0)
+    patients, rng = patients_of(groups, labels, features, weak), np.random.default_rng(0)
     shapes = {"centre": 8, "scale": 8, "weights": (3, 8), "priors": 3}
     shapes |= {"axes": (2, 8), "teacher": (3, 8)}
     sent = {name: rng.normal(size=shape) * wildness for name, shape in shapes.items()}
-    options = Options(labelled=0.25, unlabelled=0.25, full_error=0.3)
-    wanted = [patients.head_count(0.25), patients.census(3, 0.25), patients.score(labels, 3, 0.25)]
+    options = Options(labelled=0.25, unlabelled=0.25, reserve=0.25, weak=0.2, full_error=0.3)
+    wanted = [patients.head_count(0.25), patients.census(0.025)]
+    wanted += [patients.score(features[:, :3], 0.25)]
     wanted += [Work(name, options, sent, (0, 0)).over(patients) for name in privacy.OBJECTIVES]
     for each in wanted:
         (rows,) = each.parts
@@ -112,25 +115,67 @@ def releases(groups, labels, features, wildness):
     own=st.lists(st.integers(-1, 2), min_size=1, max_size=60) | st.just([-1] * 200),
     scale=st.sampled_from([1, 1, 1e-30, 1e30, 0, np.inf, np.nan]),
     wildness=st.sampled_from([0, 0.3, 1, 50, 1e200]),
+    findings=st.booleans(),
 )
 def test_a_patient_moves_no_release_by_more_than_they_pay_and_changes_no_others_cost(
-    seed, others, own, scale, wildness
+    seed, others, own, scale, wildness, findings
 ):
     rng = np.random.default_rng(seed)
-    labels = np.r_[rng.integers(-1, 3, others), own]
+    labels = np.r_[rng.integers(-3, 3, others).clip(-1), own]
+    weak = WeakLabels(rng.integers(-1, 3, len(labels)), rng.random(len(labels)))
+    if findings:
+        marks = rng.integers(-1, 2, (2, len(labels), 3))
+        labels = only_where(labels >= 0, marks[0])
+        weak = WeakLabels(only_where(weak.labels >= 0, marks[1]), weak.confidence)
     groups = np.r_[rng.integers(0, 12, others) * 2, [11] * len(own)]  # amid the others' numbers
     features = rng.normal(size=(len(labels), 8)).astype(np.float32)
     features[others:] *= np.float32(scale)
     place = np.unique(groups).tolist().index(11)
-    without = releases(groups[:others], labels[:others], features[:others], wildness)
+    rest = np.arange(others)
+    without = releases(groups[rest], labels[rest], features[rest], weak.take(rest), wildness)
     moved = []
     for (before, costs), (after, with_them) in zip(
-        without, releases(groups, labels, features, wildness), strict=True
+        without, releases(groups, labels, features, weak, wildness), strict=True
     ):
         moved.append(np.linalg.norm(after - before))
         assert moved[-1] ** 2 <= with_them[place] <= 0.25 + 1e-12
         np.testing.assert_allclose(np.delete(with_them, place), costs, atol=1e-12)
     assert moved[0] == pytest.approx(0.5, abs=1e-5)  # and the patient does count
+
+
+def gradient_of(labels, weak=None):
+    """The step of a head of zeros, and its costs, if each patient has one case along one axis."""
+    width = len(labels)
+    patients = patients_of(None, np.array(labels), np.eye(width, dtype=np.float32), weak)
+    sent = {"centre": np.zeros(width), "scale": np.ones(width), "axes": np.zeros((0, width))}
+    sent |= {"weights": np.zeros((3, width)), "priors": np.zeros(3)}
+    options = Options(labelled=0.25, unlabelled=0, weak=0.09, full_error=0.1)
+    wanted = Work(privacy.GRADIENT, options, sent, (3, width)).over(patients)
+    return clipped_sum(next(iter(wanted.parts)), wanted.allowed(np.ones(width)))
+
+
+def test_a_finding_that_nobody_could_tell_counts_neither_way():
+    step, costs = gradient_of([[1, -1, 0], [-1, -1, -1]])
+    assert step[:, 0] == pytest.approx([0.5**1.5, 0, -(0.5**1.5)], abs=1e-5)
+    assert costs == pytest.approx([0.25, 0])
+
+
+def test_a_weak_label_counts_and_costs_less_and_never_overrules_a_reader():
+    weak = WeakLabels(np.array([1, 1, 1, -1]), np.array([1, 1, 0.5, 1]))
+    step, costs = gradient_of([0, -1, -1, -1], weak)
+    assert step.argmax(axis=0)[:3].tolist() == [0, 1, 1]
+    assert np.linalg.norm(step, axis=0) == pytest.approx([0.5, 0.3, 0.15, 0], abs=1e-5)
+    assert costs == pytest.approx([0.25, 0.09, 0.0225, 0])
+
+
+def test_a_census_of_findings_tells_readers_weak_labels_and_unsure_findings_apart():
+    labels = np.array([[1, 1, -1], [0, 1, -1], [-1] * 3, [-1] * 3])
+    weak = WeakLabels(np.array([[0, 0, 1], [-1] * 3, [1, 0, 0], [-1] * 3]), np.full(4, 0.5))
+    wanted = patients_of(np.array([0, 0, 1, 2]), labels, weak=weak).census(0.01)
+    total, _ = clipped_sum(wanted.parts[0], wanted.allowed(np.ones(3)))
+    read, weak, neither = CensusColumns(3, True).counts(total[0] / 0.1, deviation=0.01)
+    found = [read.total, *read.per_class, *read.known, weak.total, *weak.per_class, neither]
+    assert found == pytest.approx([1, 0.5, 1, 0, 1, 1, 0, 0.5, 0.5, 0, 0, 1], abs=1e-4)
 
 
 def known_as(*patients):
@@ -176,4 +221,18 @@ def test_a_patients_picks_are_as_many_whatever_they_or_others_have():
 
 def test_doubt_is_the_squared_closeness_of_the_call_and_never_nothing():
     probs = np.array([[0.5, 0.5, 0], [0.7, 0.2, 0.1], [1, 0, 0], [np.nan] * 3])
-    assert doubt_of(probs) == pytest.approx([1, 0.25, LEAST_DOUBT, 1])
+    expected = [1, 0.25, LEAST_DOUBT, LEAST_DOUBT]
+    assert weights_of(probs, False, None, None) == pytest.approx(expected)
+
+
+def test_a_case_that_seems_to_have_a_rare_finding_is_likelier_to_be_asked():
+    probs = np.array([[1, 0], [0, 1], [0.5, 0.5], [0, 0]])
+    weights = weights_of(probs, True, np.array([4, 100]), None)
+    assert weights == pytest.approx([1, 0.2, 1 / 16, LEAST_DOUBT])
+
+
+def test_a_doubtful_weak_label_is_likelier_to_be_asked():
+    weak = WeakLabels(np.array([0, 1, 0, -1]), np.array([1, 1, 0.6, 0]))
+    assert weights_of(None, False, None, weak) == pytest.approx([0.25, 0.25, 0.4, 1])
+    probs = np.array([[0.9, 0.1]] * 4)
+    assert weights_of(probs, False, None, weak) == pytest.approx([0.04, 8 / 9, 0.4, 0.04])

@@ -6,11 +6,13 @@ import os
 import numpy as np
 import pytest
 from kit import configured, frozen_cnn, requests, tiny
-from private_runs import WHOLE, private, same_noise, stop_at
+from private_runs import PRIVATE, WHOLE, private, same_noise, stop_at
+from torch import nn
 from traffic import Traffic
 from unruly_grid import changed
 
 import frugalfed
+from frugalfed.client.local_run import LocalRun
 from frugalfed.client.private import budget, noise
 from frugalfed.client.private.spending import Spending, file_of
 from frugalfed.core.settings import PrivacySettings
@@ -54,7 +56,7 @@ def test_patients_with_no_label_spend_their_budget_on_a_student(monkeypatch, wat
     setting = "partition.sites=1 dataset.train_images=1200 query.budget=120 cycles=1 rounds=12"
     result = private(setting, "strategy.warmup_rounds=3")
     objectives = [task.parse().objective for task, _ in traffic.of("train")]
-    assert objectives[-6:] == ["private_guesses", *["private_student"] * 5]
+    assert objectives[-7:] == ["private_guesses", *["private_student"] * 5, "private_confidence"]
     assert result.accuracy > 0.5
     assert max(watched["most"]) <= 1 + 1e-12
 
@@ -95,6 +97,67 @@ def test_it_serves_fifty_classes_and_a_site_with_all_labels_beside_one_with_none
     sites = "partition=equal partition.labelled_sites=1 dataset.train_images=null"
     result = private(sites, "query=none cycles=1 rounds=6 strategy.warmup_rounds=3", dataset=data)
     assert result.accuracy > 5 / 50
+
+
+def findings_of(count):
+    """Each of three findings brightens a strip of the image. One is rare, and often unsure."""
+    rng = np.random.default_rng(0)
+    labels = (rng.random((count, 3)) < [0.4, 0.3, 0.08]) * 1
+    strips = np.repeat(labels, [3, 3, 2], axis=1)[:, None, :, None]
+    images = (120 * strips + rng.integers(100, size=(count, 1, 8, 8))).astype(np.uint8)
+    labels[rng.random(count) < 0.2, 2] = -1
+    return images, labels
+
+
+class Pixels(nn.Sequential):
+    """A frozen model whose features are the pixels."""
+
+    def __init__(self, channels, size, classes):
+        same = nn.Conv2d(channels, channels, 1, bias=False)
+        super().__init__(same, nn.Flatten(), nn.Linear(channels * size**2, classes))
+
+    @staticmethod
+    def pretrained(file, *shape):
+        return {name: 0 * each + 1 for name, each in Pixels(*shape).state_dict().items()}
+
+
+def test_it_learns_findings_seeks_the_rare_one_and_knows_how_common_each_is(watched):
+    images, labels = findings_of(2000)
+    data = frugalfed.Dataset.from_arrays(images, labels, classes=("a", "b", "rare"))
+    words = "dataset.train_images=null partition=equal query.budget=100 strategy.warmup_rounds=3"
+    frozen = "model.frozen=true model.pretrained=true rounds=6"
+    result = tiny(PRIVATE, words, frozen, dataset=data, model=Pixels)
+    last = result.cycles[-1]
+    assert last.auc > 0.95
+    assert last.balanced_accuracy > 0.85
+    assert 0.9 < max(watched["most"]) <= 1 + 1e-12
+    label_of = {content_id(x.tobytes()): y for x, y in zip(images, labels, strict=True)}
+    asked = [], []
+    for (_, name), request in requests(result).items():
+        asked[name == "request-2"].extend(label_of[key] for key in request["images"])
+    first, second = map(np.array, asked)
+    assert (second[:, 2] == 1).mean() > 2 * (first[:, 2] == 1).mean()
+    known = np.ma.masked_less(np.vstack(asked), 0)
+    prevalences = SavedModel.read(result.run_dir).description.decision.prevalences
+    assert prevalences == pytest.approx(known.mean(axis=0).tolist(), abs=0.06)
+
+
+def test_a_large_pool_is_sampled_by_a_secret_and_grows_with_each_cycle(monkeypatch, watched):
+    seen = []
+    inputs = LocalRun.inputs
+
+    def noting(run, cases):
+        seen.append(set(cases.ids))
+        return inputs(run, cases)
+
+    monkeypatch.setattr(LocalRun, "inputs", noting)
+    for _ in range(2):  # with one seed
+        private("partition.sites=1 dataset.train_images=1200 query.pool=150")
+    first, _, second, again, *_ = seen  # each run trains, requests and trains
+    assert [len(first), len(second)] == pytest.approx([150, 300], rel=0.25)
+    assert len(first & second) > 0.95 * len(first)
+    assert len(first & again) < 0.3 * len(first)
+    assert max(watched["most"]) <= 1 + 1e-12
 
 
 def test_in_a_simulation_a_group_is_one_patient(monkeypatch):
@@ -165,8 +228,9 @@ def test_a_site_keeps_the_guarantee_whatever_the_task_says(monkeypatch, watched)
             return run.model_copy(update={"settings": run.settings.model_copy(update=values)})
 
         assert dict(answer().arrays) == dict(first.arrays)
+        everything = {"labelled": 1, "unlabelled": 1, "reserve": 1}
         for attempt in range(1, 6):  # each has new noise, and there is nothing left to show
-            greedy = answer(attempt=attempt, options={"labelled": 1, "unlabelled": 1})
+            greedy = answer(attempt=attempt, options=everything)
             assert dict(greedy.arrays) != dict(first.arrays)
         spent = Spending.read(file_of(worker._open[1].outlet.replies.parent, 0)).spent
         assert 0.999 < spent.max() <= 1 + 1e-12

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from frugalfed.client.sheets import importing, joining, label_studio, previews, reviewing
+from frugalfed.client.sheets.subjects import ID_PREFIX
 from frugalfed.client.site import readers
 from frugalfed.client.site.folder import SiteFolder, check_outside
 from frugalfed.client.site.scan import scan
@@ -59,7 +60,7 @@ def export(
         if (picture := previews.preview(site, image)) is None:
             raise InputError(f"{wanted[image]} changed during the export. Run it again.")
         # Named by id, since a file's own name may give away the patient or the diagnosis.
-        key = reviewing.ID_PREFIX + image
+        key = ID_PREFIX + image
         write_bytes(folder / f"{key}.png", as_png(picture, previews.SIDE))
         return wanted[image], "", f"{folder.name}/{key}.png", key
 

@@ -55,10 +55,15 @@ def import_rows(site: SiteFolder, path: Path, rows: list[Row], options: Options)
     unused = scan(site)
     with site.lock(), site.writing() as db:
         db.execute("SAVEPOINT trial")
+        cases_before = len(files.present(db))
         rows = joining.join(site, db, joining.rows_of_files(site, db, rows))
         if site.config.findings:
             rows = joining.add_up_findings(site, db, rows)
         outcome = review(site, db, path, rows, options)
+        if (cases := len(files.present(db))) != cases_before:
+            outcome.notes.append(
+                f"With this sheet, the files make {cases} cases, not {cases_before}."
+            )
         refused = bool(outcome.bad_rows) and not options.skip_bad_rows
         if not refused:
             _apply_labels(db, site.config, outcome, path.name, options.weak)
@@ -128,6 +133,9 @@ def _notes(db: sqlite3.Connection, outcome: Outcome) -> Iterator[str]:
         )
     if outcome.weak:
         yield _weak_note(db, outcome)
+    if outcome.left_out:
+        rows = counted(outcome.left_out, "row")
+        yield f"Left out {rows} about files that are in no case: see `site check --passed-over`."
     if outcome.forgotten:
         yield f"Left out {counted(outcome.forgotten, 'row')} about what `site forget` has erased."
     if outcome.to_forget:
@@ -137,8 +145,7 @@ def _notes(db: sqlite3.Connection, outcome: Outcome) -> Iterator[str]:
 
 def _weak_note(db: sqlite3.Connection, outcome: Outcome) -> str:
     standing = labels.standing(db)
-    labelled = sum(bool(standing.get(image)) for image in outcome.weak)
-    return (
-        "Weak labels count for less in training, score no model and answer no request. "
-        f"Of these cases, {labelled} have a label that is not weak, which stays."
-    )
+    note = "Weak labels count for less in training, score no model and answer no request."
+    if labelled := sum(bool(standing.get(image)) for image in outcome.weak):
+        note += f" They leave the {counted(labelled, 'label')} that these cases had."
+    return note

@@ -7,25 +7,21 @@ from functools import cache
 from pathlib import Path
 
 from frugalfed.client.sheets.repeats import Repeats
+from frugalfed.client.sheets.subjects import Subjects, id_in
 from frugalfed.client.sheets.weak import WeakReview
 from frugalfed.client.site import readers
 from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.scan import Unused
-from frugalfed.client.store import answers, batches, files, images, labels, sheets
+from frugalfed.client.store import answers, batches, images, labels
 from frugalfed.client.store.answers import Answer
 from frugalfed.client.store.database import now, timestamp
 from frugalfed.client.store.weak_labels import WeakLabel
-from frugalfed.data.matching import no_image, several_images
-from frugalfed.data.names import Names
 from frugalfed.data.naming import BadRow
 from frugalfed.data.patients import group_name, is_id
 from frugalfed.data.sheet import Row
-from frugalfed.data.sheet_headings import ID_COLUMN
-from frugalfed.data.text import folded
 from frugalfed.targets.labels import JOINER, Findings
 
-ID_PREFIX = "img-"  # keeps spreadsheets from taking an id for a number
 _NAME_THE_READER = (
     "Rows that repeat an earlier answer count as a second reading only if they name their reader. "
     "If they are one, import them again with --by NAME."
@@ -55,6 +51,7 @@ class Outcome:
     groups: dict[str, str] = field(default_factory=dict)
     no_ids: dict[str, list[str]] = field(default_factory=dict)  # group -> the rows' images
     groups_in_name_only: dict[str, str] = field(default_factory=dict)  # image -> such a group
+    left_out: int = 0  # rows about files that are in no case
     forgotten: int = 0  # rows about what was erased
     to_forget: set[str] = field(default_factory=set)  # files of a forgotten patient
     named: set[tuple[str, str]] = field(default_factory=set)
@@ -96,10 +93,7 @@ class _Reviewer:
     ) -> None:
         self._config, self._db, self._source, self._options = site.config, db, source, options
         self._who, self._now = options.by or answers.this_user(), now()
-        self._current = {path: file.image for path, file in files.by_path(db).items()}
-        self._exported = _as_cases(db, sheets.named(db, exported=True))
-        self._imported = _as_cases(db, sheets.named(db, exported=False))
-        self._names = Names(site.images, [*self._current, *self._exported, *self._imported])
+        self._subjects = Subjects(site, db, options.settle)
         self._label_in = cache(site.config.label_in)
         self._repeats = Repeats(db, site.config, rows, source)
         self._weak = WeakReview(db, rows) if options.weak else None
@@ -116,6 +110,7 @@ class _Reviewer:
 
     def finish(self) -> Outcome:
         outcome = self.outcome
+        outcome.notes += self._subjects.notes
         kept = (answer for answer in outcome.answers if answer.image not in self._torn)
         outcome.answers = sorted(kept, key=lambda answer: answer.at)  # as Label Studio timed them
         outcome.weak = {i: weak for i, weak in outcome.weak.items() if i not in self._torn}
@@ -131,8 +126,11 @@ class _Reviewer:
         if not (answered or row.group or (row.case and not row.id)):
             self.outcome.blank += 1
             return
+        if self._subjects.is_left_out(row):
+            self.outcome.left_out += 1
+            return
         label = self._label_of(row)
-        image, path = self._image(row, label)
+        image, path = self._subjects.of(row, lambda image: self._repeats.of(row, image, label))
         if (group := group_name(row.group)) and not is_id(group):
             self.outcome.no_ids.setdefault(group, []).append(row.image or row.id)
             self.outcome.groups_in_name_only[image], group = group, ""
@@ -154,73 +152,21 @@ class _Reviewer:
             return self._label_in(row.label) if row.label else None
         except BadRow:
             if self._config.findings:  # its case's other rows would make this finding absent
-                self._torn.update(
-                    self._current.get(path) or "" for path in self._names.find(row.image)
-                )
+                paths = self._subjects.names.find(row.image)
+                self._torn.update(filter(None, map(self._subjects.current.get, paths)))
             raise
 
     def _is_forgotten(self, row: Row) -> bool:
         """Such a row must not be stored, not even as a bad one."""
-        excluded, key = self._exclusions, folded(row.id).removeprefix(ID_PREFIX)
-        paths = self._names.find(row.image)
+        excluded = self._exclusions
+        key = id_in(row)
+        paths = self._subjects.names.find(row.image)
         if excluded.has("group", group_name(row.group)):
-            if len(paths) == 1 and self._current.get(paths[0]):
+            if len(paths) == 1 and self._subjects.current.get(paths[0]):
                 self.outcome.to_forget.add(paths[0])
             return True
         names = () if paths or key else filter(None, (row.image, row.case, row.study))
         return excluded.has("image", key) or any(excluded.has("name", name) for name in names)
-
-    def _image(self, row: Row, label: str | None) -> tuple[str, str | None]:
-        if not (row.image or row.id):
-            raise BadRow("it names no image. Fill that in, or delete the row")
-        paths = self._names.find(row.image)
-        if row.id:
-            return self._by_id(row, paths), None
-        if not paths:
-            raise no_image(row)
-        meant = {}
-        for path in paths:
-            meant[self._meant(row, path, label)] = path
-            if len(meant) > 1:
-                raise several_images(row, paths)
-        return meant.popitem()
-
-    def _by_id(self, row: Row, paths: list[str]) -> str:
-        image = folded(row.id).removeprefix(ID_PREFIX)
-        if not images.exists(self._db, image):
-            raise BadRow(f"{row.id} is no image of this site. Is the file another site's?")
-        image = images.case_of(self._db, image)
-        if _is_divided(self._db, image):
-            raise BadRow(f"{row.id} is a case that has been divided since. Export its pieces anew")
-        held = {
-            each
-            for path in paths
-            for each in (self._current.get(path), *self._exported.get(path, ()))
-        }
-        if paths and image not in held:
-            raise BadRow(
-                f"{row.image!r} and its {ID_COLUMN} are different images, as when one column "
-                "is sorted alone. Undo that, or empty the id"
-            )
-        return image
-
-    def _meant(self, row: Row, path: str, label: str | None) -> str:
-        """The image that was at `path` when the sheet was written."""
-        current, exported = self._current.get(path), self._exported.get(path, set())
-        if len(exported) > 1:
-            raise BadRow(f"{path} was exported as several images. Keep the column {ID_COLUMN}")
-        # A sheet that was imported before says the same of the same image.
-        earlier = [] if self._options.settle else sorted(self._imported.get(path, ()))
-        repeats = (image for image in earlier if self._repeats.of(row, image, label))
-        moved = earlier[0] if len(earlier) == 1 else None
-        image = next(iter(exported), None) or next(repeats, current or moved)
-        if image is None:
-            raise BadRow(f"{path} has gone or cannot be read. Restore it, or delete the row")
-        if current not in (image, None):
-            self.outcome.notes.append(
-                f"{path} now holds another image. The row is about the earlier one."
-            )
-        return image
 
     def _asked(self, row: Row) -> tuple[str, ...] | None:
         asked = tuple(row.asked.split(JOINER))
@@ -331,21 +277,6 @@ class _Reviewer:
             return self._config.class_named(standing) != label
         given, stands = Findings.from_text(label), Findings.from_text(standing)
         return bool((given.present ^ stands.present) - given.unsure)
-
-
-def _as_cases(db: sqlite3.Connection, named: dict[str, set[str]]) -> dict[str, set[str]]:
-    """Each path with today's cases for the images that a sheet found there."""
-    cases = {each.id for each in images.known(db)} if named else set()
-    today = {
-        path: {each if each in cases else images.case_of(db, each) for each in own} & cases
-        for path, own in named.items()
-    }
-    return {path: own for path, own in today.items() if own}
-
-
-def _is_divided(db: sqlite3.Connection, image: str) -> bool:
-    known = images.with_id(db, image)
-    return known is None or known.joined is not None
 
 
 def _time(text: str) -> str | None:

@@ -104,6 +104,7 @@ def _counts(outcome: "Outcome", how: "Options") -> str:
 
 def _import(options: argparse.Namespace) -> None:
     from frugalfed.client.sheets.reviewing import Options
+    from frugalfed.client.site import cases
     from frugalfed.client.site.folder import SiteFolder
 
     if options.weak and options.settle:
@@ -112,7 +113,10 @@ def _import(options: argparse.Namespace) -> None:
     how = Options(
         options.by, options.settle, options.skip_bad_rows, options.dry_run, weak=options.weak
     )
-    take(site, options.labels, read_rows(options, site.config), how)
+    rows = read_rows(options, site.config)
+    take(site, options.labels, rows, how)
+    if not options.dry_run and any(row.case or row.part for row in rows):
+        cases.find_parts(site)
 
 
 def _export(options: argparse.Namespace) -> None:

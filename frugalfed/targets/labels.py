@@ -76,7 +76,7 @@ def by_majority(texts: Sequence[str], classes: Sequence[str], findings: bool) ->
     labels = encoded(texts, classes, findings)
     if not findings:
         counts = class_counts(labels, len(classes))
-        return classes[counts.argmax()] if (counts == counts.max()).sum() == 1 else None
+        return classes[int(counts.argmax())] if (counts == counts.max()).sum() == 1 else None
     lead = (labels == 1).sum(axis=0) - (labels == 0).sum(axis=0)
     row = np.where(lead == 0, UNLABELLED, lead > 0)
     return str(Findings.from_row(row, classes)) if lead.any() else None
@@ -114,4 +114,4 @@ def strata(labels: Integers) -> Integers:
         return labels
     present = labels == 1
     rarest = np.where(present, present.sum(axis=0), np.inf).argmin(axis=1)
-    return np.where(present.any(axis=1), rarest, labels.shape[1])
+    return np.asarray(np.where(present.any(axis=1), rarest, labels.shape[1]))

@@ -20,6 +20,8 @@ from sites import (
     write_csv,
 )
 
+from frugalfed.client.site.config import SiteConfig
+
 EYES = [f"{number}_{side}.png" for number in range(2) for side in ("left", "right")]
 BOTH = "image,image2,label\n0_left,0_right,a\n1_left,1_right,b\n"
 
@@ -41,8 +43,15 @@ def test_a_sheet_joins_both_eyes_and_labels_the_case_once(text):
     assert "Imported 2 labels and 0 skips; 0 seen" in make_site(EYES, "--labels", "sheet.csv")
     assert labels() == by_file("aabb")
     assert (check()["cases"], check()["labelled"]) == (2, 2)
-    assert "- left" in Path("site/site.yaml").read_text()
+    assert SiteConfig.read(Path("site")).parts == ("left", "right")
     assert "Imported 0 labels and 0 skips; 2 seen" in import_text(text)
+
+
+def test_a_later_sheet_of_cases_gives_the_site_its_parts():
+    make_site(EYES)
+    import_text(BOTH)
+    assert SiteConfig.read(Path("site")).parts == ("left", "right")
+    assert labels() == by_file("aabb")
 
 
 def test_a_refused_sheet_and_a_dry_run_join_nothing():
@@ -50,8 +59,8 @@ def test_a_refused_sheet_and_a_dry_run_join_nothing():
     import_text(BOTH, "--dry-run")
     import_text(BOTH + "lost,0_right,a", status=2)
     assert check()["cases"] == 4
-    import_text("image,case\n0_left,p0\n0_right,p0\n1_left,NA\n1_right,NA")
-    assert check()["cases"] == 3
+    shown = import_text("image,case\n0_left,p0\n0_right,p0\n1_left,NA\n1_right,NA")
+    assert "make 3 cases, not 4" in shown
     import_text("case,label\nP0,c")
     assert labels() == dict.fromkeys(EYES[:2], "c")
 
@@ -112,6 +121,17 @@ def test_a_study_a_series_or_a_folder_stands_for_its_files(text, modality):
     make_site([])
     import_text(text)
     assert "".join(label for _, label in sorted(labels().items())) == "aabb"
+
+
+def test_a_row_about_a_scout_is_counted_and_is_no_bad_row():
+    series = {"Modality": "CT", "StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.3"}
+    for index, kind in enumerate(["LOCALIZER", "AXIAL", "AXIAL"]):
+        kinds = ["ORIGINAL", "PRIMARY", kind]
+        put_dicom(f"site-images/{index}", index, "P", ImageType=kinds, **series)
+    make_site([])
+    shown = import_text("image,label\n0,a\n1,a\n2,a")
+    assert "Imported 1 labels" in shown
+    assert "Left out 1 row about files that are in no case" in shown
 
 
 def test_an_answer_to_an_image_that_has_been_joined_since_goes_to_its_case():

@@ -13,6 +13,7 @@ from sites import (
     labels,
     make_site,
     put,
+    read_csv,
     request,
     traces_of,
 )
@@ -47,6 +48,8 @@ def test_weak_labels_replace_no_answer_end_no_request_and_fill_no_hold_out():
     assert "Imported 10 weak labels" in import_text(sheet_of(*["b,0.7"] * 10), "--weak")
     assert (labels(), history(), cli("site", "hold-out", "site")) == before
     assert (check()["requested"], check()["weak"]) == (1, 10)
+    cli("site", "export", "site", "--out", "ask.csv")
+    assert [row["label"] for row in read_csv("ask.csv")] == [""]
     assert len(held_out()) == 2
     assert weak(weak_labels.for_training) == dict.fromkeys(set(PATHS) - held_out(), ("b", 0.7))
 

@@ -152,7 +152,8 @@ class Private(Method):
 
     @cached_property
     def _reference(self) -> private_pictures.Reference:
-        return private_pictures.reference_for(self._encoder, self.options.pictures)
+        features = private_pictures.features_of_pictures(self._encoder, self.options.pictures)
+        return private_pictures.Reference.of(features, self._encoder.whole.pooling)
 
     @cached_property
     def _axes(self) -> Floats:

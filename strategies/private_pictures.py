@@ -18,7 +18,8 @@ from frugalfed.nn.pooling import Pooling
 GREY_SHARE = 0.4
 SURROUND_SHARE = 0.25
 MOST_BLOBS = 24
-STRESS = {"centre": 1, "summary": 0.6, "mean": 0.6, "highest": 0.4}  # chosen on validation images
+STRESS = {"centre": 1, "highest": 0.4}  # by a block's pooling; chosen on validation images
+OTHER_STRESS = 0.6
 CONTRAST_SIZE = 0.5  # parts of one case are taken to differ half as much as cases do
 LEAST_DEVIATION = 0.1  # of the mean one, for a feature that hardly varies among the pictures
 
@@ -32,24 +33,22 @@ class Reference:
     axes: Floats  # [K, D]: the directions in which the pictures' scores vary, the widest first
 
     @classmethod
-    def of(cls, features: Floats, stress: Floats, pooling: Pooling) -> "Reference":
-        """From the pictures' features. `stress` weighs each feature of one frame."""
+    def of(cls, features: Floats, pooling: Pooling) -> "Reference":
+        """From the pictures' features. The kinds of block that usually tell most weigh most."""
+        averaged = pooling.averaged
+        stress = np.repeat(
+            [STRESS.get(each.pooling, OTHER_STRESS) / each.width**0.5 for each in pooling.blocks],
+            [each.width for each in pooling.blocks],
+        )[averaged]
         mean = features.mean(axis=0, dtype=np.float64)
-        deviation = features[:, : pooling.frame_width].std(axis=0, dtype=np.float64)
+        deviation = features[:, : len(averaged)].std(axis=0, dtype=np.float64)
         deviation = np.maximum(deviation, LEAST_DEVIATION * deviation.mean() or 1)
         scale = deviation * np.linalg.norm(stress) / stress
-        # A picture has no parts, so each difference between parts is scaled as its features are.
-        contrast = CONTRAST_SIZE * scale[: pooling.contrast_width]
+        # A picture has no parts, so each difference between parts is scaled as its feature is.
+        contrast = CONTRAST_SIZE * scale[np.searchsorted(averaged, pooling.contrasted)]
         scale = np.concatenate([scale, *[contrast] * len(pooling.parts[1:])])
         axes = np.linalg.svd((features - mean) / scale, full_matrices=False)[2]
-        return cls(mean, scale, axes[: min(len(features) - 1, pooling.frame_width)])
-
-
-def reference_for(encoder: Encoder, pictures: int) -> Reference:
-    """Noise hides weak features, so the kinds of block that usually tell most weigh most."""
-    stress = [np.full(width, STRESS[pooling] / width**0.5) for width, pooling in encoder.blocks]
-    features = features_of_pictures(encoder, pictures)
-    return Reference.of(features, np.concatenate(stress), encoder.whole.pooling)
+        return cls(mean, scale, axes[: min(len(features) - 1, len(averaged))])
 
 
 def features_of_pictures(encoder: Encoder, count: int) -> Floats:

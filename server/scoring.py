@@ -18,6 +18,7 @@ from frugalfed.nn.precision import pick_precision
 from frugalfed.protocol import messages
 from frugalfed.protocol.weights import Weights
 from frugalfed.results.cycle import TEST_SET, VALIDATION_SET, Cycle, forecast_after
+from frugalfed.results.evaluation import HEADLINE
 from frugalfed.results.paired import OverAlone
 from frugalfed.results.run_folder import RunFolder
 from frugalfed.results.score_terms import EARLIER_MODELS
@@ -134,12 +135,10 @@ class Scorer:
         fields: dict[str, Any] = {"noised_labels": noised.labels(self._federation, progress)}
         if ends_cycle and self._test is None:
             scores = noised.scores(self._federation, progress)
-            accuracy, balanced = scores.accuracy, scores.balanced_accuracy
+            fields |= {name: (each := getattr(scores, name)) and each.value for name in HEADLINE}
             fields |= {
                 "noised": scores,
                 "labels": progress.pins.census.labels + scores.patients,
-                "accuracy": accuracy and accuracy.value,
-                "balanced_accuracy": balanced and balanced.value,
                 "evaluated_on": list(progress.pins.census.sizes),
             }
         return fields

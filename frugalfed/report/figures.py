@@ -51,6 +51,8 @@ def scored_on(cycle: Cycle) -> str:
 
 def weak_labels(cycle: Cycle) -> str:
     """What follows a count of labels."""
+    if cycle.noised_labels is not None:
+        return ", and weak labels" if cycle.noised_labels.weak else ""
     return f", and {cycle.weak} weak labels" if cycle.weak else ""
 
 

@@ -17,6 +17,7 @@ from frugalfed.report.answers import (
     paragraphs,
 )
 from frugalfed.report.figures import (
+    IN_THE_NOISE,
     TOO_FEW,
     UNTRAINED,
     in_range,
@@ -27,6 +28,7 @@ from frugalfed.report.page import Answer, Block, Table
 from frugalfed.results.evaluation import FEW, Figure, mean_of
 from frugalfed.results.findings import FindingsEvaluation
 from frugalfed.results.label_gain import change
+from frugalfed.results.noised import NoisedFindings
 
 MOSTLY_MISSED = 0.5  # a sensitivity below this is named, however good the AUC
 AUC_MEANS = "AUC is how often a case with a finding outscores one without it. 50% is chance."
@@ -149,6 +151,58 @@ class FindingView(_OfFindings):
             rows.append([name, each.found, missed, each.false_alarms, precision, unknown])
         note = 'Cases, at each finding\'s threshold. A label of "cannot tell" counts neither way.'
         yield Table("Mistakes", rows, note)
+
+
+@dataclass(frozen=True)
+class NoisedFindingView(_OfFindings):
+    scored: NoisedFindings
+
+    def how_good(self, scored_on: str, caveats: Sequence[str] = ()) -> Answer:
+        if (auc := self.scored.auc) is None:
+            return self._lost_in_noise()
+        measured = (
+            f"It was scored on {scored_on}. On new patients like those, expect {in_range(auc)}."
+        )
+        rows = {"AUC": auc}
+        if balanced := self.scored.balanced_accuracy:
+            rows["Balanced accuracy"] = balanced
+        omitted = f"That mean omits: {listed(self._omitted)}." if self._omitted else ""
+        return Answer(
+            HOW_GOOD,
+            f"Its mean AUC is about {auc.value:.0%}.",
+            paragraphs(f"{measured} {AUC_MEANS}", omitted, *caveats),
+            charts.intervals(rows, "Mean of the findings (%)", chance=50),
+        )
+
+    def where_weak(self, of_sites: str = "") -> Answer:
+        missed = [
+            f"about {each.value:.0%} of {name}"
+            for name, each in self.scored.sensitivity.items()
+            if each and each.value < MOSTLY_MISSED
+        ]
+        return _weak(self.scored.aucs, missed, [self._hidden(self.scored.aucs), of_sites])
+
+    def headline_rows(self) -> list[list[str]]:
+        rows = [
+            ["Mean AUC", with_interval(self.scored.auc, IN_THE_NOISE)],
+            ["Balanced accuracy", with_interval(self.scored.balanced_accuracy, IN_THE_NOISE)],
+        ]
+        if self._omitted and self.scored.auc:
+            rows.append(["Those omit", f"{', '.join(self._omitted)}: {IN_THE_NOISE}"])
+        return rows
+
+    def class_rows(self) -> list[list[str]]:
+        scored = self.scored
+        sides = scored.sensitivity, scored.specificity
+        rows = [["Finding", "AUC", "Threshold", "Sensitivity", "Specificity"]]
+        for name, auc in scored.aucs.items():
+            answers = (with_interval(each[name]) for each in sides)
+            rows.append([name, with_interval(auc, IN_THE_NOISE), self._threshold(name), *answers])
+        return rows
+
+    @property
+    def _omitted(self) -> list[str]:
+        return [name for name, each in self.scored.aucs.items() if each is None]
 
 
 def _weak(aucs: Figures, missed: Sequence[str], notes: Sequence[str]) -> Answer:

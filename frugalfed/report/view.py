@@ -6,16 +6,17 @@ from frugalfed.core.settings import Params
 from frugalfed.report.answers import View
 from frugalfed.report.figures import scored_on
 from frugalfed.report.of_classes import ClassView, NoisedClassView
-from frugalfed.report.of_findings import FindingView
+from frugalfed.report.of_findings import FindingView, NoisedFindingView
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.evaluation import Evaluation
 from frugalfed.results.findings import FindingsEvaluation
-from frugalfed.results.noised import NoisedScores
+from frugalfed.results.noised import NoisedFindings, NoisedScores
 
 VIEWS: dict[type[Params], Callable[..., View]] = {
     Evaluation: ClassView,
     NoisedScores: NoisedClassView,
     FindingsEvaluation: FindingView,
+    NoisedFindings: NoisedFindingView,
 }
 
 

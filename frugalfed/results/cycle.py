@@ -11,7 +11,7 @@ from frugalfed.data.cases import Form
 from frugalfed.results.evaluation import HEADLINE, Figure
 from frugalfed.results.findings import FindingsEvaluation
 from frugalfed.results.forecast import Forecast
-from frugalfed.results.noised import NoisedLabels, NoisedScores
+from frugalfed.results.noised import AnyNoisedScores, NoisedLabels
 from frugalfed.results.paired import OverAlone, Paired
 from frugalfed.results.scoring import AnyEvaluation, Scoring, scoring_for
 
@@ -51,7 +51,7 @@ class Cycle(Params):
     # Of the answers for the training cases, labelled or not: those that changed, and all.
     changed: tuple[int, int] | None = None
     forecast: Forecast | None = None
-    noised: NoisedScores | None = None  # in a private run, in place of `evaluation`
+    noised: AnyNoisedScores | None = None  # in a private run, in place of `evaluation`
     noised_labels: NoisedLabels | None = None
 
     @property

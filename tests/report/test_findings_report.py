@@ -11,6 +11,7 @@ from frugalfed.report import card, first_screen, learning
 from frugalfed.report.view import cycle_rows, of_cycle, site_rows
 from frugalfed.results.cycle import Cycle
 from frugalfed.results.label_gain import Gain
+from frugalfed.results.noised import NoisedFindings, NoisedLabels
 from frugalfed.results.scoring import FindingScoring
 
 SCORING = FindingScoring(["edema", "nodule", "hernia"])
@@ -91,6 +92,25 @@ def test_labels_count_cases_and_not_findings():
     assert more.note.startswith("The next 20 labels are likely to add")
     assert "of balanced accuracy" in more.note
     assert more.commands == ["frugalfed resume RUN --cycles 3"]
+
+
+def test_a_private_run_names_the_findings_that_the_noise_hides():
+    """Edema: 80% of each side are in their own bin, so its AUC is 0.8 * 0.8 + 2 * 0.16 / 2."""
+    noised = NoisedFindings(
+        classes=SCORING.classes,
+        present=[[20, 80], [30, 20], [0.4, -0.2]],
+        absent=[[80, 20], [90, 60], [150, 50]],
+        deviations=(1, 1),
+    )
+    labels = NoisedLabels(classes=SCORING.classes, patients=[200, 90, 1.5], deviation=1, noise=1)
+    last = cycle(SCORING.empty(), noised=noised, noised_labels=labels)
+    good, weak, _ = screen(last, settings="experiment=medical sites=[a,b,c] privacy.epsilon=8")
+    assert good.lead == "Its mean AUC is about 65%."
+    assert "That mean omits: hernia." in good.note
+    assert "found only about 40% of nodule" in weak.note
+    assert "Too few labelled patients to be learnt under privacy: hernia." in weak.note
+    assert of_cycle(last).class_rows()[3][:3] == ["hernia", "too few patients to tell", "0.001"]
+    assert Cycle.model_validate_json(last.model_dump_json()) == last
 
 
 def test_a_private_run_that_went_on_states_its_combined_epsilon():

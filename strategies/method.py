@@ -43,7 +43,6 @@ class Setup:
     noise: float = 0  # in a private run, the deviation of the noise in a total
     encoder: Encoder | None = None  # of a frozen model
     inherited: Inherited | None = None  # for a method that does not train from given weights
-    closes: bool = False  # the run ends with this cycle, though more were planned
 
 
 @dataclass(frozen=True)

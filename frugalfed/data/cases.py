@@ -110,10 +110,6 @@ class Cases:
     patients: Integers  # [N], equal for the cases of one patient
     labels: Integers  # [N] or [N, C], as `targets.labels` has them
 
-    @classmethod
-    def of_images(cls, ids: Sequence[str], patients: Integers, labels: Integers) -> "Cases":
-        return cls(ids, patients, labels)
-
     def __len__(self) -> int:
         return len(self.ids)
 

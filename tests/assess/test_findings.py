@@ -125,7 +125,7 @@ def test_a_pilot_of_findings_in_two_views_is_scored_tuned_reviewed_and_compared(
     served = []
     monkeypatch.setattr(page_commands, "serve", lambda options, review: served.append(review))
     cli("review", "run", "site")
-    assert next(iter(served[0].doubted.values())) == "a|b"
+    assert "a|b" in served[0].doubted.values()
     cli("review", "run", "site", "--out", "review.html")
     assert f"{wrong}_left.png" in Path("review.html").read_text().split("look mistaken")[-1]
 

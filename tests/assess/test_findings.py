@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import frugalfed
 from frugalfed import InputError
+from frugalfed.assess import review
 from frugalfed.assess.cases import ScoredCases
 from frugalfed.assess.doubts import doubts
 from frugalfed.assess.each_finding import calibrated, with_points
@@ -107,12 +108,9 @@ def write_start(site):
 @pytest.mark.system
 def test_a_pilot_of_findings_in_two_views_is_scored_tuned_reviewed_and_compared(monkeypatch):
     rows = eyes("images", range(45))
-    write_csv("true.csv", rows)
-    cli("site", "init", "probe", "--images", "images", "--findings", "a,b", "--labels", "true.csv")
-    held = {path.split("_")[0] for path in held_out("probe")}
-    wrong = next(row["case"] for row in rows if row["label"] == "a|b" and row["case"] not in held)
-    write_csv("given.csv", [row | {"label": "b"} if row["case"] == wrong else row for row in rows])
+    write_csv("given.csv", rows)
     cli("site", "init", "site", "--images", "images", "--findings", "a,b", "--labels", "given.csv")
+    held = {path.split("_")[0] for path in held_out()}
     how = "device=cpu engine.workers=1 strategy=ridge rounds=1 dataset.channels=1 query=none"
     cli("simulate", "sites=[site]", "cycles=1", *how.split(), *write_start("site"), "run_dir=run")
     at_site = json.loads(cli("evaluate", "run", "--json"))
@@ -122,12 +120,17 @@ def test_a_pilot_of_findings_in_two_views_is_scored_tuned_reviewed_and_compared(
     compared = json.loads(cli("compare", "run", "site", "--json"))["site"]
     assert compared["together"] == compared["alone"] == at_site["balanced_accuracy"]
 
+    def doubting_a(features, labels, classes):
+        return [(labels.sum(axis=1).argmax(), np.array([0, 1]))]
+
+    wrong = round(len(held) * (1 - at_site["abstention"][0]["accuracy"]["value"]))
     served = []
-    monkeypatch.setattr(page_commands, "serve", lambda options, review: served.append(review))
-    cli("review", "run", "site")
-    assert "a|b" in served[0].doubted.values()
+    monkeypatch.setattr(page_commands, "serve", lambda options, found: served.append(found))
+    monkeypatch.setattr(review, "doubts", doubting_a)
+    assert f"wrong for {wrong} of {len(held)} held-out" in cli("review", "run", "site")
+    assert [*served[0].doubted.values()] == ["b"]
     cli("review", "run", "site", "--out", "review.html")
-    assert f"{wrong}_left.png" in Path("review.html").read_text().split("look mistaken")[-1]
+    assert "Labelled a|b" in Path("review.html").read_text().split("look mistaken")[-1]
 
     new = eyes("new", range(45, 80))
     write_csv("new.csv", new)

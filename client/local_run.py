@@ -83,8 +83,8 @@ class LocalRun:
     def publish(self, cycle: int, weights: Weights, description: str) -> None:
         """Keep the model that the cycle has ended with. `description` is JSON."""
         self.need_encoder()
-        saved = self.model.saved(weights, Description.model_validate_json(description))
-        self.site.keep_model(cycle, saved)
+        described = Description.model_validate_json(description)
+        self.site.keep_model(cycle, self.model.saved_for(self.site.models, weights, described))
 
     def sampled(self, cases: SiteImages, cycle: int) -> SiteImages:
         drawn = self.sample(cases, cycle)
@@ -108,16 +108,23 @@ class LocalRun:
         """People now label for this cycle, so there is time for the next one's features."""
         if cycle > self._ahead_of:
             self._ahead_of = cycle
-            self._ahead = self._features_for(min(cycle + 1, self.settings.cycles))
+            self._ahead = self._features_after(cycle)
 
     def work_ahead(self) -> bool:
         """Do a few seconds of that. False if nothing is left."""
         return next(self._ahead, False) is None
 
-    def _features_for(self, cycle: int) -> Iterator[None]:
+    def _features_after(self, cycle: int) -> Iterator[None]:
+        """Of the held-out cases that this cycle will score, then of the next one's sample."""
         if not (self.spec.encoder and self.has_encoder()):
             return
-        cases = self.sampled(self.site.candidates(cycle), cycle)
+        held = self.site.hold_out_pool(cycle)
+        is_asked = np.isin(held.ids, self.site.requested(cycle) or ())
+        yield from self._features_of(held.take(np.flatnonzero(is_asked | is_labelled(held.labels))))
+        following = min(cycle + 1, self.settings.cycles)
+        yield from self._features_of(self.sampled(self.site.candidates(following), following))
+
+    def _features_of(self, cases: SiteImages) -> Iterator[None]:
         for start in range(0, len(cases.ids), CASES_AHEAD):
             self.inputs(cases.take(np.arange(start, min(start + CASES_AHEAD, len(cases.ids)))))
             yield

@@ -6,7 +6,7 @@ from typing import Self
 
 import torch
 
-from frugalfed.nn.blueprint import Frozen, SavedModel
+from frugalfed.nn.blueprint import Frozen, SavedModel, encoder_file
 from frugalfed.nn.description import Description
 from frugalfed.nn.device import CPU
 from frugalfed.nn.encoder import Encoder, Head
@@ -58,13 +58,24 @@ class Model:
 
     def saved(self, weights: Weights, description: Description | None = None) -> SavedModel:
         """The whole model, with those weights in the part that trains."""
+        saved = self._trained_part(weights, description)
+        if self.encoder is None:
+            return saved
+        return replace(saved, tensors=self.encoder.tensors() | saved.tensors)
+
+    def saved_for(self, models: Path, weights: Weights, description: Description) -> SavedModel:
+        """Only to `keep` in that folder: it lacks an encoder that is there, which saves a copy."""
+        if self.encoder is not None and encoder_file(models, self.encoder.name).exists():
+            return self._trained_part(weights, description)
+        return self.saved(weights, description)
+
+    def _trained_part(self, weights: Weights, description: Description | None) -> SavedModel:
         tensors = self.network.tensors_of(weights)
         frozen = None
         if self.encoder is not None:
             names = self.encoder.whole.head_names
-            head = {names[own]: each for own, each in tensors.items()}
-            frozen = Frozen(encoder=self.encoder.name, head=tuple(head))
-            tensors = self.encoder.tensors() | head
+            tensors = {names[own]: each for own, each in tensors.items()}
+            frozen = Frozen(encoder=self.encoder.name, head=tuple(tensors))
         parts = dict(description or Description())
         blueprint = self.network.blueprint
         return SavedModel(blueprint, tensors, **parts, frozen=frozen, source=self.source)

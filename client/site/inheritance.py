@@ -57,9 +57,12 @@ def _take_label(
     stored = {key: labels.label_of(db, key) for key in (*sources, *([] if is_back else [image]))}
     given = {key: config.label_named(text) or text for key, text in stored.items() if text}
     if len(set(given.values())) < 2:
+        had_none = labels.label_of(db, image) is None
         for old in sources:
             if old in given or len(stored) == 1:
                 answers.carry(db, old, image)
+        if given and had_none and is_back:
+            cases.set_grown_from(db, image, given)
         return
     if config.findings and labels.label_of(db, image) is None:
         label = united(given.values())

@@ -172,6 +172,17 @@ def set_conflict(db: sqlite3.Connection, image: str, conflict: str) -> None:
     )
 
 
+def set_grown_from(db: sqlite3.Connection, image: str, labelled: Collection[str]) -> None:
+    """A new case counts as changed if those, whose label it takes, had fewer files."""
+    query = "SELECT coalesce((SELECT size FROM cases WHERE image = ?), 1)"
+    size = sum(db.execute(query, [old]).fetchone()[0] for old in labelled)
+    db.execute(
+        "UPDATE cases SET accepted_members = '', accepted_size = :size, "
+        f"changed_after = {_LAST_ANSWER} WHERE image = :image AND size > :size",
+        {"image": image, "size": size},
+    )
+
+
 def changes(db: sqlite3.Connection) -> list[Change]:
     """The cases whose files or labels are not as they were first seen, or last accepted."""
     answered = "EXISTS (SELECT 1 FROM answers WHERE answers.image = cases.image AND number"

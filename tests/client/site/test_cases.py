@@ -187,6 +187,8 @@ def test_joining_keeps_labels_requests_and_the_hold_out_apart():
     found = check()
     assert [found[key] for key in ("cases", "labelled", "requested")] == [6, 2, 2]
     assert "p2 joins images with different labels (p2_left.png: a, p2_right.png: c)" in problems()
+    assert "p0 has gained 1 file, and keeps its label, a" in problems()
+    assert "p1 has" not in problems()
     assert "1 case left the hold-out" in "\n".join(found["notes"])
     assert held_out() & set(EYES[8:]) == set(EYES[10:])
     import_text("image,label\np0_right,c\np2_left,b", "--by", "z")

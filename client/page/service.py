@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
 
+from frugalfed.client import activity
 from frugalfed.client.page import alike, guide
 from frugalfed.client.page.desk import Desk, Seat
 from frugalfed.client.page.guard import Refused
@@ -134,6 +135,8 @@ class Service:
             for image in (*sent.showing, *ahead)
             if image in others and image in waiting
         }
+        if job := activity.of(self._path):  # which the operator of a private run cannot see
+            reply["work"] = f"{job.doing}: {job.done:,} of {job.total:,}"
         return reply | {"now": clock()}
 
     def _save(self, who: str, changes: Sequence[Change]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import * as viewer from "./viewer.js";
 
 const AHEAD = 150; // frames of each view, around the one that is shown
 const STACK_RATE = 10; // frames a second, where the file names none
+const FIRST_MS = 100; // in which the first frame is drawn, before any other is fetched
 const LATE_MS = 1000; // for which a caption says that playing was slowed
 const LEAP = 0.1; // of a stack, for Page Up and Page Down
 const [bar, slider, play] = ["cine", "slice", "play"].map(byId);
@@ -15,6 +16,7 @@ const [bar, slider, play] = ["cine", "slice", "play"].map(byId);
 let stacks = []; // the panes of several frames. Each is to show frame `at`, and shows `shown`
 let chosen = null; // the one that keys and the slider move
 let timer = null; // while it plays
+let starting = null;
 let playsClips = false; // it stays on from clip to clip
 let failed = false;
 let lateAt = -Infinity; // when a frame last came too late
@@ -31,6 +33,7 @@ export const isWaiting = () => isBehind() && !timer && !failed;
 // After the viewer has been given a case, or none.
 export function start() {
   pause();
+  clearTimeout(starting);
   stacks = viewer.panes.filter(({ frames }) => frames > 1);
   for (const pane of stacks) pane.at = pane.shown = pane.first;
   chosen = stacks[0] ?? null;
@@ -39,8 +42,9 @@ export function start() {
   bar.hidden = !chosen;
   if (!chosen) return;
   byId("view").hidden = together().length === stacks.length;
+  describe();
   if (playsClips && chosen.rate) playOn();
-  moveTo(chosen.at);
+  starting = setTimeout(() => moveTo(chosen.at), FIRST_MS);
 }
 
 function position({ shown, frames, slices, rate }) {

@@ -117,10 +117,8 @@ function toggleGuess() {
 }
 
 function toggleHeat() {
-  if (heat.isOn()) return heat.hide();
-  if (!state.setup.heat || !viewer.picture()) return;
-  if (viewer.isOneImage()) heat.show(state.current, viewer.picture());
-  else say("A case of several frames has no heat map.");
+  if (heat.isOn()) heat.hide();
+  else if (state.setup.heat && viewer.picture()) heat.show(state.current, viewer.picture());
 }
 
 function zoom() {

@@ -14,7 +14,6 @@ let view = { scale: 1, x: 0, y: 0 };
 export let panes = [];
 
 export const isZoomed = () => view.scale > 1;
-export const isOneImage = () => panes.length === 1 && panes[0].frames === 1;
 export const picture = () => panes[0]?.cover;
 
 function makePane(image, { picture: cover, ...described }, index) {

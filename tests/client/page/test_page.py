@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pages import command, press, press_at, settle
+from pages import command, hear, press, press_at, settle
 from PIL import Image
 from playwright.sync_api import expect
 from sites import check, cli, history, labels, make_site, request
+
+from frugalfed.client import activity
 
 PATHS = ["0.png", "1.png", "2.png"]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -30,7 +32,11 @@ def test_keys_undo_cannot_tell_and_progress(server, visit):
     assert labels() == {"0.png": "a"}  # saved at once
     expect(page.locator("#count")).to_have_text("1 of 3 done")
     expect(page.locator("#status")).to_have_text("")  # nothing lingers beside the next image
+    with activity.recording(Path("site"), "run", "Features", 2000):
+        hear(page)
+        expect(page.locator("#work")).to_have_text("Features: 0 of 2,000")
     press(page, "u")
+    expect(page.locator("#work")).to_be_hidden()
     assert (labels(), check()["requested"]) == ({}, 3)
     press(page, "2", "s")
     page.reload()

@@ -64,7 +64,7 @@ class Scorer:
             unlabelled=unlabelled if federation.aggregator.is_exact else None,
             **scores,
         ).given()
-        forecast = forecast_after([*progress.cycles, cycle], federation.settings)
+        forecast = forecast_after([*progress.cycles, cycle])
         return cycle.model_copy(update={"forecast": forecast})
 
     def again(self, ended: Progress) -> None:

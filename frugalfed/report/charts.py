@@ -72,14 +72,14 @@ def _short(names: Iterable[str]) -> list[str]:
     return [n if len(n) <= LONGEST_NAME else f"{n[:half]}…{n[1 - half :]}" for n in names]
 
 
-def intervals(figures: Mapping[str, evaluation.Figure], x: str, chance: int = 0) -> bytes:
-    """A bar per share, with its interval. A line marks the percentage that `chance` gets."""
+def intervals(figures: Mapping[str, evaluation.Figure], x: str, chance: float = 0) -> bytes:
+    """A bar per share, with its interval. A line marks the share that `chance` gets."""
     out, (value, errors) = io.BytesIO(), _errors([*figures.values()])
     names = _short(figures)
     with _axes(out, SMALL[0], min(SMALL[1], 0.8 + 0.4 * len(names))) as axes:
         axes.barh(range(len(names)), value, 0.6, xerr=errors, color="#9cc3e6", capsize=3)
         if chance:
-            axes.axvline(chance, color="black", lw=1, ls=":")
+            axes.axvline(100 * chance, color="black", lw=1, ls=":")
         axes.set_yticks(range(len(names)), names)
         axes.set(xlabel=x, xlim=(0, 101), ylim=(len(names) - 0.5, -0.5))
         _plain(axes)

@@ -31,7 +31,7 @@ def of_run(cycles: Sequence[Cycle], settings: Settings) -> Iterator[Answer]:
         if settings.secure and last.evaluation.images and not _is_central(last):
             of_sites = MASKED
         yield _where_weak(last, of_sites)
-    yield _with_next_step(label_more(cycles, settings), cycles, settings)
+    yield _with_next_step(label_more(cycles), cycles, settings)
     if settings.compare_alone:
         yield answers.beats_alone(last)
 
@@ -108,13 +108,13 @@ def more_cases(figure: Figure, cases: int) -> int:
     return max(0, math.ceil(more / step) * step)
 
 
-def label_more(cycles: Sequence[Cycle], settings: Settings) -> Answer:
+def label_more(cycles: Sequence[Cycle]) -> Answer:
     question = "Should we label more?"
     last = cycles[-1]
     if last.unlabelled == 0:
         lead = "Nothing is left to label."
         return Answer(question, lead, "More labels for training would take new cases.")
-    if (forecast := last.forecast or forecast_after(cycles, settings)) is None:
+    if (forecast := last.forecast or forecast_after(cycles)) is None:
         note = (
             f"There is one model so far, from {last.training_labels} labels for training. "
             "A second cycle would show what more labels buy."
@@ -136,7 +136,7 @@ def label_more(cycles: Sequence[Cycle], settings: Settings) -> Answer:
 def _with_next_step(answer: Answer, cycles: Sequence[Cycle], settings: Settings) -> Answer:
     """Say what follows: a private run's last cycle, or after any last cycle, one more."""
     if settings.is_private and len(cycles) < settings.cycles:
-        step = "A private run keeps most of its budget for its last cycle, so finish the run."
+        step = "A private run keeps part of its budget for its later cycles, so finish the run."
         return replace(answer, note=paragraphs(answer.note, step))
     if len(cycles) < settings.cycles or not settings.sites or cycles[-1].unlabelled == 0:
         return answer

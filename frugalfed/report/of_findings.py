@@ -12,6 +12,7 @@ from frugalfed.report.answers import (
     NOT_KNOWN,
     WEAK,
     WHERE_WEAK,
+    WIDE,
     View,
     joined,
     paragraphs,
@@ -30,6 +31,7 @@ from frugalfed.results.findings import FindingsEvaluation
 from frugalfed.results.label_gain import change
 from frugalfed.results.noised import NoisedFindings
 
+CHANCE = 0.5  # as an AUC
 MOSTLY_MISSED = 0.5  # a sensitivity below this is named, however good the AUC
 AUC_MEANS = "AUC is how often a case with a finding outscores one without it. 50% is chance."
 
@@ -171,7 +173,7 @@ class NoisedFindingView(_OfFindings):
             HOW_GOOD,
             f"Its mean AUC is about {auc.value:.0%}.",
             paragraphs(f"{measured} {AUC_MEANS}", omitted, *caveats),
-            charts.intervals(rows, "Mean of the findings (%)", chance=50),
+            charts.intervals(rows, "Mean of the findings (%)", CHANCE),
         )
 
     def where_weak(self, of_sites: str = "") -> Answer:
@@ -180,7 +182,10 @@ class NoisedFindingView(_OfFindings):
             for name, each in self.scored.sensitivity.items()
             if each and each.value < MOSTLY_MISSED
         ]
-        return _weak(self.scored.aucs, missed, [self._hidden(self.scored.aucs), of_sites])
+        aucs = self.scored.aucs
+        vague = [n for n, auc in aucs.items() if auc and auc.low < min(CHANCE, auc.high - WIDE)]
+        doubt = f"Too few patients to tell from chance: {listed(vague)}." if vague else ""
+        return _weak(aucs, missed, [joined([doubt, self._hidden(aucs)]), of_sites])
 
     def headline_rows(self) -> list[list[str]]:
         rows = [
@@ -226,4 +231,4 @@ def _weak(aucs: Figures, missed: Sequence[str], notes: Sequence[str]) -> Answer:
     rows = {name: known[name] for name in ranked[:MOST_ROWS]}
     axis = "AUC (%)" if len(known) == len(rows) else f"AUC (%), the {MOST_ROWS} weakest"
     note = paragraphs(scores, thresholds, *notes)
-    return Answer(WHERE_WEAK, lead, note, charts.intervals(rows, axis, chance=50))
+    return Answer(WHERE_WEAK, lead, note, charts.intervals(rows, axis, CHANCE))

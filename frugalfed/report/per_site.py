@@ -65,9 +65,10 @@ def _labels(cycle: Cycle, classes: Sequence[str]) -> Iterator[Block]:
     )
     rows = [["Site", *classes], *([site, *map(str, own)] for site, own in labels.items())]
     if (labelled := cycle.labelled) and sum(map(sum, labels.values())) != cycle.training_labels:
-        for row, cases in zip(rows, ["Labelled cases", *labelled.values()], strict=True):
+        for row, cases in zip(rows, ["All labels", *labelled.values()], strict=True):
             row.append(str(cases))
     if len(classes) > len(labels) and not Table("", rows).fits_paper:
         rows[0][0] = view.of_cycle(cycle).noun
         rows = [list(each) for each in zip(*rows, strict=True)]
-    yield Table("Label counts", rows)
+    note = "These count patients, with noise." if cycle.noised_labels else ""
+    yield Table("Label counts", rows, note)

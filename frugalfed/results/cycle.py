@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from frugalfed.core.settings import Params, SiteSettings
+from frugalfed.core.settings import Params
 from frugalfed.data.cases import Form
 from frugalfed.results.evaluation import HEADLINE, Figure
 from frugalfed.results.findings import FindingsEvaluation
@@ -102,15 +102,14 @@ class Cycle(Params):
         return self.model_copy(update=update)
 
 
-def forecast_after(cycles: Sequence[Cycle], settings: SiteSettings) -> Forecast | None:
+def forecast_after(cycles: Sequence[Cycle]) -> Forecast | None:
     """For one more cycle like the earlier ones."""
     if len(cycles) < 2:
         return None
     last = cycles[-1]
     forecaster = last.scoring.forecaster
     if last.noised_labels is not None:
-        is_renewed = bool(settings.privacy.renewed_after)
-        return forecaster.under_privacy(len(cycles), settings.cycles, is_renewed)
+        return forecaster.under_privacy(len(cycles))
     before = cycles[-2].training_labels
     now = last.training_labels
     more = round((now - cycles[0].training_labels) / (len(cycles) - 1))
@@ -123,4 +122,4 @@ def forecast_after(cycles: Sequence[Cycle], settings: SiteSettings) -> Forecast 
     if last.changed is not None and 0 < before < now:
         changed, answers = last.changed
         return forecaster.from_changes(before, now, more, changed / answers)
-    return forecaster.from_growth(more / now, more)
+    return forecaster.from_growth(now, more)

@@ -1,7 +1,7 @@
 """What the next cycle's labels are likely to add to a score, with an 80% range.
 
 The constants come from runs of `experiment=medical` on validation images, exact and at epsilon 8.
-Those for growth alone are rough estimates.
+Those for growth alone, and for private runs, are rough estimates.
 """
 
 import math
@@ -48,16 +48,16 @@ class Rate:
         return Forecast(labels=labels, gain=figure, score=score)
 
 
+PER_CHANGE = Rate(0.2, 0.25)  # in the share of the answers that change
+PER_GROWTH = Rate(0.05, 0.1)  # in the logarithm of the count of labels, where only that is known
+
+
 @dataclass(frozen=True)
 class Forecaster:
-    """The constants of one kind of label."""
+    """For one kind of label."""
 
     score: Score
-    per_change: Rate  # in the share of the answers that change
-    per_growth: Rate  # in the logarithm of the count of labels, where only that is known
-    # In balanced accuracy, per cycle. A private run keeps most of its budget for the end.
-    into_private_last: Rate
-    into_private_earlier: Rate
+    private: Rate  # of balanced accuracy, in the logarithm of the count of cycles
 
     def from_changes(self, before: int, now: int, more: int, changed: float) -> Forecast:
         """Labels grew from `before` to `now`, and that `changed` a share of the model's answers.
@@ -65,34 +65,16 @@ class Forecaster:
         Answers tend to change in step with the logarithm of the number of labels.
         """
         changing = min(1, changed * math.log1p(more / now) / math.log(now / before))
-        return self.per_change.forecast(changing, more, self.score)
+        return PER_CHANGE.forecast(changing, more, self.score)
 
-    def from_growth(self, share: float, labels: int | None = None) -> Forecast:
-        """For labels that grow by that share, where nothing else is known."""
-        return self.per_growth.forecast(math.log1p(share), labels, self.score)
+    def from_growth(self, now: int, more: int) -> Forecast:
+        """From the numbers of labels alone."""
+        return PER_GROWTH.forecast(math.log1p(more / now), more, self.score)
 
-    def under_privacy(self, ended: int, planned: int, is_renewed: bool) -> Forecast:
-        """From the numbers of cycles alone, so it spends none of the budget.
-
-        A run that `is_renewed` has had a whole budget already, and so the leap of a last cycle.
-        """
-        if ended >= planned or is_renewed:
-            return self.from_growth(1 / ended)
-        step = self.into_private_last if ended + 1 == planned else self.into_private_earlier
-        return step.forecast(1, None, "balanced_accuracy")
+    def under_privacy(self, ended: int) -> Forecast:
+        """From the number of cycles alone, so it spends none of the budget."""
+        return self.private.forecast(math.log1p(1 / ended), None, "balanced_accuracy")
 
 
-OF_CLASSES = Forecaster(
-    score="accuracy",
-    per_change=Rate(0.2, 0.25),
-    per_growth=Rate(0.05, 0.1),
-    into_private_last=Rate(0.18, 0.12),
-    into_private_earlier=Rate(0.08, 0.11),
-)
-OF_FINDINGS = Forecaster(
-    score="balanced_accuracy",
-    per_change=Rate(0.2, 0.25),
-    per_growth=Rate(0.05, 0.1),
-    into_private_last=Rate(0.18, 0.12),
-    into_private_earlier=Rate(0.08, 0.11),
-)
+OF_CLASSES = Forecaster("accuracy", private=Rate(0.15, 0.2))
+OF_FINDINGS = Forecaster("balanced_accuracy", private=Rate(0.08, 0.1))

@@ -98,7 +98,7 @@ def test_a_private_run_names_the_findings_that_the_noise_hides():
     """Edema: 80% of each side are in their own bin, so its AUC is 0.8 * 0.8 + 2 * 0.16 / 2."""
     noised = NoisedFindings(
         classes=SCORING.classes,
-        present=[[20, 80], [30, 20], [0.4, -0.2]],
+        present=[[20, 80], [6, 4], [0.4, -0.2]],
         absent=[[80, 20], [90, 60], [150, 50]],
         deviations=(1, 1),
     )
@@ -108,6 +108,7 @@ def test_a_private_run_names_the_findings_that_the_noise_hides():
     assert good.lead == "Its mean AUC is about 65%."
     assert "That mean omits: hernia." in good.note
     assert "found only about 40% of nodule" in weak.note
+    assert "Too few patients to tell from chance: nodule." in weak.note
     assert "Too few labelled patients to be learnt under privacy: hernia." in weak.note
     assert of_cycle(last).class_rows()[3][:3] == ["hernia", "too few patients to tell", "0.001"]
     assert Cycle.model_validate_json(last.model_dump_json()) == last

@@ -136,7 +136,7 @@ def test_a_private_run_shows_its_noised_scores_and_its_thin_classes():
     assert weak.lead == "It misses most often: b."
     assert "Too few labelled patients to be learnt under privacy: c." in weak.note
     more = screen(last, last, settings=settings)[2].note
-    assert more.startswith("The next cycle's labels are likely to add about 18 points of balanced")
+    assert more.startswith("The next cycle's labels are likely to add about 6 points of balanced")
     assert "epsilon 8" in card.protection(configured(settings))
 
 

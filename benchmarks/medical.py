@@ -43,8 +43,10 @@ ROWS = {
     "LoGo query": "query=logo",
     "No pseudo-labels": "rounds=1",
     "DINOv2 alone": "",
-    "100 labels a site": "query.budget=100",
-    "100 labels a site, adapter": "",
+    "300 at once": "cycles=1 query.budget=60",
+    "300 at once, adapter": "cycles=1 query.budget=60",
+    "1,000 at once": "cycles=1 query.budget=200",
+    "1,000 at once, adapter": "cycles=1 query.budget=200",
     "Every label": EVERY_LABEL,
     "Every label, adapter": EVERY_LABEL,
     "frugal": "strategy=frugal rounds=50 query=logo",
@@ -53,7 +55,8 @@ ROWS = {
 }
 PRESETS = {
     "DINOv2 alone": "medical_quick",
-    "100 labels a site, adapter": "medical_tuned",
+    "300 at once, adapter": "medical_tuned",
+    "1,000 at once, adapter": "medical_tuned",
     "Every label, adapter": "medical_tuned",
     "FedAvg": "medical_fedavg",
     "CBAFed": "medical_cbafed",

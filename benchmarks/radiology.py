@@ -29,11 +29,12 @@ from frugalfed.data.volumes import case_frames
 from frugalfed.server.scoring import Scorer
 
 SEEDS = (1, 2, 3)
+FEDAVG = "strategy=fedavg rounds=80 train.epochs=1 train.lr=0.03 train.lr_drop_after=0.7"
 FINDINGS_ROWS = {
     "medical": "",
     "Random query": "query=random",
-    "FedAvg, random": "strategy=fedavg rounds=50 train.lr=0.003 query=random",
-    "FedAvg, entropy": "strategy=fedavg rounds=50 train.lr=0.003 query=entropy",
+    "FedAvg, random": f"{FEDAVG} query=random",
+    "FedAvg, entropy": f"{FEDAVG} query=entropy",
     "Every label": EVERY_LABEL,
 }
 

@@ -15,8 +15,9 @@ from torch.nn import functional
 
 from frugalfed.client.query.pool import Pool
 from frugalfed.client.training.weak import surprise
-from frugalfed.core.settings import Params
+from frugalfed.core.settings import Params, Share
 from frugalfed.nn.image_set import ImageSet
+from frugalfed.targets.labels import class_counts
 
 SHORTLIST = 3000  # images compared with each other; so time is linear in the pool and the budget
 MOST_KNOWN = 2000  # labelled images taken into account
@@ -58,6 +59,7 @@ class Variance(Params):
     serves_findings: ClassVar[bool] = True
 
     noise: PositiveFloat = 0.2  # a label's variance, where an image's own is 1
+    rarity: Share = 0  # the power to which a class's few labels at the site raise its weight
 
     def __call__(self, pool: Pool, budget: int, rng: np.random.Generator) -> list[int]:
         doubt = torch.ones(len(pool))
@@ -66,7 +68,7 @@ class Variance(Params):
             probs = pool.scores().probs
             if pool.data.weak is not None:
                 doubtful = surprise(pool.data.weak, probs)
-            doubt = (_worth(pool, probs) + doubtful).clamp_min(LEAST_DOUBT)
+            doubt = (self._worth(pool, probs) + doubtful).clamp_min(LEAST_DOUBT)
         labelled = rng.permutation(len(pool.labels))[:MOST_KNOWN]
         known = _features(pool, pool.data.labelled, torch.from_numpy(labelled))
         picks: list[int] = []
@@ -81,12 +83,13 @@ class Variance(Params):
             known = torch.cat([features[best], known])[:MOST_KNOWN]
         return picks
 
-
-def _worth(pool: Pool, probs: Tensor) -> Tensor:
-    """[N]: how much it matters to know each case better."""
-    if pool.network.blueprint.form.findings:
-        return likely_and_rare(probs, (pool.labels == 1).sum(dim=0))
-    return pool.network.target.doubt(probs)
+    def _worth(self, pool: Pool, probs: Tensor) -> Tensor:
+        """[N]: how much it matters to know each case better."""
+        labelled = torch.from_numpy(class_counts(pool.labels.numpy(), probs.shape[1]))
+        if pool.network.blueprint.form.findings:
+            return likely_and_rare(probs, labelled)
+        doubt = pool.network.target.doubt(probs)
+        return doubt * (probs @ (labelled + PRIOR_LABELS) ** -self.rarity) if self.rarity else doubt
 
 
 def likely_and_rare(probs: Tensor, labelled: Tensor) -> Tensor:

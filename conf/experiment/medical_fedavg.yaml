@@ -7,8 +7,8 @@ defaults:
 
 name: medical_fedavg
 private_form: null
-rounds: 80
+rounds: 150
 train:
   epochs: 1
   lr: 0.03
-  lr_drop_after: 0.8
+  lr_drop_after: 0.7

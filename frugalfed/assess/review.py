@@ -73,7 +73,7 @@ class SiteReview:
         given = self._cases.labels[trained]
         confirmed = self._confirmed()
         return [
-            (image, *self._texts(np.array([looks_like])))
+            (image, self._texts(np.array([looks_like]))[0])
             for at, looks_like in doubts(features[trained], given, len(self._model.classes))
             if (image := self._cases.ids[trained[at]]) not in confirmed
         ]

@@ -190,8 +190,8 @@ class SavedModel:
         }
 
     @classmethod
-    def read(cls, path: Path) -> "SavedModel":
-        """Read a model file, or the one in a run folder."""
+    def read(cls, path: Path, with_encoder: bool = True) -> "SavedModel":
+        """Read a model file, or the one in a run folder. `with_encoder` fills in a lone head."""
         path = path / MODEL_FILE if path.is_dir() else path
         if not path.is_file():
             raise InputError(
@@ -209,7 +209,7 @@ class SavedModel:
                 f"{path} is damaged, or is no frugalfed model. Copy it again."
             ) from None
         tensors = stored["tensors"]
-        if frozen is not None and stored.get("holds") == "head":
+        if with_encoder and frozen is not None and stored.get("holds") == "head":
             tensors |= _encoder_beside(path, frozen.encoder, blueprint)
         source = stored.get("source") or None
         return cls(blueprint, tensors, **dict(description), frozen=frozen, source=source)

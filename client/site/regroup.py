@@ -80,7 +80,7 @@ def may_join(file: Scanned, config: SiteConfig) -> bool:
     return config.cases != FILE
 
 
-def is_lone(case: Case) -> bool:
+def _is_lone(case: Case) -> bool:
     return case.is_image and case.key.startswith(f"{FILE} ") and not case.parts[0].name
 
 
@@ -101,7 +101,7 @@ class _Found:
         made = Makeup(case.key, _hash(ids), len(ids), signature(db, case))
         earlier = (_case_before(db, path, each) for path, each in members.items())
         before = set(filter(None, earlier))
-        if is_lone(case):
+        if _is_lone(case):
             return cls(case, made, before, None, ids[0])
         row = _row_of(case, members, config)
         if not before:

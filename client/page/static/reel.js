@@ -18,7 +18,6 @@ const keyOf = ({ view, frame, deep }) => `${view} ${frame} ${deep}`;
 const room = () => Math.max(AT_ONCE, Math.floor(MOST_BYTES / largest));
 
 export const get = (frame) => kept.get(keyOf(frame));
-export const bytesKept = () => [...kept.values()].reduce((sum, each) => sum + (each?.bytes ?? 0), 0);
 
 // For a new case. `tell` is called with each frame that has come, or with the frame and an error.
 export function clear(tell) {

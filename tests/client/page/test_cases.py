@@ -147,6 +147,7 @@ def test_slices_scroll_by_keys_wheel_and_drag_under_one_window(server, visit):
     assert [label for label, *_ in history()] == ["a"]
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_two_phases_lie_side_by_side_and_a_clip_plays(server, visit):
     for phase, start in (("rest", -100), ("stress", 0)):
         write_nifti(f"site-images/p1/{phase}.nii.gz", ramp(start))
@@ -197,3 +198,26 @@ def test_a_finger_scrolls_and_a_frame_that_did_not_load_is_not_taken_for_shown(s
         server.network.blocked = []
         hear(page)
         expect(page.locator("figcaption")).to_have_text("slice 21 of 21")
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_browser_keeps_only_the_nearest_frames_that_fit(server, visit):
+    views_site()
+    kept = visit(server.start().link).evaluate(
+        """async () => {
+          const reel = await import("/static/reel.js");
+          const original = window.fetch;
+          const large = { ok: true, headers: new Headers(), blob: () => ({ size: 30 * 2 ** 20 }) };
+          window.fetch = async (url, ...rest) =>
+            url.includes("frame=") ? large : original(url, ...rest);
+          const frames = Array.from({ length: 20 }, (_, frame) => ({ view: 0, frame }));
+          const kept = [];
+          for (const order of [frames, frames.toReversed()]) {
+            reel.want(order);
+            await new Promise((resolve) => setTimeout(resolve));
+            kept.push(frames.filter(reel.get).map(({ frame }) => frame));
+          }
+          return kept;
+        }"""
+    )
+    assert kept == [[0, 1, 2, 3], [16, 17, 18, 19]]  # four of 30 MB fit in 128

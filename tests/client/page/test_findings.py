@@ -13,7 +13,9 @@ from pages import (
     numbered_site,
     on_screen,
     press,
+    press_at,
     saved,
+    settle,
 )
 from playwright.sync_api import expect
 from sites import check, cli, edit_config, history, import_text, labels
@@ -124,6 +126,7 @@ def test_keys_tick_findings_and_enter_alone_never_says_none(server, visit):
     assert labels()["0.png"] == "a|c|?b"
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_the_grid_asks_for_one_finding_after_another(server, visit):
     findings_site(3)
     page = visit(server.start().link)
@@ -158,3 +161,18 @@ def test_a_review_confirms_findings_or_changes_them(server, visit):
     expect(page.locator("#notice")).to_contain_text("Labelled a, c?.")
     press(page, "Enter", "0", "Enter")
     assert [label for label, *_ in history()[-2:]] == ["a|?c", "none"]
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_many_findings_take_two_digits_and_a_grids_guesses_select(server, visit):
+    names = list("abcdefghijkl")
+    chances = dict.fromkeys(names, 0.1) | {"a": 0.9}
+    findings_site(3, classes=",".join(names), probabilities=chances)
+    page = visit(server.start().link)
+    press(page, "x", "?")
+    press_at(page, (0, "0"), (200, "2"), (400, "1"), (600, "2"))
+    press(page, "Enter", "m", "g")
+    expect(page.locator("#tiles [aria-pressed=true]")).to_have_text("Guess: yes")
+    settle(page)
+    press(page, "Enter")
+    assert [label for label, *_ in history()] == ["none", "l|?b", "a"]

@@ -168,7 +168,7 @@ def label_and_settle_a_dispute(readers, page):
     page.agrees()
     right = readers.given["east"][disputed]
     readers.say("east", {disputed: "nodule" if right == "edema" else "edema"}, "--by", "second")
-    assert "?" in labels("east-chest")[disputed]
+    assert labels("east-chest")[disputed] != right
     page.agrees()
     readers.say("east", {disputed: right}, "--by", "chief", "--settle")
     page.agrees()

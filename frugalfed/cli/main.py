@@ -22,13 +22,14 @@ from frugalfed.core.files import write_bytes
 
 OVERRIDES_HELP = """\
 groups:
-  experiment=  medical, practice, small_semi, small_active, throughput,
+  experiment=  medical, medical_quick, medical_tuned, medical_cbafed, medical_fedavg,
+               practice, small_semi, small_active, throughput,
                cbafed_svhn, cbafed_cifar10, cbafed_cifar100, cbafed_fashion_mnist, cbafed_isic2018,
                cbafed_vit, cbafed_two_labelled, cbafed_partly_labelled,
                logo_cifar10, logo_cifar100, logo_svhn, logo_pathmnist, logo_organamnist,
                logo_dermamnist
   strategy=    ridge, frugal, fedavg, fedavg_plus, fedprox, cbafed, fed_consist, fed_consist_plus,
-               fedirm, rscfed, fixmatch, flexmatch, private
+               fedirm, rscfed, fixmatch, flexmatch, private, tuned
   query=       none, random, variance, doubt, logo, entropy, least_confidence, margin, coreset,
                badge, gcnal, alfa_mix, logit_ensemble, rank_ensemble, fine_tune, fairfal
   dataset=     digits, fashion_mnist, folder, svhn, cifar10, cifar100, isic2018, ham10000,

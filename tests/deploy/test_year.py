@@ -70,8 +70,8 @@ class Readers:
         self.given = {name: {} for name in NAMES}
 
     def answer(self, name, most=None):
-        cli("site", "export", CHEST[name], "--out", "open.csv")
-        images = [row["image"] for row in read_csv("open.csv")][:most]
+        cli("site", "export", CHEST[name], "--out", f"{name}-open.csv")
+        images = [row["image"] for row in read_csv(f"{name}-open.csv")][:most]
         self.say(name, {image: FINDINGS[truth(image)] for image in images}, "--by", "first")
         return images
 

@@ -49,6 +49,7 @@ class Loop:
         self._meeting = Meeting(federation.transport, folder)
         self._score = Scorer(federation, folder, test)
         self._waiter = Waiter(folder, federation.transport)
+        self._prepared: list[str] = []  # the sites that were last told to have the encoder
         self._real_sites = test is None
         self._state_in_memory = state_in_memory
         self._rounds = rounds_per_cycle(federation.settings)
@@ -135,9 +136,10 @@ class Loop:
             self._federation = federation
             self._score = Scorer(federation, self._folder, self._test)
         members = federation.members()
-        if federation.run.encoder:
+        if federation.run.encoder and members != self._prepared:
             # Sites would ask for it with their first work, but then one after another.
             federation.tell(members, messages.Prepare(run=federation.run))
+            self._prepared = members
         staying = [site for site in progress.sites if site in members]
         return replace(progress, sites=staying, attempt=self._folder.attempt())
 
@@ -191,7 +193,7 @@ class Loop:
                 task = messages.Publish(run=federation.run, cycle=number, description=text)
                 with suppress(ToldToFinish):  # finishing needs no site
                     federation.tell(progress.sites, task, progress.model)
-            federation.model.saved(progress.model, description).keep(file)
+            federation.model.saved_for(file.parent, progress.model, description).keep(file)
             if self._folder.model_file.exists():  # the run had finished, and that is in use
                 self._folder.keep_last_model(number)
         self._folder.summarise(progress.cycles, federation.run.classes, progress.seconds)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
-from federations import NAMES, STAND_IN, make_sites, waiting_in
+from federations import NAMES, STAND_IN, approve_waiting, make_sites, waiting_in
 from flower_processes import Lab
 from kit import COMMAND, summary_of, wait_until
 from releases import unpack
@@ -197,8 +197,13 @@ def add_a_finding(lab, readers, page):
         cli("site", "classes", folder, "--add", "mass")
     exact = "project=chest", "privacy.epsilon=null", f"query.budget={BUDGET}"
     submit("chest2", *exact, "start_from=chest")
-    lab.approve(CHEST.values())
-    wait_until(lambda: has_finished("chest2"), pause=0.2)  # its first cycle has its labels
+
+    def approved_and_finished():  # its first cycle has its labels
+        for folder in CHEST.values():
+            approve_waiting(folder)
+        return Path("chest2/summary.json").exists() and has_finished("chest2")
+
+    wait_until(approved_and_finished, pause=0.5)
     assert summary_of("chest2")["classes"] == ["edema", "nodule", "mass"]
     assert "finished after 1 of 1 cycles" in page.section("chest2")
 

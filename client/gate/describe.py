@@ -35,7 +35,8 @@ def description(
 ) -> list[str]:
     """`spent` is the epsilon of all the site's private runs together, with this one."""
     settings = run.settings
-    part = f"only the last layer of {model_name(run)} (encoder {run.encoder})"
+    encoders = filter(None, (model_name(run), settings.model.options.get("beside")))
+    part = f"only the head on {' and '.join(map(str, encoders))} (encoder {run.encoder})"
     lines = [
         *_purpose(run, classes, form),
         _labels(settings),

@@ -28,7 +28,7 @@ def at_rest(folder: RunFolder, status: str, federation: Path, serving: bool) -> 
     summary = folder.summary()
     resume = f"frugalfed resume {shlex.quote(str(folder.path))}"
     if status == "finished":
-        return Wait(score_text(summary.accuracy, summary.auc))
+        return Wait(score_text(summary.accuracy, summary.auc) or "It has no score.")
     if status != "queued":
         return Wait(summary.error or "It was stopped.", resume, SERVER)
     if serving:

@@ -40,7 +40,7 @@ def test_each_cycles_model_serves_while_people_label_and_a_run_can_end_with_it()
     cli("resume", "pilot", status=3)
     assert predicted("pilot", "--cycle", 1) == first != predicted("pilot")
     assert "Choose from: 1, 2." in predicted("pilot", "--cycle", 3, status=2)
-    assert "held-out images" in cli("evaluate", "pilot", "east", "--cycle", 1)
+    assert "held-out cases" in cli("evaluate", "pilot", "east", "--cycle", 1)
 
     expected = [cycle["model_sha256"] for cycle in summary_of("pilot")["cycles"]]
     assert hashes("pilot/models") == hashes("east/models") == expected

@@ -66,6 +66,10 @@ def test_a_run_that_the_last_release_finished_goes_on(run, sites, epsilon):
     unpack("0.2.0", only=[run, "encoder", *sites])
     (before,) = RunFolder(Path(run)).summary().cycles
     assert "asks for no labels" in cli("resume", run, "--cycles", 3, status=2)
+    if epsilon is not None:
+        assert "policy.epsilon allows 8" in cli("resume", run, "--cycles", 2, status=2)
+        assert RunFolder(Path(run)).summary().privacy.epsilon == 4
+        edit_config("epsilon: 8", "epsilon: 18", "hill")
     cli("resume", run, "--cycles", 2)
     summary = RunFolder(Path(run)).summary()
     assert (summary.status, len(summary.cycles), summary.cycles[0]) == ("finished", 2, before)

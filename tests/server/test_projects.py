@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import pytest
-from federations import NAMES, make_sites
-from kit import frozen_cnn
-from private_runs import PRIVATE
+from federations import NAMES, STAND_IN, make_sites
+from releases import unpack
 from sites import cli, edit_config, make_site
 from unruly_grid import Network, answering, changed, deploy, stopped_at
 from unruly_grid import quick_federation as quick_federation
@@ -51,9 +50,10 @@ def test_a_site_that_joins_is_held_to_the_runs_kind_of_label():
 @pytest.mark.parametrize("private", [False, True])
 def test_what_a_site_tells_of_its_features_and_is_told_of_more_cycles(private, monkeypatch):
     make_sites(labelled=True)
-    method = PRIVATE if private else "strategy=ridge query=random"
-    run = f"superlink=fed run_dir=run device=cpu dataset.size=8 cycles=1 rounds=2 {method}"
-    RunFolder.create(frugalfed.configure(run, *frozen_cnn(), "query=none"))
+    unpack("0.2.0", only=["encoder"])
+    run = "superlink=fed run_dir=run experiment=medical device=cpu query=none cycles=1"
+    exact = [] if private else ["privacy.epsilon=null"]
+    RunFolder.create(frugalfed.configure(run, *STAND_IN, *exact))
     seen, features = [], nn.Network.case_features
 
     def glancing(network, cases):

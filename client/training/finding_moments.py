@@ -50,7 +50,9 @@ def _without_weak_label(local: LocalRound, weak_weight: float) -> Tensor:
     """Positions of the unlabelled cases that the fit has not seen."""
     rows = torch.arange(len(local.data.unlabelled))
     weak = local.data.weak
-    return rows if weak is None or not weak_weight else rows[~is_labelled(weak.labels)]
+    if weak is None or not weak_weight:
+        return rows
+    return rows[torch.from_numpy(~is_labelled(weak.labels))]
 
 
 def _chances(local: LocalRound) -> tuple[Tensor, Tensor]:

@@ -92,10 +92,14 @@ class _Reader:
     def _compare(self) -> tuple[list[File], list[str], list[image_files.PassedOver]]:
         """The files to read, the paths that have gone, and the files that are no image."""
         site = self._site
+        stamps: dict[str, str | None] = {}
+        old: dict[str, File] = {}
         with site.reading() as db:
-            # A file that failed is tried again, since a decoder may have been installed since.
-            stamps = {file.path: None if file.error else file.stamp for file in files.every(db)}
-            old = {file.path: file for file in files.every(db) if file.own in self._outdated}
+            for file in files.every(db):
+                # A file that failed is tried again, since a decoder may have been installed since.
+                stamps[file.path] = None if file.error else file.stamp
+                if file.own in self._outdated:
+                    old[file.path] = file
         changed = []
         unchanged_old = []
         passed_over = []

@@ -89,7 +89,9 @@ def encoder_of(
     """The name of the run's encoder, or "". Sites approve it before they name their classes."""
     if not settings.model.frozen:
         return ""
-    model = build_model(settings, ("any", "other"), factory, kept=kept)
+    start = _saved_start(settings, kept)
+    form = PLAIN if start is None else start.blueprint.form  # the sites have not told theirs yet
+    model = build_model(settings, ("any", "other"), factory, kept=kept, form=form)
     assert model.encoder is not None
     if kept is not None and settings.start_from is None:
         model.keep_start(kept, PRETRAINED_FILE)

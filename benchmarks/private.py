@@ -2,6 +2,7 @@
 
 DIR is as for medical.py, whose stored features this shares. The noise differs from run to run, so
 each seed can be run several times. Each result is added to a sheet, and is not made again.
+With `--sets fundus`, which has findings, the score is the mean AUC.
 """
 
 import argparse
@@ -17,10 +18,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from medical import EXACT, Stored, features_of, numbered, started
+from medical import EXACT, WITH_FINDINGS, Stored, encoder_of, features_of, numbered, started
 
 import frugalfed
-from frugalfed.nn.build import build_model
 from frugalfed.strategies import private_pictures
 from frugalfed.strategies.private_pictures import features_of_pictures
 
@@ -31,13 +31,12 @@ ROWS = {
     "300 labels, epsilon 2": "privacy.epsilon=2",
     "All labels, one cycle, epsilon 8": f"privacy.epsilon=8 {ALL_LABELS}",
 }
-COLUMNS = ("row", "set", "seed", "repeat", "cycle", "labels", "accuracy", "balanced_accuracy")
+COLUMNS = ("row", "set", "seed", "repeat", "cycle", "labels", "auc", "balanced_accuracy")
 
 
 @cache
 def picture_features(count: int) -> np.ndarray:
-    encoder = build_model(frugalfed.configure("experiment=medical"), ("a", "b")).encoder
-    return features_of_pictures(encoder, count)
+    return features_of_pictures(encoder_of(), count)
 
 
 @contextmanager
@@ -51,8 +50,8 @@ def on_stored_features() -> Iterator[None]:
 
 
 def run(folder: Path, overrides: str, seed: int) -> Iterator[tuple[int, int, float, float]]:
-    """Each cycle's number, the labels asked for so far, its accuracy and its balanced accuracy."""
-    model = Stored(features_of(folder, "medical"))
+    """Each cycle's number, the labels asked for so far, its AUC and its balanced accuracy."""
+    model = Stored(features_of(folder), encoder_of().whole)
     with tempfile.TemporaryDirectory() as scratch, on_stored_features():
         words = f"experiment=medical {EXACT} seed={seed} {overrides}", f"run_dir={scratch}"
         result = frugalfed.simulate(*words, model=model, dataset=numbered(folder), progress=False)
@@ -60,30 +59,37 @@ def run(folder: Path, overrides: str, seed: int) -> Iterator[tuple[int, int, flo
         for number, cycle in enumerate(result.cycles, 1):
             for request in result.run_dir.glob(f"checkpoint/sites/*/request-{number}.json"):
                 labels += len(json.loads(request.read_bytes())["images"])
-            scores = (round(100 * each, 2) for each in (cycle.accuracy, cycle.balanced_accuracy))
+            scores = (round(100 * each, 2) for each in (cycle.auc, cycle.balanced_accuracy))
             yield number, labels, *scores
 
 
-def read(sheet: Path) -> dict[tuple[str, ...], float]:
-    """By row, set, seed and repeat: the last cycle's balanced accuracy."""
+def read(sheet: Path) -> dict[tuple[str, ...], list[float]]:
+    """By row, set, seed and repeat: each cycle's score."""
+    scores = defaultdict(list)
     with sheet.open(newline="") as file:
-        return {tuple(line[:4]): float(line[-1]) for line in list(csv.reader(file))[1:]}
+        for line in csv.DictReader(file):
+            score = line["auc" if line["set"] in WITH_FINDINGS else "balanced_accuracy"]
+            scores[tuple(line[name] for name in COLUMNS[:4])].append(float(score))
+    return scores
 
 
 def show(sheet: Path, sets: list[str]) -> None:
-    """Means, each with its standard error."""
+    """The last cycle's means, each with its standard error, and the earlier cycles' means."""
     cells = defaultdict(list)
-    for key, score in read(sheet).items():
-        cells[key[:2]].append(score)
-    print(f"| | {' | '.join(sets)} | Mean |\n{'|---' * (len(sets) + 2)}|")
+    for key, scores in read(sheet).items():
+        cells[key[:2]].append(scores)
+    print(f"| | {' | '.join(sets)} | Mean | Earlier cycles |\n{'|---' * (len(sets) + 3)}|")
     for row in ROWS:
-        means = np.array([np.mean(cells[row, name]) for name in sets])
-        errors = [np.std(cells[row, name], ddof=1) / len(cells[row, name]) ** 0.5 for name in sets]
+        runs = [np.array(cells[row, name]) for name in sets]
+        means = np.array([each.mean(axis=0) for each in runs])
+        errors = [each[:, -1].std(ddof=1) / len(each) ** 0.5 for each in runs]
+        *earlier, last = means.mean(axis=0)
         figures = [
-            *zip(means, errors, strict=True),
-            (means.mean(), np.hypot.reduce(errors) / len(sets)),
+            *zip(means[:, -1], errors, strict=True),
+            (last, np.hypot.reduce(errors) / len(sets)),
         ]
-        print(f"| {row} | {' | '.join(f'{mean:.1f} ± {error:.1f}' for mean, error in figures)} |")
+        shown = [f"{mean:.1f} ± {error:.1f}" for mean, error in figures]
+        print(f"| {row} | {' | '.join(shown)} | {', '.join(f'{each:.1f}' for each in earlier)} |")
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ class Work:
         """[P]: the share of a budget that each patient may spend, given what they have left."""
         options = self.options
         if self.objective in TRIALS:
-            return options.reserve * patients.has_label
+            return np.where(patients.has_label, options.reserve, 0.0)
         if self.objective != privacy.GRADIENT:
             return left * np.where(patients.is_taught, options.labelled, options.unlabelled)
         for_read = options.labelled * (left - options.reserve)

@@ -62,7 +62,7 @@ class SecretSample:
         """From 0 to 1. They stay the same, so each cycle's sample holds most of the last one's."""
         key = bytes.fromhex(self._store.settled("sample", secret_words(4).tobytes().hex()))
         hashes = (hashlib.blake2b(name.encode(), digest_size=4, key=key).digest() for name in names)
-        return np.frombuffer(b"".join(hashes), "<u4") / 2.0**32
+        return np.frombuffer(b"".join(hashes), "<u4").astype(np.float64) / 2**32
 
 
 def _name(cycle: int) -> str:

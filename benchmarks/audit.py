@@ -60,7 +60,8 @@ def score(settings: object, with_them: bool) -> float:
             rows=rows,
             labels=LABELS[rows],
             patients=GROUPS[rows],
-        )
+        ),
+        classes=2,
     )
     left, found = np.ones(1), []
     plan, update = Private.plan, Private.update
@@ -73,7 +74,7 @@ def score(settings: object, with_them: bool) -> float:
         asked = method.last_plan
         wanted = Work(asked.objective, Options(**asked.options), asked.given, (0, 0)).over(them)
         for part in wanted.parts:
-            theirs, cost = clipped_sum(part, wanted.allowed(left))
+            theirs, cost = clipped_sum(part, wanted.allowed(left).clip(0, left))
             left[:] -= cost
             found.append(float((theirs * sums[NOISED]).sum()))
         return update(method, round_, previous, sums)

@@ -18,10 +18,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from medical import EXACT, SIDE, Stored, catalogue, features_of
+import torch
+from medical import EXACT, SIDE, Stored, catalogue, encoder_of, features_of, numbers_of
 from PIL import Image
 from private import on_stored_features
-from scipy.linalg.lapack import dtpttr
 from scipy.special import ndtr, softmax
 from sklearn.metrics import roc_auc_score
 
@@ -33,6 +33,7 @@ from frugalfed.core.errors import WaitingForLabels
 from frugalfed.nn.blueprint import SavedModel
 from frugalfed.protocol import fixed_point, messages, privacy
 from frugalfed.results.metrics import EDGES
+from frugalfed.strategies.ridge_system import SKETCH_TOLERANCE, low_rank_factor, sketch_signs
 
 SITES, IMAGES, EPSILON = ("east", "north", "west"), 80, 8
 RECOVERED = 0.99  # the cosine, about the mean of all images, from which features count as exact
@@ -75,19 +76,18 @@ class Trial:
 def evidence(trial: Trial) -> np.ndarray:
     """[N, C]: how much the messages look as if each image had been labelled as each class."""
     found = np.zeros(trial.probs.shape)
-    for each in trial.having("products"):
+    rows = np.column_stack([trial.features, np.ones(len(found))])
+    for each in trial.having("sketch"):
         # A labelled image lies in the span of the products, and the class sums then give its class.
-        lower = dtpttr(trial.features.shape[1], each.sums["products"], uplo="L")[0]
-        products = lower + np.tril(lower, -1).T
-        probe = np.random.default_rng(0).standard_normal((len(lower), IMAGES))
-        span, sizes, _ = np.linalg.svd(products @ probe, full_matrices=False)
-        span = span[:, sizes > 1e-10 * sizes[0]]
-        inside = trial.features @ span
-        outside = np.linalg.norm(trial.features - inside @ span.T, axis=1)
-        shares = inside @ np.linalg.solve(
-            span.T @ products @ span, span.T @ each.sums["class_sums"].T
-        )
-        found += shares * (outside < 1e-5 * np.linalg.norm(trial.features, axis=1))[:, None]
+        sketch = torch.tensor(each.sums["sketch"])
+        signs = sketch_signs(each.task.run.settings.seed, len(sketch) - 1, sketch.shape[1])
+        factor = low_rank_factor(sketch, signs, SKETCH_TOLERANCE).numpy()
+        span, sizes, _ = np.linalg.svd(factor, full_matrices=False)
+        inside = rows @ span
+        outside = np.linalg.norm(rows - inside @ span.T, axis=1)
+        class_sums = np.column_stack([each.sums["class_sums"], each.sums["class_weights"]])
+        shares = inside / sizes**2 @ span.T @ class_sums.T
+        found += shares * (outside < 1e-5 * np.linalg.norm(rows, axis=1))[:, None]
     for each in trial.messages:
         if getattr(each.task, "objective", None) == privacy.GRADIENT:
             # Its own gradient is in the total.
@@ -142,7 +142,7 @@ def held_out_evidence(trial: Trial) -> np.ndarray:
 def attacks(trial: Trial) -> dict[str, float]:
     own = np.arange(len(trial.labels)), trial.labels
     by_class = evidence(trial)
-    exact = bool(trial.having("products"))
+    exact = bool(trial.having("sketch"))
     scores = by_class[own] if exact else trial.against_class(by_class[own])
     is_named = by_class.argmax(axis=1) == trial.labels
     mean = trial.features.mean(axis=0)
@@ -219,7 +219,7 @@ def listening() -> Iterator[tuple[list[Message], dict[int, str]]]:
                 (site.pinned(task.cycle), "labelled"),
                 (site.held_out(task.cycle), "held out"),
             ):
-                numbers = images.source.images()[images.rows, 0, 0, :3] @ 256 ** np.arange(3)
+                numbers = numbers_of(images.source.images()[images.rows])
                 roles.update(
                     zip(numbers, np.where(images.labels < 0, "unlabelled", role), strict=True)
                 )
@@ -233,8 +233,8 @@ def trial_of(folder: Path, overrides: str, seed: int) -> Trial:
     found = catalogue(folder)
     one_per_patient = np.unique(found.groups, return_index=True)[1]
     rows = np.random.default_rng(seed).choice(one_per_patient, 2 * len(SITES) * IMAGES, False)
-    features, labels = features_of(folder, "medical")[rows], found.labels[rows]
-    model = Stored(features)
+    features, labels = features_of(folder)[rows], found.labels[rows]
+    model = Stored(features, encoder_of().whole)
     words = f"experiment=medical {EXACT} dataset.size={SIDE} dataset.channels=1 {overrides}"
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         make_sites(found.classes)

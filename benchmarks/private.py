@@ -84,10 +84,8 @@ def show(sheet: Path, sets: list[str]) -> None:
         means = np.array([each.mean(axis=0) for each in runs])
         errors = [each[:, -1].std(ddof=1) / len(each) ** 0.5 for each in runs]
         *earlier, last = means.mean(axis=0)
-        figures = [
-            *zip(means[:, -1], errors, strict=True),
-            (last, np.hypot.reduce(errors) / len(sets)),
-        ]
+        figures = [*zip(means[:, -1], errors, strict=True)]
+        figures.append((last, np.hypot.reduce(errors) / len(sets)))
         shown = [f"{mean:.1f} ± {error:.1f}" for mean, error in figures]
         print(f"| {row} | {' | '.join(shown)} | {', '.join(f'{each:.1f}' for each in earlier)} |")
 

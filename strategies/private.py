@@ -36,11 +36,10 @@ from frugalfed.protocol.sums import Term
 from frugalfed.protocol.weights import Weights
 from frugalfed.strategies import private_confidence, private_pictures
 from frugalfed.strategies.method import Method, Metrics, Plan, Schedule, Setup
-from frugalfed.strategies.private_schedule import Means, Round, believable
+from frugalfed.strategies.private_schedule import Means, Round, believable, boost_for
 from frugalfed.targets.decision import Calibration, Decision, log_odds
 
 # These were chosen on validation images.
-BOOST_NEED, MOST_BOOST = 400, 4  # labelled patients per unit of noise, below which there is one
 WITHIN_AXES = 0.3  # about the share of images' variance that lies along the pictures' axes
 WIDEST_AXES = 32
 FULL_ERROR = {GRADIENT: 0.4, STUDENT: 0.5}
@@ -219,11 +218,10 @@ class Private(Method):
         if not has_centre:
             reference = self._reference
             at_end = min(labelled * self.settings.cycles / self.cycle, labelled + unlabelled)
-            boost = min(BOOST_NEED * self._noise / at_end, MOST_BOOST)
             self._kept = {
                 "centre": reference.mean,
                 "scale": reference.scale,
-                "boost": np.array([boost if boost > 1.25 else 1.0]),
+                "boost": np.array([boost_for(at_end / self._noise)]),
                 "weights": np.zeros((len(self.classes), len(reference.mean))),
             }
         self._kept |= {

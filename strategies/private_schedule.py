@@ -22,6 +22,9 @@ from frugalfed.protocol.private_counts import LabelCounts
 
 CENTRE_NEED = 70  # patients' whole budgets
 FOR_CENTRE = 0.02, 0.25  # the least and most of a patient's budget
+BOOST_NEED = 400  # labelled patients, below which there is a boost
+BOOSTS = (1, 2, 4), (1, 2, 8)  # how many times too few there are, and the boost for that
+LEAST_BOOST = 1.25  # that is worth its arithmetic
 FOR_SPREAD = 0.01
 FOR_GUESSES = 0.03
 FOR_TRIAL = 0.04  # in the last cycle, and again for all before it
@@ -90,6 +93,12 @@ class Means:
             first = _warm_up(min(warmup, 3), 0, spare)
         parts = _even_parts(self.for_steps, rounds - len(first) - len(student))
         return [*first, *(Round(GRADIENT, part, 0) for part in parts), *student, *trial]
+
+
+def boost_for(labelled: float) -> float:
+    """How much to stress the pictures' axes, for so many labelled patients per unit of noise."""
+    boost = float(np.interp(BOOST_NEED / labelled, *BOOSTS))
+    return boost if boost > LEAST_BOOST else 1.0
 
 
 def believable(noised: LabelCounts, deviation: float, findings: bool) -> LabelCounts:

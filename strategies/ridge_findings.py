@@ -25,7 +25,6 @@ MOST_LEVERAGE = 0.9
 # Of the cases with a finding from those without, in standard deviations of the score.
 USUAL_DISTANCE, LEAST_DISTANCE, MOST_DISTANCE = 1.0, 0.3, 6.0
 USUAL_WEIGHT = 2  # in cases with the finding
-SEEN_SHARE = 0.8  # of the labels' distance: a query finds the plain cases of a finding first
 NEVER = -12  # the logit of a finding that no label has
 
 
@@ -40,7 +39,7 @@ def balanced_logits(moments: Tensor) -> tuple[Tensor, Tensor]:
     scatter = (squares - sums * means).sum(dim=0).clamp_min(0)
     deviation = (scatter / counts.sum(dim=0).clamp_min(1)).sqrt().clamp_min(1e-3)
     fewer = counts.amin(dim=0)
-    seen = SEEN_SHARE * (means[PRESENT] - means[ABSENT]) / deviation
+    seen = (means[PRESENT] - means[ABSENT]) / deviation
     distance = (fewer * seen + USUAL_WEIGHT * USUAL_DISTANCE) / (fewer + USUAL_WEIGHT)
     middle = means[ABSENT] + deviation * distance.clamp_min(LEAST_DISTANCE) / 2
     gains = distance.clamp(LEAST_DISTANCE, MOST_DISTANCE) / deviation

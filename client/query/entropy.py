@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from frugalfed.client.query.pool import Pool
-from frugalfed.client.query.selector import WithSelector, highest_first
+from frugalfed.client.query.selector import Uncertainty, highest_first
 from frugalfed.nn.network import Network
 
 
@@ -17,10 +17,13 @@ def entropy(probs: Tensor) -> Tensor:
     return values
 
 
-class Entropy(WithSelector):
+class Entropy(Uncertainty):
     """Of findings, it adds up each one's entropy."""
 
     serves_findings: ClassVar[bool] = True
+
+    def uncertainty(self, probs: Tensor) -> Tensor:
+        return entropy(probs)
 
     def select(
         self, pool: Pool, network: Network, budget: int, rng: np.random.Generator
@@ -28,7 +31,7 @@ class Entropy(WithSelector):
         probs = pool.scores(network).probs
         if network.blueprint.form.findings:
             probs = torch.cat([probs, 1 - probs], dim=1)
-        return highest_first(entropy(probs))[:budget]
+        return highest_first(self.uncertainty(probs))[:budget]
 
 
 QUERY = Entropy

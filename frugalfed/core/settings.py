@@ -273,7 +273,8 @@ class Settings(SiteSettings):
         if not (self.dataset.labels or self.dataset.name in ("isic2018", "ham10000")):
             values["dataset"].pop("keep_groups")  # the others have no groups
         if not (self.sites or self.dataset.name in ("folder", "isic2018", "ham10000")):
-            values["dataset"].pop("decoder")  # the others are arrays, and not files
+            for key in ("decoder", "cases"):  # the others are arrays, and not files
+                values["dataset"].pop(key)
         return values
 
     def for_sites(self) -> SiteSettings:

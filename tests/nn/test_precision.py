@@ -1,5 +1,6 @@
 import itertools
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -71,9 +72,10 @@ def test_unlike_sites_work_together_and_each_keeps_its_precision_on_another_mach
 
 
 def test_a_long_job_says_how_long_is_left(monkeypatch, caplog):
-    clock = iter([0, 5, 20, 21])
-    monkeypatch.setattr(parallel, "time", type("Clock", (), {"monotonic": clock.__next__}))
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(parallel, "time", clock)
     with caplog.at_level("INFO"), parallel.long_job("Features", 100) as advance:
-        for count in (5, 15, 1):
+        for now, count in ((5, 5), (20, 15), (21, 1)):
+            clock.now = now
             advance(count)
     assert caplog.messages == ["Features: 20 of 100, 0:01:20 left"]

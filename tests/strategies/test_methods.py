@@ -134,10 +134,10 @@ def test_two_classes_have_no_second_choices_unless_asked(setting, expected):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({*config_names("strategy")} - {"rscfed", "frugal", "ridge", "private"})
+    "name", sorted({*config_names("strategy")} - {"rscfed", "frugal", "ridge", "tuned", "private"})
 )
 def test_small_semi_gives_every_strategy_300_labelled_epochs(name):
-    """`frugal` and `ridge` have no epochs; test_frugal.py counts the steps of the first."""
+    """Those that are left out have no epochs; test_frugal.py counts the steps of `frugal`."""
     method = strategy(f"experiment=small_semi strategy={name}")
     assert sum(plans(method, round_)[0].epochs for round_ in range(1, method.rounds + 1)) == 300
 

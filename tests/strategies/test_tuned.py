@@ -4,26 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from kit import configured
-from transformers import Dinov2Config, Dinov2Model
+from kit import configured, frozen_vit
 
 import frugalfed
 from frugalfed import Dataset, InputError
 from frugalfed.rounds.training import TrainingRound
+from frugalfed.strategies.method import rounds_per_cycle
 
-SIDE = 32
 
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("encoder")
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-    Dinov2Model(Dinov2Config(**sizes, patch_size=8, image_size=SIDE)).save_pretrained(folder)
-    inputs = f'{{"size": {SIDE}, "do_normalize": false}}'
-    (folder / "preprocessor_config.json").write_text(inputs)
-    return f"model.pretrained={folder} model.input_size={SIDE} model.feature_precision=float32"
+@pytest.fixture
+def encoder():
+    return " ".join([*frozen_vit(side=32, patch=8), "model.feature_precision=float32"])
 
 
 def specks(count, seed):
@@ -73,8 +64,6 @@ def test_a_run_that_stops_while_the_adapter_trains_ends_with_the_same_model(enco
 
 
 def test_no_other_strategy_leaves_an_adapter_untrained():
-    from frugalfed.strategies.method import rounds_per_cycle
-
     with pytest.raises(InputError, match="medical_tuned"):
         rounds_per_cycle(configured("experiment=medical model.adapter=8"))
     with pytest.raises(InputError, match="medical_tuned"):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from kit import config_names, configured, frozen_cnn, tiny
+from kit import config_names, configured, frozen_cnn, frozen_vit, tiny
 from torch import nn
 
 # `private` is not seeded, and permits one query: tests/client/private has its contracts.
@@ -24,6 +24,8 @@ def overrides_for(strategy, query="none"):
         chosen.append("rounds=12")  # it labels nothing in the first ten
     if strategy == "ridge":
         chosen += frozen_cnn()
+    if strategy == "tuned":
+        chosen += [*frozen_vit(), "model.adapter=4"]
     if "local_only" in settings.query.options:
         chosen.append("query.local_only.max_epochs=2")
     return [*chosen, "dataset.train_images=120", "query.budget=10", "train.epochs=1"]
@@ -35,7 +37,7 @@ def linear(channels, size, classes):
 
 def parts_for(strategy):
     """A linear model, which is much quicker, for each strategy that needs no encoder."""
-    return {} if strategy == "ridge" else {"model": linear}
+    return {} if strategy in ("ridge", "tuned") else {"model": linear}
 
 
 def brief(*overrides, **parts):

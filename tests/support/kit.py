@@ -57,6 +57,27 @@ def frozen_cnn():
     return ["model.frozen=true", f"start_from={_trained()[1]}"]
 
 
+@cache
+def _random_vit(side, patch):
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tempfile.TemporaryDirectory()
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = Dinov2Model(Dinov2Config(**sizes, patch_size=patch, image_size=side))
+    model.save_pretrained(folder.name)
+    inputs = json.dumps({"size": side, "do_normalize": False})
+    Path(folder.name, "preprocessor_config.json").write_text(inputs)
+    return folder
+
+
+def frozen_vit(side=8, patch=2):
+    """Overrides for a small frozen transformer with random weights."""
+    weights = f"model.pretrained={_random_vit(side, patch).name}"
+    return ["model=encoder", "model.frozen=true", weights, f"model.input_size={side}"]
+
+
 def config_names(group):
     return sorted(p.name.removesuffix(".yaml") for p in (files("frugalfed.conf") / group).iterdir())
 

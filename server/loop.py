@@ -228,7 +228,8 @@ class Loop:
         tasks = dict.fromkeys(members, messages.Finish(run=federation.run))
         # A run may have been ended early because a site is gone, so then none is waited for.
         excused = len(members) if self._folder.finish_file.exists() else 0
-        list(federation.replies(federation.exchange(tasks, messages.Done), have=excused))
+        with suppress(ToldToFinish, orders.ToldToGoFurther):  # while a site is awaited
+            list(federation.replies(federation.exchange(tasks, messages.Done), have=excused))
         self._folder.keep_last_model(last)
         self._folder.keep_only(self._at_last_end(progress).to_checkpoint())
         self._folder.update_summary(status="finished", waiting=None)

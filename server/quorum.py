@@ -151,12 +151,12 @@ class Quorum(Transport):
                 elif enough:
                     self._absences.missed(first.site, str(first.problem))
             if queue and (short or time.monotonic() - began_at >= HELD_SECONDS):
-                self._wait_for(deliveries)
+                self._wait_for(deliveries, short)
             if queue:
                 self._attempts.wait()
 
-    def _wait_for(self, deliveries: list[_Delivery]) -> None:
-        if deliveries[0].task.kind != "finish":
+    def _wait_for(self, deliveries: list[_Delivery], short: bool) -> None:
+        if short or deliveries[0].task.kind != "finish":  # sites that are there must get that one
             self._while_held()
         busy = [each.site for each in deliveries if each.keeps_node_busy]
         changed = self._watch.look(self._present(), busy)

@@ -11,7 +11,7 @@ from sites import answer_requests, cli
 from unruly_grid import Network, going
 from unruly_grid import quick_federation as quick_federation
 
-from frugalfed.protocol.messages import SiteStatus
+from frugalfed.protocol.messages import Failure, Packet, SiteStatus
 from frugalfed.results import orders
 from frugalfed.server import further, quorum, waiting
 
@@ -118,3 +118,20 @@ def test_a_masked_run_that_waits_takes_more_cycles_once_its_sites_approve_anew(g
             for name in NAMES:
                 assert len(answer_requests(name)) == 12
     assert [cycle["labels"] for cycle in summary_of("run")["cycles"]] == [36, 72]
+
+
+def test_a_site_that_dies_just_before_the_end_need_not_be_awaited(grid):
+    def dying(site, task, reply):
+        if (site, task.kind) == ("west", "finish"):
+            return Packet.of(Failure(reason="Its worker is not running."))
+        return None
+
+    grid.tamper = dying
+    with going(grid, "cycles=1") as folder:
+        approve_once_asked(NAMES)
+        wait_until(lambda: waiting_in("run", 1))
+        for name in NAMES:
+            answer_requests(name)
+        wait_until(lambda: folder.summary().cycles and orders.missing_sites(folder))
+        assert "will end" in cli("resume", "run", "--finish")
+    assert summary_of("run")["status"] == "finished"

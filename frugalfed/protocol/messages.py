@@ -4,22 +4,20 @@ A message is a JSON header and, for some kinds, arrays: weights on the way out, 
 """
 
 import hashlib
-import io
 import json
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from numpy.lib import format as npy
-from numpy.typing import NDArray
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from frugalfed.core.arrays import NamedArrays
 from frugalfed.core.settings import Params, SiteSettings
 from frugalfed.data.cases import PLAIN, Form
 from frugalfed.protocol.inline import arrays_of, part
+from frugalfed.protocol.npy import joined, packed, view
 from frugalfed.protocol.roster import Member, Roster
 from frugalfed.protocol.sums import Schema, from_wire, in_wire_order
 from frugalfed.protocol.weights import Weights
@@ -332,10 +330,10 @@ class Packet:
     def given(self) -> NamedArrays:
         """What the method sends beside the model."""
         named = self._carried().items()
-        return {name.removeprefix(GIVEN): _view(a) for name, a in named if name.startswith(GIVEN)}
+        return {name.removeprefix(GIVEN): view(a) for name, a in named if name.startswith(GIVEN)}
 
     def sums(self, schema: Schema) -> NamedArrays:
-        return from_wire(schema, _view(self._carried()[SUMS]).data.cast("B"))
+        return from_wire(schema, view(self._carried()[SUMS]).data.cast("B"))
 
     def _carried(self) -> ArrayRecord:
         if self.arrays is None:
@@ -345,7 +343,7 @@ class Packet:
 
 def to_arrays(*models: Weights) -> ArrayRecord:
     named = (each.named(_prefix(copy)).items() for copy, each in enumerate(models))
-    return ArrayRecord({name: _packed(array) for items in named for name, array in items})
+    return ArrayRecord({name: packed(array) for items in named for name, array in items})
 
 
 def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
@@ -353,37 +351,17 @@ def from_arrays(arrays: ArrayRecord, copy: int = 0) -> Weights:
 
 
 def record_of(arrays: NamedArrays, prefix: str = "") -> ArrayRecord:
-    return ArrayRecord({prefix + name: _packed(array) for name, array in arrays.items()})
+    return ArrayRecord({prefix + name: packed(array) for name, array in arrays.items()})
 
 
 def sums_record(schema: Schema, arrays: NamedArrays) -> ArrayRecord:
     parts = [arrays[name].ravel() for name in in_wire_order(schema)]
-    return ArrayRecord({SUMS: _joined(np.dtype("u1"), (sum(p.nbytes for p in parts),), parts)})
+    return ArrayRecord({SUMS: joined(np.dtype("u1"), (sum(p.nbytes for p in parts),), parts)})
 
 
 def _unpacked(arrays: ArrayRecord, prefix: str) -> Weights:
-    return Weights(_view(arrays[f"{prefix}floats"]), _view(arrays[f"{prefix}integers"]))
+    return Weights(view(arrays[f"{prefix}floats"]), view(arrays[f"{prefix}integers"]))
 
 
 def _prefix(copy: int) -> str:
     return f"copy{copy}/" if copy else ""
-
-
-def _packed(array: NDArray[Any]) -> Array:
-    return _joined(array.dtype, array.shape, [array.ravel()])
-
-
-def _joined(dtype: np.dtype[Any], shape: tuple[int, ...], parts: list[NDArray[Any]]) -> Array:
-    """What `Array(...)` gives for those bytes, with one copy in place of three."""
-    header = io.BytesIO()
-    npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    data = b"".join([header.getvalue(), *(each.data for each in parts)])
-    return Array(str(dtype), shape, "numpy.ndarray", data)
-
-
-def _view(array: Array) -> NDArray[Any]:
-    """What `array.numpy()` gives, read-only and with no copy."""
-    file = io.BytesIO(array.data)
-    npy.read_magic(file)
-    shape, _, dtype = npy.read_array_header_1_0(file)
-    return np.frombuffer(array.data, dtype, offset=file.tell()).reshape(shape)

@@ -84,7 +84,8 @@ def test_two_classes_with_a_site_that_has_no_labels_and_one_that_has_no_pool(str
         tiny(*overrides_for("fedavg", "random"), "cycles=1 run_dir=encoder", dataset=data)
     result = tiny(*overrides_for(strategy), setting, dataset=data, **parts_for(strategy))
     uses_unlabelled = strategy not in ("fedavg", "fedavg_plus", "fedprox")
-    assert result.metrics[-1]["sites"] == 1 + uses_unlabelled
+    last = 2 if strategy == "tuned" else -1  # after its warm-up, it trains on the labels alone
+    assert result.metrics[last]["sites"] == 1 + uses_unlabelled
     assert result.accuracy > 0.9
 
 

@@ -33,6 +33,7 @@ def simulate(*overrides, **parts):
     return frugalfed.simulate(*overrides, every, dataset=data, progress=False, **parts), data
 
 
+@pytest.mark.system
 def test_the_adapter_learns_what_the_head_cannot_and_the_model_file_holds_both(encoder):
     ridge, _ = simulate("experiment=medical", encoder, "run_dir=ridge")
     words = "experiment=medical_tuned rounds=30 model.adapter=16 strategy.step=0.05"

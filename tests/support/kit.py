@@ -59,16 +59,17 @@ def frozen_cnn():
 
 @cache
 def _random_vit(side, patch):
-    from transformers import Dinov2Config, Dinov2Model
+    import timm
+    from safetensors.torch import save_file
 
     folder = tempfile.TemporaryDirectory()
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"embed_dim": 16, "depth": 2, "num_heads": 2, "patch_size": patch}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = Dinov2Model(Dinov2Config(**sizes, patch_size=patch, image_size=side))
-    model.save_pretrained(folder.name)
-    inputs = json.dumps({"size": side, "do_normalize": False})
-    Path(folder.name, "preprocessor_config.json").write_text(inputs)
+        model = timm.create_model("test_vit", img_size=side, num_classes=0, **sizes)
+    save_file(model.state_dict(), Path(folder.name, "model.safetensors"))
+    config = {"architecture": "test_vit", "model_args": sizes}
+    Path(folder.name, "config.json").write_text(json.dumps(config))
     return folder
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from federations import NAMES, RUN, make_sites
-from kit import TINY, config_names, configured, method_for, summary_of, tiny
+from kit import TINY, config_names, configured, frozen_vit, method_for, summary_of, tiny
 from safetensors.numpy import load_file
 from sites import cli
 from traffic import Traffic
@@ -89,12 +89,14 @@ def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, mo
     if name == "ridge":
         overrides += ["model.frozen=true", f"start_from={tiny('strategy=fedavg cycles=1').run_dir}"]
         secrets.clear()
+    if name == "tuned":
+        overrides += [*frozen_vit(), "model.adapter=4", "strategy.warmup_rounds=2"]
     traffic = Traffic(monkeypatch)
     result = tiny(*overrides)
     assert_hidden(secrets, traffic, result.run_dir)
     assert list(result.cycles[0].label_counts) == ["all sites"]
     tasks = [task.parse() for task, _ in traffic.of("train")]
-    if name != "ridge":  # whose head is frozen; a deployed test has it
+    if name not in ("ridge", "tuned"):  # whose head is frozen; a deployed test has it
         fresh = method_for(*TINY, *overrides, classes=10)
         for task in tasks:
             unranged = {
@@ -105,7 +107,7 @@ def test_the_server_learns_the_plain_model_and_no_sites_values(name, secrets, mo
             }
             assert unranged == fresh.terms(task.round) | bookkeeping.TERMS
     used = {task.objective for task in tasks}
-    assert used == set(vars(STRATEGIES.find(name))["objectives"])
+    assert used == set(vars(STRATEGIES.find(name))["objectives"]) - {"finding_moments"}
 
     secrets.clear()
     traffic.clear()

@@ -1,6 +1,7 @@
 """What the worker needs from a site, whether an oracle or people give its labels."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal, Protocol
@@ -104,6 +105,9 @@ class Site(Protocol):
     @property
     def models(self) -> Path:
         """The folder for models and their encoders."""
+
+    def caching(self) -> AbstractContextManager[None]:
+        """For work that writes to the cache, which must not keep a case erased meanwhile."""
 
     def problems(self) -> int:
         """How many things are wrong with the site's files and labels."""

@@ -139,9 +139,10 @@ class LocalRun:
         # A real site knows an image by its file, whose pixels depend on the decoder.
         if site.is_real and (decoder := self.settings.dataset.decoder) != FIRST_DECODER:
             name += f"-{decoder}"
-        features = encoder.features(
-            site.cache, name, images.ids, images.source, images.rows, self.precision, site.name
-        )
+        with site.caching():
+            features = encoder.features(
+                site.cache, name, images.ids, images.source, images.rows, self.precision, site.name
+            )
         return images.with_inputs(features, np.arange(len(features)))
 
     def data(self, images: SiteImages) -> SiteData:

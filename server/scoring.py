@@ -95,8 +95,8 @@ class Scorer:
     def _earlier_models(self, ended: int) -> list[Weights]:
         """That of the last cycle to have ended, and then the first cycle's if it is another."""
         files = map(self._folder.cycle_model, [ended, 1] if ended > 1 else [ended])
-        model = self._federation.model
-        return [model.weights_of(SavedModel.read(file)) for file in takewhile(Path.exists, files)]
+        saved = (SavedModel.read(f, with_encoder=False) for f in takewhile(Path.exists, files))
+        return [*map(self._federation.model.weights_of, saved)]
 
     def _at_sites(
         self, progress: Progress, earlier: Sequence[Weights], alone: bool

@@ -1,6 +1,8 @@
 """Removes what the exclusions name from every file that a site keeps."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache as remembered
 from functools import partial
 
@@ -10,6 +12,17 @@ from frugalfed.client.site.exclusions import Exclusions
 from frugalfed.client.site.folder import DATABASE_FILE, SiteFolder
 from frugalfed.client.site.patients import patient_key, patients
 from frugalfed.client.store import database, erasure, images
+
+
+@contextmanager
+def heeding_erasures(site: SiteFolder) -> Iterator[None]:
+    """Around long work, which may cache what it read before an erasure that came meanwhile."""
+    before = Exclusions.read(site).erasures
+    try:
+        yield
+    finally:
+        if (exclusions := Exclusions.read(site)).erasures != before:
+            cache.erase(site, partial(exclusions.has, "image"))
 
 
 def purge(site: SiteFolder, exclusions: Exclusions) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from frugalfed.client.site import hold_out, missing, patients, pinned, restored
 from frugalfed.client.site.check import NO_LABEL_YET, check
 from frugalfed.client.site.folder import SiteFolder
 from frugalfed.client.site.frames import SiteFrames, refuse_several_frames
+from frugalfed.client.site.purge import heeding_erasures
 from frugalfed.client.site.scan import scan
 from frugalfed.client.store import images, labels, pins, requests, weak_labels
 from frugalfed.core.arrays import Integers, Mask, NamedArrays
@@ -117,6 +119,9 @@ class RealSite:
     @property
     def models(self) -> Path:
         return self._site.models
+
+    def caching(self) -> AbstractContextManager[None]:
+        return heeding_erasures(self._site)
 
     def problems(self) -> int:
         found = check(self._site).problems

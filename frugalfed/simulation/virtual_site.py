@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,9 @@ class VirtualSite:
     def patients_known(self) -> PatientsKnown:
         patients = self._shares.patients
         return "all" if len(np.unique(patients)) < len(patients) else "none"
+
+    def caching(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def problems(self) -> int:
         return 0

@@ -29,6 +29,7 @@ from sites import (
 
 from frugalfed.client.site import cache
 from frugalfed.client.site.folder import SiteFolder
+from frugalfed.client.site.purge import heeding_erasures
 from frugalfed.client.store import erasure
 from frugalfed.data.feature_cache import FeatureCache
 from frugalfed.data.images import content_id
@@ -66,6 +67,15 @@ def secrets():
     ]
     assert all(traces_of([each]) for each in found)
     return found
+
+
+def test_features_that_were_being_computed_during_an_erasure_do_not_stay(secrets):
+    site = SiteFolder(Path("site"))
+    ids = [content_id((IMAGES / path).read_bytes()) for path in (HERS[0], OTHERS[0])]
+    with heeding_erasures(site):
+        forget("--group", "MRN-4711")
+        FeatureCache(site.cache, "late").write(ids, np.ones((2, 4), np.float32))
+    assert FeatureCache(site.cache, "late").read(ids, 4)[1].tolist() == [0]
 
 
 def test_nothing_of_a_patient_is_left_and_everything_of_the_others(secrets):

@@ -131,7 +131,10 @@ def held_out_evidence(trial: Trial) -> np.ndarray:
         is_own = trial.labels[:, None] == np.arange(classes)
         cells = np.arange(classes), EDGES.searchsorted(trial.probs)
         counts = np.where(is_own, each.sums["positives"][cells], each.sums["negatives"][cells])
-        found = np.maximum(found, (counts > 0).mean(axis=1))
+        # A held-out image has a count in all its cells. That says most where few images would.
+        alike = (cells[1][:, None] == cells[1]) & (is_own[:, None] == is_own)
+        rarity = -np.log(alike.mean(axis=1)).sum(axis=1)
+        found = np.maximum(found, (counts > 0).all(axis=1) * rarity)
     for each in trial.having(privacy.NOISED):
         if isinstance(each.task, messages.Evaluate):
             cell = trial.labels + classes * (trial.probs.argmax(axis=1) != trial.labels)

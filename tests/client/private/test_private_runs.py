@@ -142,6 +142,18 @@ def test_it_learns_findings_seeks_the_rare_one_and_knows_how_common_each_is(watc
     assert prevalences == pytest.approx(known.mean(axis=0).tolist(), abs=0.06)
 
 
+def test_it_learns_a_class_that_only_the_difference_between_two_parts_shows():
+    rng = np.random.default_rng(0)
+    labels = np.arange(400) % 2
+    images = rng.integers(60, 190, size=(400, 8, 8))
+    shifts = np.where(labels, 30, -30)[:, None, None]
+    pairs = np.stack([images + shifts, images - shifts], axis=1).astype(np.uint8)
+    data = frugalfed.Dataset.from_arrays([{"ed": a, "es": b} for a, b in pairs], labels)
+    words = "dataset.train_images=null cycles=1 query.budget=100 strategy.warmup_rounds=3"
+    frozen = "model.frozen=true model.pretrained=true rounds=6"
+    assert tiny(PRIVATE, words, frozen, dataset=data, model=Pixels).accuracy > 0.9
+
+
 def test_a_large_pool_is_sampled_by_a_secret_and_grows_with_each_cycle(monkeypatch, watched):
     seen = []
     inputs = LocalRun.inputs

@@ -18,7 +18,7 @@ from frugalfed.client.private.ledger import Ledger
 from frugalfed.client.release import noised
 from frugalfed.client.release.exact import Outlet
 from frugalfed.client.site import projects
-from frugalfed.protocol.privacy import cost_of
+from frugalfed.protocol.privacy import WEAK_WEIGHT, cost_of
 from frugalfed.results.run_folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("encoder_first")
@@ -68,6 +68,21 @@ def test_too_few_patients_are_named_before_anybody_is_asked(monkeypatch):
     assert "too few patients for epsilon 1" in shown
     kinds = [task.kind for task, _ in traffic]
     assert kinds.index("count") < kinds.index("request")
+
+
+def test_patients_with_weak_labels_are_counted_apart_and_pay_for_training(monkeypatch, watched):
+    make_sites(["north"])
+    rows = (f"mrn-{n // 3}/img-{'abc'[n % 3]}{n}.png,{'abc'[n // 3 % 3]}" for n in range(39))
+    Path("reports.csv").write_text("\n".join(["image,label", *rows]))
+    cli("site", "import", "north", "reports.csv", "--weak")
+    monkeypatch.setattr(budget, "noised", lambda values, _: values.round(6))
+    alone("privacy.epsilon=50 run_dir=pilot")
+    (cycle,) = RunFolder(Path("pilot")).summary().cycles
+    training = sum(own[0] not in held_out("north") for own in groups("north"))
+    assert sum(cycle.noised_labels.weak) == pytest.approx(training, abs=0.01)
+    assert (cycle.labels, cycle.noised.patients) == (0, 0)
+    *_, before_the_step, after_it, _, _ = watched["most"]  # then the confidence, and the scores
+    assert after_it - before_the_step == pytest.approx(WEAK_WEIGHT**2, abs=0.01)
 
 
 def test_a_policy_can_demand_the_whole_noise(watched):

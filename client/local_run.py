@@ -23,7 +23,7 @@ from frugalfed.protocol.weights import Weights
 from frugalfed.targets.labels import UNLABELLED, is_labelled
 
 FIRST_DECODER = 2  # whose features are cached under the encoder's name alone
-CASES_AHEAD = 16  # whose features are computed between two looks for a task
+CASES_AHEAD = 8  # whose features are computed between two looks for a task
 
 
 class Lacking(Exception):

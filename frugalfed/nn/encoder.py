@@ -31,11 +31,6 @@ class Encoder:
         self.whole = whole
         self.width = whole.pooling.width
 
-    @property
-    def blocks(self) -> tuple[tuple[int, str], ...]:
-        """The width and the pooling of each block of a frame's features, in their order."""
-        return tuple((block.width, block.pooling) for block in self.whole.pooling.blocks)
-
     @cached_property
     def name(self) -> str:
         """A hash of all that decides an image's features."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 
-MOST_BYTES = 2**20  # per packet. Larger weights stay arrays, which are uploaded once for all sites
+MOST_BYTES = 2**22  # per packet. Larger weights stay arrays, which are uploaded once for all sites
 _Part = TypeVar("_Part", ArrayRecord, ConfigRecord)
 
 

@@ -1,4 +1,4 @@
-"""The tables of docs/medical.md: python benchmarks/medical.py DIR
+"""The medical tables of docs/benchmarks.md: python benchmarks/medical.py DIR
 
 DIR has a folder per set, each with its images and a labels.csv. Each result is added to a sheet as
 it comes, and a run that the sheet has is not made again.
@@ -49,7 +49,6 @@ ROWS = {
     "1,000 at once, adapter": "cycles=1 query.budget=200",
     "Every label": EVERY_LABEL,
     "Every label, adapter": EVERY_LABEL,
-    "frugal": "strategy=frugal rounds=50 query=logo",
     "FedAvg": "",
     "CBAFed": "",
 }

@@ -1,6 +1,7 @@
 """Fed3R's head under scikit-activeml's queries, on our features: python benchmarks/rivals.py DIR
 
-The sites, the budget and the test images are those of medical.py, whose sheet it adds to. Fed3R
+The sites, the budget and the test images are those of medical.py. For paired intervals, give its
+row `medical` the same --out. Fed3R
 (Fani et al., 2024) is ridge regression on one-hot labels, with each class's weights scaled to
 length 1. Its penalty, and whether features are standardised, are chosen on validation images.
 """
@@ -93,7 +94,7 @@ def tuned(folders: list[Path]) -> tuple[bool, float]:
 
 
 def main() -> None:
-    options, folders = started(argparse.ArgumentParser(description=__doc__), "medical.csv", COLUMNS)
+    options, folders = started(argparse.ArgumentParser(description=__doc__), "rivals.csv", COLUMNS)
     standardised, penalty = tuned(folders)
     print(f"Standardised features: {standardised}. Penalty: {penalty}.")
     for row, folder, seed in itertools.product(QUERIES, folders, options.seeds):

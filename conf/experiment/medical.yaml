@@ -1,5 +1,5 @@
 # @package _global_
-# Where a federation with its own images starts. docs/medical.md says what each part is worth.
+# Where a federation with its own images starts. docs/medical.md has the reasons.
 defaults:
   - override /dataset: folder
   - override /model: encoder

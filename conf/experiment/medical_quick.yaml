@@ -1,5 +1,5 @@
 # @package _global_
-# experiment=medical on DINOv2 alone, whose features take two thirds of the time.
+# experiment=medical on DINOv2 alone, whose features take 60% of the time.
 defaults:
   - medical
 

@@ -63,3 +63,49 @@ frugal_ablation:
     experiment=small_active partition.imbalance=20 cycles=1 strategy=frugal strategy.momentum=0: "Momentum"
     experiment=small_active partition.imbalance=20 cycles=1 strategy=frugal strategy.smoothing=0: "Smoothing"
     experiment=small_active partition.imbalance=20 cycles=2 strategy=fedavg: "Everything: `fedavg`"
+
+medical:
+  title: Method
+  file: medical.csv
+  rows: row
+  value: balanced_accuracy
+  columns: cycle
+  heading: '{}00 labels'
+  against: medical
+  names:
+    medical: "`medical`"
+    Random query: "`query=random`"
+    LoGo query: "`query=logo`"
+    No pseudo-labels: No pseudo-labels
+    DINOv2 alone: "`medical_quick`"
+    CBAFed: "`medical_cbafed`"
+    FedAvg: "`medical_fedavg`"
+
+rivals:
+  title: Method
+  file: rivals.csv
+  rows: row
+  value: balanced_accuracy
+  columns: cycle
+  heading: '{}00 labels'
+  against: medical
+  names:
+    medical: "`medical`"
+    Fed3R: Fed3R, random
+    Fed3R, MaxHerding: Fed3R, MaxHerding
+    Fed3R, TypiClust: Fed3R, TypiClust
+    Fed3R, DropQuery: Fed3R, DropQuery
+
+adapter:
+  title: Labels
+  file: medical.csv
+  rows: row
+  value: balanced_accuracy
+  heading: Balanced accuracy
+  names:
+    300 at once: "300"
+    300 at once, adapter: "300, adapter"
+    1,000 at once: "1,000"
+    1,000 at once, adapter: "1,000, adapter"
+    Every label: All
+    Every label, adapter: All, adapter

@@ -1,8 +1,9 @@
 """Fed3R's head under scikit-activeml's queries, on our features: python benchmarks/rivals.py DIR
 
-The sites, the budget and the test images are those of medical.py. For paired intervals, give its
-row `medical` the same --out. Fed3R
-(Fani et al., 2024) is ridge regression on one-hot labels, with each class's weights scaled to
+The sites, the budget and the test images are those of medical.py. For paired intervals, first give
+that script's row `medical` the same --out.
+
+Fed3R (Fani et al., 2024) is ridge regression on one-hot labels, with each class's weights scaled to
 length 1. Its penalty, and whether features are standardised, are chosen on validation images.
 """
 

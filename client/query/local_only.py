@@ -43,9 +43,9 @@ class LocalOnly(Params):
             checked: Images = data.labelled
             if self.check_augmented:
                 checked = Views.draw(data.labelled, settings.augment, rng)
-            probs = network.score(checked).probs
+            probs = network.score(checked).probs.cpu()
             answers = network.target.decide(probs, Decision(), network.blueprint.classes)
-            correct = (answers == data.labels) | (data.labels == UNLABELLED)
+            correct = (answers == pool.labels) | (pool.labels == UNLABELLED)
             if correct.float().mean() >= self.enough_accuracy:
                 break
         return network

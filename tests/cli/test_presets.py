@@ -3,7 +3,7 @@ from pathlib import Path
 import published_files
 import pytest
 from every_method import brief
-from kit import config_names, configured, summary_of
+from kit import config_names, configured, frozen_vit, summary_of
 from sites import cli, read_csv
 
 import frugalfed
@@ -22,11 +22,13 @@ SMALL = [
     "train.epochs=1",
 ]
 
+ON_FOLDERS = [name for name in config_names("experiment") if name.startswith(("med", "practice"))]
+
 
 @pytest.mark.system
-@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {"medical", "practice"}))
+@pytest.mark.parametrize("name", sorted({*config_names("experiment")} - {*ON_FOLDERS}))
 def test_every_preset_runs_a_round(name, monkeypatch):
-    """The other two run in test_medical.py and test_manual.py."""
+    """Those for folders run below, and in test_medical.py, test_tuned.py and test_manual.py."""
     settings = configured(f"experiment={name}")
     published_files.write(settings.dataset.file or settings.dataset.name, Path("data"), monkeypatch)
     adapted = {
@@ -132,3 +134,13 @@ def test_a_cycles_last_rounds_are_all_scored():
         2,
         3,
     ]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("name", ["medical_quick", "medical_cbafed", "medical_fedavg"])
+def test_the_medical_presets_ask_for_labels_and_learn_on_a_frozen_encoder(name):
+    small = "dataset=digits dataset.size=8 dataset.train_images=300 partition.sites=2 cycles=2"
+    words = f"experiment={name} {small} engine.workers=1 query.budget=30 rounds=20"
+    result = frugalfed.simulate(words, *frozen_vit(), progress=False)
+    assert result.labels == 120
+    assert result.accuracy > 0.15  # chance is 0.1, and the encoder's weights are random

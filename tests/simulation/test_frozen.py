@@ -110,6 +110,7 @@ def test_another_backbone_or_preprocessing_has_another_name_and_other_classes_do
 def test_every_method_runs_on_features_or_says_why_not(trained):
     strategies = [each for each in config_names("strategy") if not each.endswith("match")]
     strategies.remove("private")  # it permits one query
+    strategies.remove("tuned")  # it needs an encoder with an adapter
     queries = [each for each in config_names("query") if each != "none"]
     for at, query in enumerate(queries):
         chosen = f"strategy={strategies[at % len(strategies)]} query={query} train.epochs=1"

@@ -123,6 +123,10 @@ class Lab(Containers):
         wait_until(step, PATIENCE_SECONDS)
 
 
+def has_ended():
+    return summary_of(RUN_DIR)["status"] == "finished"
+
+
 def finished_rounds():
     """The lines of the metrics that the checkpoint covers. Each holds its round's time, so a round
     that was done again would differ."""
@@ -158,13 +162,15 @@ def run(folder, count, seed, names=NAMES, cycles=2, longest_cut=90, secure=False
             pause = rng.uniform(0, 0.5)  # into the next exchange, or the wait for labels
             if cycles * rounds - rounds_done(RUN_DIR) > 2 * (count - number + 1):
                 time.sleep(pause)
-            assert broken.is_running(), "the run ended before the faults did"
+            # A round can end while the last fault is still taking the server down.
+            lab.pass_until(lambda: broken.is_running() or has_ended())
+            assert not has_ended(), "the run ended before the faults did"
             before, finished = finished, finished_rounds()
             assert finished[: len(before)] == before, "a finished round was lost"
             text = f"{time.strftime('%X')} {number}. {fault.__name__} after round {len(finished)}"
             print(text, flush=True)
             fault(lab, rng)
-        lab.pass_until(lambda: summary_of(RUN_DIR)["status"] == "finished")
+        lab.pass_until(has_ended)
         for name in (f"{name}-{service}" for name in names for service in ("node", "worker")):
             assert "Traceback" not in lab.log(name), name
     assert lab.approvals == len(names), "a site was asked to approve the run again"

@@ -250,5 +250,5 @@ def test_dinov2_by_name_is_as_its_own_files_say(dinov2):
     published = load_file(dinov2 / "model.safetensors")
     name = "encoder.layer.3.attention.attention.query.weight"
     np.testing.assert_array_equal(saved.tensors[f"trunk.network.{name}"], published[name])
-    assert saved.tensors["head.weight"].shape == (3, 6 * 384)
-    assert saved.source == f"facebook/dinov2-small@{dinov2.name}"
+    assert saved.tensors["head.weight"].shape == (3, 6 * 384 + 768 + 2 * 384 + 192)
+    assert saved.source.startswith(f"facebook/dinov2-small@{dinov2.name} and timm/convnext_tiny")

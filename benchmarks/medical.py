@@ -49,6 +49,7 @@ ROWS = {
     "1,000 at once, adapter": "cycles=1 query.budget=200",
     "Every label": EVERY_LABEL,
     "Every label, adapter": EVERY_LABEL,
+    "frugal": "strategy=frugal rounds=50 query=logo",
     "FedAvg": "",
     "CBAFed": "",
 }

@@ -78,6 +78,7 @@ medical:
     LoGo query: "`query=logo`"
     No pseudo-labels: No pseudo-labels
     DINOv2 alone: "`medical_quick`"
+    frugal: "`frugal`"
     CBAFed: "`medical_cbafed`"
     FedAvg: "`medical_fedavg`"
 

@@ -56,6 +56,6 @@ def test_a_table_of_results_has_means_and_paired_differences(monkeypatch, tmp_pa
     plan = {"title": "M", "heading": "V", "rows": "m", "value": "v", "against": "a"}
     # The gaps are 1, 2 and 3, so the interval is 2 +- 4.30 / sqrt(3).
     assert made(plan | {"file": tmp_path / "r.csv"}).splitlines()[2:] == [
-        "| `a` | 20.0 |  |",
-        "| `b` | 22.0 | +2.0 (-0.5 to +4.5) |",
+        "|`a`|20.0||",
+        "|`b`|22.0|+2.0 (-0.5 to +4.5)|",
     ]

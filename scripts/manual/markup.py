@@ -3,7 +3,7 @@
 
 def table(headings, rows):
     def line(cells):
-        return "| " + " | ".join(str(cell).replace("|", r"\|") for cell in cells) + " |"
+        return "|" + "|".join(str(cell).replace("|", r"\|") for cell in cells) + "|"
 
     return "\n".join([line(headings), "|" + "---|" * len(headings), *map(line, rows)])
 

@@ -17,9 +17,9 @@ def packet(*sizes):
 
 @pytest.mark.parametrize(
     ("sizes", "outside"),
-    [((), []), ((0, 5), []), ((3, 300_000, 4), ["n8"]), ((200_000, 200_000), ["n8"])],
+    [((), []), ((0, 5), []), ((3, 1_200_000, 4), ["n8"]), ((800_000, 800_000), ["n8"])],
 )
-def test_a_megabyte_travels_in_the_header_and_comes_back_in_order(sizes, outside):
+def test_four_megabytes_travel_in_the_header_and_come_back_in_order(sizes, outside):
     sent = packet(*sizes)
     record = inlined(sent.to_record())
     assert list(record.array_records.get("weights", ())) == outside

@@ -204,4 +204,6 @@ def run_privately_by_default_and_replace_a_site_between_cycles(lab):
 
 
 def last_sent(site):
-    return json.loads(Path(site, "sent.jsonl").read_text().splitlines()[-1])
+    """Apart from the site's stage, which the server asks for at any time."""
+    lines = map(json.loads, Path(site, "sent.jsonl").read_text().splitlines())
+    return [line for line in lines if line["asked"] != "glance"][-1]
